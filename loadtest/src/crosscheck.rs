@@ -1,5 +1,6 @@
 //! Holds the server's own figures against what the tester saw.
 
+use rustc_hash::FxHashMap;
 use serde::Serialize;
 
 use crate::Error;
@@ -57,8 +58,9 @@ pub async fn compare(rest: &Rest, world: &World, before: Option<&Counters>) -> R
 
 fn compare_scheduler(queues: &[QueueFigures], seen: &Seen) -> Comparison {
     let mut comparison = Comparison::default();
+    let by_path: FxHashMap<_, _> = queues.iter().map(|queue| (&*queue.path, queue)).collect();
     for &(path, account) in seen {
-        let said = queues.iter().find(|queue| queue.path == path);
+        let said = by_path.get(path);
         comparison.hold(path, "containers", said.and_then(|queue| queue.containers), account.containers);
         comparison.hold(path, "MB in use", said.and_then(|queue| queue.mb), account.mb);
     }

@@ -1,11 +1,13 @@
 //! One run: set up, load, let the figures come to rest, compare them, and clean up.
 
 use std::future::Future;
+use std::mem::take;
 use std::rc::Rc;
 use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
 use indicatif::{ProgressBar, ProgressStyle};
+use rustc_hash::FxHashMap;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
@@ -17,14 +19,14 @@ use crate::master::{Master, Role};
 use crate::options::Workload;
 use crate::protocol::{MasterLink, Protocol};
 use crate::report::Report;
-use crate::tally::QueueTally;
+use crate::tally::{QueueTally, Window};
 use crate::world::{Phase, Timetable, World, host_of, patiently};
-use crate::{Error, Options, node};
+use crate::{Error, Options, meter, node, turnover};
 
 /// A server answers submissions in batches, so few at once are slow. Hadoop's listen queue holds 256.
 const REGISTRATIONS_AT_ONCE: usize = 250;
 const POLL: Duration = Duration::from_millis(100);
-/// How long a hog may take to fill its part, and the server's figures to agree, beyond a few calls.
+/// How long the server may make no headway, and its figures take to agree, beyond a few calls.
 const PATIENCE: Duration = Duration::from_secs(30);
 
 /// Tasks that stop together.
@@ -64,9 +66,11 @@ pub async fn drive(protocol: impl Protocol, rest: Rest, options: &Options) -> Re
         outcome = run.test() => outcome,
         Ok(()) = tokio::signal::ctrl_c() => Err(Error::Interrupted),
     };
-    run.stage("Cleaning up", 0);
-    run.masters.dismiss().await;
-    run.nodes.dismiss().await;
+    if !options.abandons_server {
+        run.stage("Cleaning up", 0);
+        run.masters.dismiss().await;
+        run.nodes.dismiss().await;
+    }
     run.progress.finish_and_clear();
     let report = outcome?;
     world.failure.take().map_or(Ok(report), Err)
@@ -78,15 +82,12 @@ impl<P: Protocol> Run<P> {
         let (leaves, before) = patiently("reading the server's state", self.look_around()).await?;
         self.add_nodes().await?;
         let hogged = self.add_apps(&leaves).await?;
-        if hogged > 0 {
-            self.let_hog_fill(hogged).await?;
-        }
-        self.load(Phase::WarmUp, "Warming up", options.warm_up).await?;
-        let measured = self.load(Phase::Measure, "Measuring", options.duration).await?;
+        self.fill(hogged).await?;
+        self.measure().await?;
         let agreement = self.settle(before.as_ref()).await?;
         let faults = self.world.books.borrow().faults(host_of);
         let epochs = self.world.books.borrow().epochs.all().to_vec();
-        Ok(Report::new(options, measured, &self.world.tally.borrow(), epochs, faults, agreement))
+        Ok(Report::new(options, &self.world.tally.borrow(), epochs, faults, agreement))
     }
 
     fn stage(&self, name: &'static str, steps: u64) {
@@ -132,14 +133,21 @@ impl<P: Protocol> Run<P> {
         let register = |node| async move { protocol.register_node(&world.node_spec(node)).await };
         let start = |node, link| {
             let timetable = Timetable::new(
-                options.heartbeat_interval,
+                options.time_between_heartbeats(),
                 (node, options.nodes),
                 self.nodes.stop.subscribe(),
             );
             let world = world.clone();
             self.nodes.tasks.spawn_local(async move { node::run(&world, node, link, timetable).await });
         };
-        Self::register((world, &self.progress), options.nodes, register, start).await
+        Self::register((world, &self.progress), options.nodes, register, start).await?;
+        // Hadoop answers a registration long before its scheduler has the node.
+        let all_mb = i64::from(options.nodes) * i64::from(options.node_mb);
+        let taken_in = async || patiently("counting the nodes", self.rest.total_mb()).await;
+        match self.wait_for("Joining", all_mb, taken_in).await? {
+            None => Ok(()),
+            Some(mb) => Err(Error::Usage(format!("the scheduler took in only {mb} of the nodes' {all_mb} MB"))),
+        }
     }
 
     /// Returns the number of containers that the hog will hold.
@@ -153,10 +161,12 @@ impl<P: Protocol> Run<P> {
             // Placement rules may have put it elsewhere.
             Ok((rest.queue_of(link.app()).await?, link))
         };
+        let mut accounts = FxHashMap::default();
         let start = |number: usize, (path, link): (String, P::Master)| {
-            let queue = open_account(world, path);
+            let queue = *accounts.entry(path).or_insert_with_key(|path| open_account(world, path));
+            world.tally.borrow_mut().queues[queue].apps += 1;
             let role =
-                if hogs > 0 && number.is_multiple_of(leaves.len()) { Role::Hog(each) } else { Role::Churn };
+                if hogs > 0 && number.is_multiple_of(leaves.len()) { Role::Hog(each) } else { Role::Worker };
             let timetable = Timetable::new(
                 options.allocate_interval,
                 (number, options.apps),
@@ -178,44 +188,114 @@ impl<P: Protocol> Run<P> {
 
     /// The time in which news goes from a master to a node and back.
     fn round_trip(&self) -> Duration {
-        self.world.options.heartbeat_interval + 2 * self.world.options.allocate_interval
+        self.world.options.time_between_heartbeats() + 2 * self.world.options.allocate_interval
     }
 
-    async fn let_hog_fill(&self, target: u32) -> Result<(), Error> {
-        self.stage("Hogging", target.into());
-        let (mut held, mut last_gain) = (0, Instant::now());
-        while held < i64::from(target) {
-            self.pause().await?;
-            let now_held = self.world.books.borrow().queues.iter().map(|queue| queue.containers).sum();
-            if now_held > held {
-                (held, last_gain) = (now_held, Instant::now());
-                self.progress.set_position(held as u64);
-            } else if last_gain.elapsed() > PATIENCE + self.round_trip() {
-                let why = "lower --hog-percent, or raise the queue's maximum and user limit";
-                return Err(Error::Usage(format!(
-                    "the first queue got only {held} of {target} containers: {why}"
-                )));
+    /// Waits for a figure to reach `target`. If it stops rising first, returns where it stopped.
+    async fn wait_for(
+        &self,
+        stage: &'static str,
+        target: i64,
+        figure: impl AsyncFn() -> Result<i64, Error>,
+    ) -> Result<Option<i64>, Error> {
+        self.stage(stage, target as u64);
+        let (mut most, mut last_gain) = (0, Instant::now());
+        loop {
+            match figure().await? {
+                now if now >= target => return Ok(None),
+                now if now > most => (most, last_gain) = (now, Instant::now()),
+                _ if last_gain.elapsed() > PATIENCE + self.round_trip() => return Ok(Some(most)),
+                _ => {}
             }
+            self.progress.set_position(most as u64);
+            self.pause().await?;
+        }
+    }
+
+    /// Brings the cluster to where the workload begins.
+    async fn fill(&self, hogged: u32) -> Result<(), Error> {
+        let (world, options) = (&self.world, &self.world.options);
+        let (target, advice) = match options.workload {
+            Workload::Steady | Workload::Idle => return Ok(()),
+            Workload::Starved => (hogged as usize, "lower --hog-percent, or raise the queue's maximum and user limit"),
+            Workload::Churn | Workload::Plain => {
+                world.phase.set(Phase::WarmUp);
+                let mark = turnover::mark(options.nodes as usize, options.containers_per_node() as usize);
+                (mark, "this workload needs applications and queues that can fill 80% of the cluster")
+            }
+        };
+        let received = async || Ok(world.books.borrow().queues.iter().map(|queue| queue.received).sum());
+        if let Some(held) = self.wait_for("Filling", target as i64, received).await? {
+            let who = if hogged > 0 { "the first queue" } else { "the applications" };
+            return Err(Error::Usage(format!("{who} got only {held} of {target} containers: {advice}")));
+        }
+        if hogged == 0 {
+            world.tally.borrow_mut().filled_resident_mib = self.read_meter()?.map(|it| it.resident_mib);
         }
         Ok(())
     }
 
-    /// Returns how long the phase really lasted.
-    async fn load(&self, phase: Phase, name: &'static str, duration: Duration) -> Result<Duration, Error> {
+    fn read_meter(&self) -> Result<Option<meter::Reading>, Error> {
+        self.world.options.server_pid.map(meter::read).transpose()
+    }
+
+    async fn measure(&self) -> Result<(), Error> {
+        let (world, options) = (&self.world, &self.world.options);
+        let steps = if options.workload == Workload::Plain { &options.finish[..] } else { &[0] };
+        let time = options.duration / options.windows / steps.len() as u32;
+        for (step, &finishing) in steps.iter().enumerate() {
+            world.finishing.set(finishing);
+            let warm_up = if step == 0 { options.warm_up } else { self.round_trip() };
+            self.load(Phase::WarmUp, "Warming up", warm_up).await?;
+            for _ in 0..options.windows {
+                self.measure_window(time).await?;
+            }
+        }
+        world.tally.borrow_mut().resident_mib = self.read_meter()?.map(|it| it.resident_mib);
+        Ok(())
+    }
+
+    async fn measure_window(&self, time: Duration) -> Result<(), Error> {
+        // Only a server that is being metered need answer REST just now.
+        let backlog = async || match self.world.options.server_pid {
+            Some(_) => patiently("reading the server's backlog", self.rest.backlog()).await,
+            None => Ok(0),
+        };
+        let backlog_before = backlog().await?;
+        let (before, received_before) = (self.read_meter()?, self.world.tally.borrow().received());
+        let began = Instant::now();
+        self.load(Phase::Measure, "Measuring", time).await?;
+        let backlog_growth = backlog().await? - backlog_before;
+        self.world.phase.set(Phase::WarmUp);
+        let used = self.read_meter()?.zip(before);
+        let tally = &mut *self.world.tally.borrow_mut();
+        let received = tally.received() - received_before;
+        tally.windows.push(Window {
+            time: began.elapsed(),
+            heartbeats: take(&mut tally.heartbeats),
+            allocates: take(&mut tally.allocates),
+            received,
+            backlog_growth,
+            cpu_seconds: used.map(|(after, before)| after.cpu_seconds - before.cpu_seconds),
+        });
+        Ok(())
+    }
+
+    async fn load(&self, phase: Phase, name: &'static str, duration: Duration) -> Result<(), Error> {
         self.stage(name, duration.as_millis() as u64);
         self.world.phase.set(phase);
-        let began = Instant::now();
+        let (began, received_before) = (Instant::now(), self.world.tally.borrow().received());
         while began.elapsed() < duration {
             self.pause().await?;
             self.progress.set_position(began.elapsed().as_millis() as u64);
             if phase == Phase::Measure {
                 let (tally, seconds) = (self.world.tally.borrow(), began.elapsed().as_secs_f64());
-                let (beats, grants) =
-                    (tally.heartbeats.count() as f64 / seconds, tally.received() as f64 / seconds);
+                let beats = tally.heartbeats.count() as f64 / seconds;
+                let grants = (tally.received() - received_before) as f64 / seconds;
                 self.progress.set_message(format!("{beats:.0} heartbeats/s, {grants:.0} allocations/s"));
             }
         }
-        Ok(began.elapsed())
+        Ok(())
     }
 
     /// Compares until the figures agree, or have had time enough to.
@@ -266,21 +346,16 @@ fn hogs(options: &Options, leaves: usize) -> (u32, u32) {
     if options.workload != Workload::Starved {
         return (0, 0);
     }
-    let per_node =
-        (options.node_mb / options.container_mb).min(options.node_vcores / options.container_vcores);
+    let per_node = options.containers_per_node();
     let containers = u64::from(per_node) * u64::from(options.nodes) * u64::from(options.hog_percent) / 100;
     let apps = options.apps.div_ceil(leaves as u32);
     (apps, u32::try_from(containers / u64::from(apps)).unwrap_or(u32::MAX))
 }
 
-/// Counts one more application in a queue, and returns that queue's position in the books and the tally.
-fn open_account(world: &World, path: String) -> usize {
+/// Returns the queue's position in the books and the tally.
+fn open_account(world: &World, path: &str) -> usize {
+    world.books.borrow_mut().queues.push(QueueAccount::default());
     let queues = &mut world.tally.borrow_mut().queues;
-    let position = queues.iter().position(|queue| queue.path == path).unwrap_or_else(|| {
-        world.books.borrow_mut().queues.push(QueueAccount::default());
-        queues.push(QueueTally { path, ..QueueTally::default() });
-        queues.len() - 1
-    });
-    queues[position].apps += 1;
-    position
+    queues.push(QueueTally::new(path.into()));
+    queues.len() - 1
 }

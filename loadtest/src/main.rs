@@ -1,13 +1,40 @@
+use std::fmt::Display;
 use std::process::ExitCode;
 
-use clap::Parser;
-use heddle_loadtest::{Error, Options};
+use clap::{Parser, Subcommand};
+use heddle_loadtest::{Error, Options, compare};
+use serde::Serialize;
 
 #[global_allocator]
 static MEMORY: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
+#[derive(Parser)]
+#[command(args_conflicts_with_subcommands = true)]
+struct CommandLine {
+    #[command(subcommand)]
+    command: Option<Command>,
+    #[command(flatten)]
+    options: Options,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Compare(compare::Options),
+    /// The bare TCP echo that `compare` starts
+    #[command(hide = true)]
+    Echo { port: u16 },
+}
+
 fn main() -> ExitCode {
-    match run(&Options::parse()) {
+    let CommandLine { command, options } = CommandLine::parse();
+    let outcome = match command {
+        None => run(&options),
+        Some(Command::Compare(options)) => {
+            compare::run(&options).inspect(|it| show(it, options.json)).map(|it| it.passed)
+        }
+        Some(Command::Echo { port }) => compare::serve_echo(port).map(|()| true),
+    };
+    match outcome {
         Ok(true) => ExitCode::SUCCESS,
         Ok(false) => ExitCode::FAILURE,
         Err(error) => {
@@ -24,11 +51,13 @@ fn run(options: &Options) -> Result<bool, Error> {
         println!("Start the server with: heddle serve --conf {}", folder.display());
         return Ok(true);
     }
-    let report = heddle_loadtest::run(options)?;
-    if options.json {
+    heddle_loadtest::run(options).inspect(|report| show(report, options.json)).map(|report| report.passed)
+}
+
+fn show(report: &(impl Serialize + Display), as_json: bool) {
+    if as_json {
         println!("{:#}", serde_json::json!(report));
     } else {
         print!("{report}");
     }
-    Ok(report.passed)
 }

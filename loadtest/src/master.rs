@@ -4,14 +4,16 @@ use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
 use tokio::time::Instant;
 
-use crate::Error;
+use crate::options::Workload;
 use crate::protocol::{Allocation, Grant, MasterLink, PREEMPTED};
 use crate::tally::Requests;
 use crate::world::{Phase, Task, Timetable, World, patiently};
+use crate::{Error, Options};
 
 #[derive(Clone, Copy)]
 pub enum Role {
-    Churn,
+    /// Always wants more.
+    Worker,
     /// Holds this many containers, which never end, and asks again for any that it loses.
     Hog(u32),
 }
@@ -56,8 +58,9 @@ impl<'w> Master<'w> {
 
     fn wanted(&self) -> u32 {
         match (self.role, self.world.phase.get()) {
-            (_, Phase::Freeze) | (Role::Churn, Phase::Setup) => 0,
-            (Role::Churn, _) => self.world.options.pending,
+            (_, Phase::Freeze) | (Role::Worker, Phase::Setup) => 0,
+            (Role::Worker, _) if self.world.options.workload == Workload::Idle => 0,
+            (Role::Worker, _) => self.world.options.pending,
             // A count takes no account of grants on their way, so every other call only collects them.
             (Role::Hog(_), Phase::Setup) if self.asked => 0,
             (Role::Hog(target), _) => target.saturating_sub(self.held),
@@ -74,13 +77,17 @@ impl<'w> Master<'w> {
         let queue = &mut tally.queues[self.queue];
         queue.received += u64::from(granted);
         queue.preempted += allocation.completed.iter().filter(|exit| exit.status == PREEMPTED).count() as u64;
-        self.requests.meet(granted, |asked, count| queue.waits.record(now - asked, count));
+        self.requests.meet(granted, |asked, count| {
+            queue.waits.record(now - asked, count);
+            tally.waits.record(now - asked, count);
+        });
         queue.longest_unmet =
             queue.longest_unmet.max(self.requests.oldest().map(|asked| now - asked).unwrap_or_default());
     }
 
     fn accept(&mut self, allocation: Allocation) {
         allocation.granted.into_iter().for_each(|grant| self.start(grant));
+        self.world.turn_over();
         let mut books = self.world.books.borrow_mut();
         for exit in allocation.completed {
             self.held = self.held.saturating_sub(1);
@@ -101,9 +108,12 @@ impl<'w> Master<'w> {
             return books.fault(format!("{container} is on {host}, which is not a node of this test"));
         };
         if books.receive(container, node, self.queue, size) {
-            let lifetime = self.world.options.container_lifetime.mul_f64(self.random.random_range(0.5..1.5));
-            let ends = matches!(self.role, Role::Churn).then(|| Instant::now() + lifetime);
+            let Options { workload, container_lifetime, .. } = self.world.options;
+            let is_timed = matches!((self.role, workload), (Role::Worker, Workload::Steady | Workload::Starved));
+            let ends = is_timed
+                .then(|| Instant::now() + container_lifetime.mul_f64(self.random.random_range(0.5..1.5)));
             self.world.tasks.borrow_mut()[node].push(Task { container, ends });
+            self.world.turnover.iter().for_each(|turnover| turnover.borrow_mut().note_start(node));
             self.held += 1;
         }
     }

@@ -18,7 +18,7 @@ async fn beat(
     mut timetable: Timetable,
 ) -> Result<(), Error> {
     let (mut running, mut finished, mut to_stop) = (Vec::new(), Vec::new(), Vec::new());
-    while let Some(due) = timetable.next().await {
+    while let Some(due) = timetable.next_or(world.alarms[node].notified()).await {
         take_stock(world, node, &to_stop, &mut running, &mut finished);
         let Some(orders) = patiently("a heartbeat", link.heartbeat(&running, &finished)).await? else {
             world.has_resynchronised.set(true);
@@ -45,11 +45,15 @@ fn take_stock(
     running.clear();
     finished.clear();
     let (now, frozen) = (Instant::now(), world.phase.get() == Phase::Freeze);
+    let finishing = world.finishing.get() as usize;
     world.tasks.borrow_mut()[node].retain(|task| {
         let container = task.container;
         let status = if to_stop.contains(&container) {
+            if let (Some(turnover), None) = (&world.turnover, task.ends) {
+                turnover.borrow_mut().note_stop(node);
+            }
             STOPPED
-        } else if !frozen && task.ends.is_some_and(|ends| ends <= now) {
+        } else if !frozen && (finished.len() < finishing || task.ends.is_some_and(|ends| ends <= now)) {
             0
         } else {
             running.push(container);

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use clap::{Parser, ValueEnum, value_parser};
 use hyper::Uri;
+use serde::Serialize;
 
 use crate::Error;
 use crate::protocol::Size;
@@ -35,6 +36,12 @@ pub struct Options {
     /// Print the report as JSON, and no progress
     #[arg(long)]
     pub json: bool,
+    /// The server's process on this machine, whose processor time and memory are then reported
+    #[arg(long, value_name = "PID")]
+    pub server_pid: Option<i32>,
+    /// Leaves its nodes and applications behind, for a server that is about to be ended.
+    #[arg(skip)]
+    pub(crate) abandons_server: bool,
 
     /// The client protocol's port, on the host of --url
     #[arg(long, value_name = "PORT", default_value_t = 8032, help_heading = "Hadoop RPC")]
@@ -48,6 +55,13 @@ pub struct Options {
     /// The administration protocol's port, which only --write-config uses
     #[arg(long, value_name = "PORT", default_value_t = 8033, help_heading = "Hadoop RPC")]
     pub admin_port: u16,
+
+    /// Nodes that take turns on one connection
+    #[arg(long, value_name = "NODES", default_value_t = 1, value_parser = value_parser!(u32).range(1..), help_heading = "Hadoop RPC")]
+    pub nodes_per_connection: u32,
+    /// Applications that keep their connection; the others hang up after each call [default: all]
+    #[arg(long, value_name = "APPS", help_heading = "Hadoop RPC")]
+    pub connected_apps: Option<u32>,
 
     /// Outlast a restart or failover that takes up to this long, at most 1m
     #[arg(long, default_value = "0s", value_parser = time, help_heading = "Hadoop RPC")]
@@ -105,12 +119,18 @@ pub struct Options {
     /// The part of the cluster that the first queue holds in the starved workload
     #[arg(long, default_value_t = 20, value_parser = value_parser!(u32).range(1..=100), help_heading = "Load")]
     pub hog_percent: u32,
+    /// Containers that a heartbeat finishes in the plain workload. With a list, each is measured in turn
+    #[arg(long, value_name = "COUNT", default_value = "8", value_delimiter = ',', help_heading = "Load")]
+    pub finish: Vec<u32>,
     /// Load that is not measured, before the rest
     #[arg(long, default_value = "0s", value_parser = time, help_heading = "Load")]
     pub warm_up: Duration,
     /// How long to measure
     #[arg(long, default_value = "30s", value_parser = time, help_heading = "Load")]
     pub duration: Duration,
+    /// Equal parts of --duration that are also reported one by one
+    #[arg(long, default_value_t = 1, value_parser = value_parser!(u32).range(1..=1000), help_heading = "Load")]
+    pub windows: u32,
     /// Seeds the containers' running times
     #[arg(long, default_value_t = 1, help_heading = "Load")]
     pub seed: u64,
@@ -134,15 +154,23 @@ pub enum Wire {
     Rpc,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, ValueEnum)]
+#[serde(rename_all = "lowercase")]
 pub enum Workload {
     /// Every application runs short containers, and always wants more
     Steady,
     /// The same, after the first queue has taken --hog-percent of the cluster for containers that never end
     Starved,
+    /// Nothing is asked for, and nodes heartbeat as fast as they are answered
+    Idle,
+    /// While applications hold over 80% of the cluster, a full node finishes all it runs; others heartbeat every 500ms
+    Churn,
+    /// Each heartbeat finishes up to --finish containers
+    Plain,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, ValueEnum)]
+#[serde(rename_all = "lowercase")]
 pub enum Scheduler {
     Fifo,
     Capacity,
@@ -172,7 +200,7 @@ impl FromStr for Tree {
     }
 }
 
-fn time(text: &str) -> Result<Duration, String> {
+pub(crate) fn time(text: &str) -> Result<Duration, String> {
     let time =
         humantime::parse_duration(text.trim()).map_err(|cause| format!("{cause}; write 500ms, 10s or 2m"))?;
     if time > MAX_TIME { Err("the longest is 24h".into()) } else { Ok(time) }
@@ -187,11 +215,28 @@ impl Options {
         Size { mb: self.container_mb.into(), vcores: self.container_vcores.into() }
     }
 
+    pub(crate) fn containers_per_node(&self) -> u32 {
+        (self.node_mb / self.container_mb).min(self.node_vcores / self.container_vcores)
+    }
+
+    /// Two workloads set their own.
+    pub(crate) fn time_between_heartbeats(&self) -> Duration {
+        match self.workload {
+            Workload::Idle => Duration::ZERO,
+            Workload::Churn => Duration::from_millis(500),
+            Workload::Steady | Workload::Starved | Workload::Plain => self.heartbeat_interval,
+        }
+    }
+
     pub(crate) fn check(&self) -> Result<(), Error> {
         let fault = if self.duration.is_zero() {
             "--duration must be above zero"
         } else if self.protocol == Wire::Http && !(self.patience.is_zero() && self.standby.is_empty()) {
             "--patience and --standby need --protocol rpc"
+        } else if self.protocol == Wire::Http && (self.nodes_per_connection > 1 || self.connected_apps.is_some()) {
+            "--nodes-per-connection and --connected-apps need --protocol rpc"
+        } else if self.finish.len() > 1 && self.workload != Workload::Plain {
+            "a list for --finish needs --workload plain"
         } else if self.patience > CALL_TIMEOUT {
             "--patience is at most 1m"
         } else if !self.container_size().fits_in(self.node_size()) {

@@ -1,14 +1,13 @@
 //! The result of a run, as JSON or as a table.
 
 use std::fmt;
-use std::time::Duration;
 
 use serde::Serialize;
 
 use crate::Options;
 use crate::crosscheck::{Agreement, Comparison};
 use crate::epochs::Epoch;
-use crate::tally::{Percentiles, Tally};
+use crate::tally::{Percentiles, Tally, Timings, Window};
 
 /// The most disagreements that the table spells out for one source.
 const DISAGREEMENTS_SHOWN: usize = 10;
@@ -28,12 +27,72 @@ pub struct Report {
     pub preempted: u64,
     pub heartbeat_latency_ms: Option<Percentiles>,
     pub allocate_latency_ms: Option<Percentiles>,
+    /// From asking for a container to receiving it, over all queues.
+    pub wait_ms: Option<Percentiles>,
+    /// With `--server-pid`.
+    pub server: Option<ServerReport>,
+    pub windows: Vec<WindowReport>,
     pub queues: Vec<QueueReport>,
     /// One for each run of a leader that granted anything.
     pub epochs: Vec<Epoch>,
     /// Overcommitted nodes, containers handed out twice, and the like.
     pub faults: Vec<String>,
     pub agreement: Agreement,
+}
+
+#[derive(Debug, Serialize)]
+pub struct ServerReport {
+    #[serde(flatten)]
+    pub cost: Cost,
+    /// When masters first held over 80% of the cluster, in the workloads that wait for that.
+    pub filled_resident_mib: Option<f64>,
+    /// When measuring ended.
+    pub resident_mib: f64,
+}
+
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct Cost {
+    pub cpu_seconds: f64,
+    /// Less those that the server answered and left in its queues.
+    pub heartbeats_per_cpu_second: f64,
+    pub allocations_per_cpu_second: f64,
+}
+
+impl Cost {
+    fn of(windows: &[Window]) -> Option<Self> {
+        let cpu_seconds = windows.iter().map(|window| window.cpu_seconds).sum::<Option<f64>>()?;
+        let total = |count: fn(&Window) -> i64| windows.iter().map(count).sum::<i64>().max(0) as f64;
+        let handled = total(|window| window.heartbeats.count() as i64) - total(|window| window.backlog_growth);
+        // A server that is nearly idle may not have been charged one tick.
+        let charged = cpu_seconds.max(0.01);
+        Some(Self {
+            cpu_seconds,
+            heartbeats_per_cpu_second: handled.max(0.0) / charged,
+            allocations_per_cpu_second: total(|window| window.received as i64) / charged,
+        })
+    }
+}
+
+#[derive(Debug, Serialize)]
+pub struct WindowReport {
+    pub heartbeats_per_second: f64,
+    pub allocations_per_second: f64,
+    pub heartbeat_latency_ms: Option<Percentiles>,
+    pub allocate_latency_ms: Option<Percentiles>,
+    pub server: Option<Cost>,
+}
+
+impl WindowReport {
+    fn of(window: &Window) -> Self {
+        let seconds = window.time.as_secs_f64();
+        Self {
+            heartbeats_per_second: window.heartbeats.count() as f64 / seconds,
+            allocations_per_second: window.received as f64 / seconds,
+            heartbeat_latency_ms: window.heartbeats.percentiles(),
+            allocate_latency_ms: window.allocates.percentiles(),
+            server: Cost::of(std::slice::from_ref(window)),
+        }
+    }
 }
 
 #[derive(Debug, Serialize)]
@@ -50,13 +109,20 @@ pub struct QueueReport {
 impl Report {
     pub(crate) fn new(
         options: &Options,
-        measured: Duration,
         tally: &Tally,
         epochs: Vec<Epoch>,
         faults: Vec<String>,
         agreement: Agreement,
     ) -> Self {
-        let seconds = measured.as_secs_f64();
+        let windows = &tally.windows;
+        let seconds = windows.iter().map(|window| window.time.as_secs_f64()).sum();
+        let heartbeats: Timings = windows.iter().map(|window| &window.heartbeats).sum();
+        let allocates: Timings = windows.iter().map(|window| &window.allocates).sum();
+        let server = Cost::of(windows).zip(tally.resident_mib).map(|(cost, resident_mib)| ServerReport {
+            cost,
+            filled_resident_mib: tally.filled_resident_mib,
+            resident_mib,
+        });
         let queues = tally.queues.iter().map(|queue| QueueReport {
             queue: queue.path.clone(),
             apps: queue.apps,
@@ -70,18 +136,33 @@ impl Report {
             nodes: options.nodes,
             apps: options.apps,
             seconds,
-            heartbeats: tally.heartbeats.count(),
-            heartbeats_per_second: tally.heartbeats.count() as f64 / seconds,
+            heartbeats: heartbeats.count(),
+            heartbeats_per_second: heartbeats.count() as f64 / seconds,
             allocations: tally.received(),
             allocations_per_second: tally.received() as f64 / seconds,
             preempted: tally.queues.iter().map(|queue| queue.preempted).sum(),
-            heartbeat_latency_ms: tally.heartbeats.percentiles(),
-            allocate_latency_ms: tally.allocates.percentiles(),
+            heartbeat_latency_ms: heartbeats.percentiles(),
+            allocate_latency_ms: allocates.percentiles(),
+            wait_ms: tally.waits.percentiles(),
+            server,
+            windows: windows.iter().map(WindowReport::of).collect(),
             queues: queues.collect(),
             epochs,
             faults,
             agreement,
         }
+    }
+
+    fn write_windows(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.windows.len() < 2 {
+            return Ok(());
+        }
+        writeln!(f, "\n{:TITLE_WIDTH$}{}  heartbeats/s  allocations/s", "Heartbeat, ms", Columns::TITLES)?;
+        self.windows.iter().zip(1..).try_for_each(|(window, number)| {
+            let WindowReport { heartbeats_per_second, allocations_per_second, .. } = window;
+            let (title, latency) = (format!("Window {number}"), Columns(window.heartbeat_latency_ms, 1));
+            writeln!(f, "{title:TITLE_WIDTH$}{latency}{heartbeats_per_second:14.0}{allocations_per_second:15.0}")
+        })
     }
 
     fn write_queues(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -143,9 +224,24 @@ impl fmt::Display for Report {
         writeln!(f, "\n{:TITLE_WIDTH$}{}", "Latency, ms", Columns::TITLES)?;
         writeln!(f, "{:TITLE_WIDTH$}{}", "Heartbeat", Columns(self.heartbeat_latency_ms, 1))?;
         writeln!(f, "{:TITLE_WIDTH$}{}", "Allocate", Columns(self.allocate_latency_ms, 1))?;
+        writeln!(f, "{:TITLE_WIDTH$}{}", "Ask to grant", Columns(self.wait_ms, 1))?;
+        if let Some(ServerReport { cost, resident_mib, .. }) = &self.server {
+            writeln!(
+                f,
+                "\nThe server took {:.1} CPU-seconds and {resident_mib:.0} MiB: {:.0} heartbeats and {:.0} allocations per CPU-second",
+                cost.cpu_seconds, cost.heartbeats_per_cpu_second, cost.allocations_per_cpu_second
+            )?;
+        }
+        self.write_windows(f)?;
         self.write_queues(f)?;
 
         writeln!(f)?;
+        self.write_checks(f)
+    }
+}
+
+impl Report {
+    pub(crate) fn write_checks(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         for Epoch { epoch, outage_ms, .. } in &self.epochs {
             outage_ms
                 .iter()

@@ -1,5 +1,7 @@
-//! Speaking Hadoop RPC, to Heddle or to a stock ResourceManager. Each node and master has its own connection.
+//! Speaking Hadoop RPC, to Heddle or to a stock ResourceManager. 
 
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,15 +11,14 @@ use heddle_wire::protocols::client::{GetApplicationReport, GetNewApplication, Su
 use heddle_wire::protocols::master::{Allocate, FinishApplicationMaster, RegisterApplicationMaster};
 use heddle_wire::protocols::tracker::{NodeHeartbeat, RegisterNodeManager, UnRegisterNodeManager};
 use heddle_wire::{Method, messages as pb};
+use tokio::sync::Mutex;
 use tokio::time::sleep;
 
 use crate::protocol::{Allocation, ContainerId, Exit, Grant, MasterLink, NodeLink, NodeSpec, Protocol, Size};
-use crate::{Error, Options};
+use crate::{Error, Options, allow_connections};
 
 /// How often to ask again while a ResourceManager works through its events.
 const POLL: Duration = Duration::from_millis(20);
-/// For submissions and REST, beside a connection for each node and master.
-const SPARE_FILES: u64 = 512;
 const NODE_VERSION: &str = "3.4.2";
 const NODE_HTTP_PORT: i32 = 8042;
 const NO_EXIT_STATUS: i32 = -1000;
@@ -29,17 +30,18 @@ pub struct HadoopRpc {
     tracker: Arc<[String]>,
     retry: Retry,
     container_size: Size,
+    nodes_per_connection: usize,
+    /// The line that the last node took.
+    node_line: RefCell<Option<Rc<Mutex<Line>>>>,
+    /// How many more masters may keep their connections.
+    spare_connections: Cell<u32>,
 }
 
 impl HadoopRpc {
     pub fn new(options: &Options) -> Result<Self, Error> {
-        let needed = u64::from(options.nodes) + u64::from(options.apps) + SPARE_FILES;
-        let allowed =
-            rlimit::increase_nofile_limit(needed).map_err(|cause| Error::call("starting up", cause))?;
-        if allowed < needed {
-            let why = format!("this test needs {needed} open files and may have {allowed}: see ulimit -Hn");
-            return Err(Error::Usage(why));
-        }
+        let connected_apps = options.connected_apps.unwrap_or(u32::MAX).min(options.apps);
+        let node_lines = options.nodes.div_ceil(options.nodes_per_connection);
+        allow_connections(u64::from(node_lines) + u64::from(connected_apps))?;
         Ok(Self {
             client: options.servers_at(Some(options.client_port))?.into(),
             scheduler: options.servers_at(Some(options.scheduler_port))?.into(),
@@ -51,7 +53,16 @@ impl HadoopRpc {
                 call_timeout: options.call_timeout,
             },
             container_size: options.container_size(),
+            nodes_per_connection: options.nodes_per_connection as usize,
+            node_line: RefCell::default(),
+            spare_connections: Cell::new(connected_apps),
         })
+    }
+
+    fn node_line(&self) -> Rc<Mutex<Line>> {
+        let mut last = self.node_line.borrow_mut();
+        last.take_if(|line| Rc::strong_count(line) > self.nodes_per_connection);
+        last.get_or_insert_with(|| Rc::new(self.line(&self.tracker, Login::User("yarn".into())).into())).clone()
     }
 
     fn line(&self, addresses: &Arc<[String]>, login: Login) -> Line {
@@ -109,7 +120,7 @@ impl Protocol for HadoopRpc {
             ..Default::default()
         };
         let mut node = Node {
-            line: self.line(&self.tracker, Login::User("yarn".into())),
+            line: self.node_line(),
             heartbeat: pb::NodeHeartbeatRequest { node_status, ..Default::default() },
             size: node.size,
             container_size: self.container_size,
@@ -134,7 +145,8 @@ impl Protocol for HadoopRpc {
 
         let line = self.line(&self.scheduler, Login::Token(master_token(&mut client, application_id).await?));
         let app = format!("application_{}_{:04}", application_id.cluster_timestamp, application_id.id);
-        let mut master = Master { line, app, response_id: 0 };
+        let spare = self.spare_connections.replace(self.spare_connections.get().saturating_sub(1));
+        let mut master = Master { line, app, response_id: 0, hangs_up: spare == 0 };
         master.register().await.map(|()| master)
     }
 }
@@ -155,7 +167,7 @@ async fn master_token(client: &mut Line, application_id: pb::ApplicationId) -> R
 }
 
 pub struct Node {
-    line: Line,
+    line: Rc<Mutex<Line>>,
     /// The last one sent, with the response id and keys for the next.
     heartbeat: pb::NodeHeartbeatRequest,
     size: Size,
@@ -183,8 +195,9 @@ impl NodeLink for Node {
             finished.iter().map(|exit| status(exit.container, pb::ContainerState::Complete, exit.status)),
         );
 
-        let reply = self.line.call::<NodeHeartbeat>(&self.heartbeat).await?;
-        if self.line.outlasts_restarts() {
+        let mut line = self.line.lock().await;
+        let reply = line.call::<NodeHeartbeat>(&self.heartbeat).await?;
+        if line.outlasts_restarts() {
             self.unconfirmed.extend(finished);
             self.unconfirmed
                 .retain(|exit| !reply.containers_to_be_removed_from_nm.contains(&put_id(exit.container)));
@@ -192,7 +205,7 @@ impl NodeLink for Node {
                 return Ok(None);
             }
         }
-        self.line.expect_normal::<NodeHeartbeat>(reply.node_action(), reply.diagnostics_message())?;
+        line.expect_normal::<NodeHeartbeat>(reply.node_action(), reply.diagnostics_message())?;
         self.heartbeat.node_status.response_id = reply.response_id;
         if let news @ Some(_) = reply.container_token_master_key {
             self.heartbeat.last_known_container_token_master_key = news;
@@ -227,16 +240,17 @@ impl NodeLink for Node {
             node_status: Some(node_status.clone()),
             ..Default::default()
         };
-        let reply = self.line.call::<RegisterNodeManager>(&request).await?;
-        self.line.expect_normal::<RegisterNodeManager>(reply.node_action(), reply.diagnostics_message())?;
+        let mut line = self.line.lock().await;
+        let reply = line.call::<RegisterNodeManager>(&request).await?;
+        line.expect_normal::<RegisterNodeManager>(reply.node_action(), reply.diagnostics_message())?;
         self.heartbeat.last_known_container_token_master_key = reply.container_token_master_key;
         self.heartbeat.last_known_nm_token_master_key = reply.nm_token_master_key;
         Ok(())
     }
 
-    async fn unregister(mut self) -> Result<(), Error> {
+    async fn unregister(self) -> Result<(), Error> {
         let request = pb::UnRegisterNodeManagerRequest { node_id: self.heartbeat.node_status.node_id };
-        self.line.call::<UnRegisterNodeManager>(&request).await.map(drop)
+        self.line.lock().await.call::<UnRegisterNodeManager>(&request).await.map(drop)
     }
 }
 
@@ -244,9 +258,16 @@ pub struct Master {
     line: Line,
     app: String,
     response_id: i32,
+    hangs_up: bool,
 }
 
 impl Master {
+    fn end_call(&mut self) {
+        if self.hangs_up {
+            self.line.0.hang_up();
+        }
+    }
+
     /// A registration whose reply was lost is refused the second time, and has been made.
     async fn register(&mut self) -> Result<(), Error> {
         self.response_id = 0;
@@ -254,7 +275,7 @@ impl Master {
         self.line
             .call_unless::<RegisterApplicationMaster>(&registration, INVALID_MASTER_REQUEST)
             .await
-            .map(drop)
+            .map(|_| self.end_call())
     }
 }
 
@@ -276,6 +297,7 @@ impl MasterLink for Master {
         let Some(reply) = self.line.call_unless::<Allocate>(&request, MASTER_NOT_REGISTERED).await? else {
             return self.register().await.map(|()| None);
         };
+        self.end_call();
         self.response_id = reply.response_id;
         if let Some(token) = reply.am_rm_token {
             self.line.0.login = Login::Token(token);

@@ -1,6 +1,7 @@
 //! Counts and timings over the measured part of a run.
 
 use std::collections::VecDeque;
+use std::iter::Sum;
 use std::time::Duration;
 
 use hdrhistogram::Histogram;
@@ -26,7 +27,20 @@ impl Default for Timings {
     }
 }
 
+impl<'a> Sum<&'a Self> for Timings {
+    fn sum<I: Iterator<Item = &'a Self>>(parts: I) -> Self {
+        let mut sum = Self::default();
+        parts.for_each(|part| sum.0 += &part.0);
+        sum
+    }
+}
+
 impl Timings {
+    /// To two figures, in an eighth of the memory.
+    fn coarse() -> Self {
+        Self(Histogram::new(2).expect("two figures are within the histogram's range"))
+    }
+
     pub fn record(&mut self, time: Duration, times: u32) {
         self.0.record_n(time.as_micros() as u64, times.into()).expect("the histogram grows as needed");
     }
@@ -48,7 +62,6 @@ impl Timings {
     }
 }
 
-#[derive(Default)]
 pub struct QueueTally {
     pub path: String,
     pub apps: u32,
@@ -59,11 +72,34 @@ pub struct QueueTally {
     pub longest_unmet: Duration,
 }
 
-#[derive(Default)]
-pub struct Tally {
+impl QueueTally {
+    pub fn new(path: String) -> Self {
+        Self { path, apps: 0, received: 0, preempted: 0, waits: Timings::coarse(), longest_unmet: Duration::ZERO }
+    }
+}
+
+/// One part of the measured time.
+pub struct Window {
+    pub time: Duration,
     pub heartbeats: Timings,
     pub allocates: Timings,
+    pub received: u64,
+    /// By how much the server's queues of events that it had yet to handle grew.
+    pub backlog_growth: i64,
+    pub cpu_seconds: Option<f64>,
+}
+
+#[derive(Default)]
+pub struct Tally {
+    /// These two are of the window in progress.
+    pub heartbeats: Timings,
+    pub allocates: Timings,
+    pub waits: Timings,
     pub queues: Vec<QueueTally>,
+    pub windows: Vec<Window>,
+    /// The server's, when the cluster had first filled and when measuring ended.
+    pub filled_resident_mib: Option<f64>,
+    pub resident_mib: Option<f64>,
 }
 
 impl Tally {

@@ -5,12 +5,14 @@ use std::future::Future;
 use std::net::Ipv4Addr;
 use std::time::Duration;
 
-use tokio::sync::watch;
+use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, sleep_until, timeout};
 
 use crate::books::Books;
+use crate::options::Workload;
 use crate::protocol::{ContainerId, NodeSpec};
 use crate::tally::Tally;
+use crate::turnover::Turnover;
 use crate::{Error, Options};
 
 pub const CALL_TIMEOUT: Duration = Duration::from_secs(60);
@@ -31,7 +33,7 @@ pub enum Phase {
 /// A container on a simulated node.
 pub struct Task {
     pub container: ContainerId,
-    /// `None` runs until it is stopped.
+    /// `None` runs until it is stopped, or the workload finishes it.
     pub ends: Option<Instant>,
 }
 
@@ -44,6 +46,12 @@ pub struct World {
     pub tally: RefCell<Tally>,
     /// By node.
     pub tasks: RefCell<Vec<Vec<Task>>>,
+    /// By node: has it heartbeat now, ahead of its timetable.
+    pub alarms: Vec<Notify>,
+    /// In the churn workload.
+    pub turnover: Option<RefCell<Turnover>>,
+    /// Containers that each heartbeat finishes, whatever their time.
+    pub finishing: Cell<u32>,
     /// The first error of any node or master.
     pub failure: RefCell<Option<Error>>,
 }
@@ -62,12 +70,28 @@ impl World {
             }),
             tally: RefCell::default(),
             tasks: RefCell::new((0..options.nodes).map(|_| Vec::new()).collect()),
+            alarms: (0..options.nodes).map(|_| Notify::new()).collect(),
+            turnover: (options.workload == Workload::Churn)
+                .then(|| Turnover::new(options.nodes as usize, options.containers_per_node() as usize).into()),
+            finishing: Cell::new(0),
             failure: RefCell::default(),
         }
     }
 
     pub fn is_measuring(&self) -> bool {
         self.phase.get() == Phase::Measure
+    }
+
+    /// Has the nodes that the churn workload now chooses finish everything.
+    pub fn turn_over(&self) {
+        let Some(turnover) = self.turnover.as_ref().filter(|_| self.phase.get() != Phase::Freeze) else {
+            return;
+        };
+        let now = Instant::now();
+        while let Some(node) = turnover.borrow_mut().next_to_empty() {
+            self.tasks.borrow_mut()[node].iter_mut().for_each(|task| task.ends = Some(now));
+            self.alarms[node].notify_one();
+        }
     }
 
     pub fn node_spec(&self, node: usize) -> NodeSpec {
@@ -117,15 +141,22 @@ impl Timetable {
 
     /// Waits for the next call, and returns when it was due. `None` means stop.
     pub async fn next(&mut self) -> Option<Instant> {
+        self.next_or(std::future::pending()).await
+    }
+
+    /// A call is also due as soon as `alarm` is ready, and the timetable goes on from there.
+    pub async fn next_or(&mut self, alarm: impl Future<Output = ()>) -> Option<Instant> {
         let now = Instant::now();
-        let due = if self.interval.is_zero() { now } else { self.next };
-        self.next = due + self.interval;
+        let mut due = if self.interval.is_zero() { now } else { self.next };
         if due > now {
             tokio::select! {
+                biased;
+                () = alarm => due = due.min(Instant::now()),
                 () = sleep_until(due) => {}
                 _ = self.stop.changed() => return None,
             }
         }
+        self.next = due + self.interval;
         (!*self.stop.borrow()).then_some(due)
     }
 }

@@ -57,11 +57,26 @@ impl Rest {
         }
     }
 
+    /// The sum of some of `/ws/v1/cluster/metrics`.
+    async fn cluster_total(&self, names: &[&str]) -> Result<i64, Error> {
+        let reply: Value = self.leader().get("/ws/v1/cluster/metrics").await?;
+        Ok(names.iter().filter_map(|name| reply["clusterMetrics"][name].as_i64()).sum())
+    }
+
+    /// The memory of the nodes that the scheduler has taken in.
+    pub async fn total_mb(&self) -> Result<i64, Error> {
+        self.cluster_total(&["totalMB"]).await
+    }
+
+    /// Events that the server has queued and not handled. Hadoop answers a heartbeat first, and queues it.
+    pub async fn backlog(&self) -> Result<i64, Error> {
+        self.cluster_total(&["rmEventQueueSize", "schedulerEventQueueSize"]).await
+    }
+
     /// Real applications would be given simulated nodes, and real nodes would spoil the checks.
     pub async fn require_idle(&self) -> Result<(), Error> {
-        let reply: Value = self.leader().get("/ws/v1/cluster/metrics").await?;
-        let count = |name| reply["clusterMetrics"][name].as_i64().unwrap_or(0);
-        match (count("activeNodes"), count("appsRunning") + count("appsPending")) {
+        let nodes = self.cluster_total(&["activeNodes"]).await?;
+        match (nodes, self.cluster_total(&["appsRunning", "appsPending"]).await?) {
             (0, 0) => Ok(()),
             (nodes, apps) => Err(Error::Usage(format!(
                 "the server already has {nodes} nodes and {apps} applications: start one for the test alone"

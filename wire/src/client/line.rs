@@ -51,6 +51,11 @@ impl Line {
         self.addresses.get(self.turn).map_or("", String::as_str)
     }
 
+    /// The next call opens a new connection.
+    pub fn hang_up(&mut self) {
+        self.client = None;
+    }
+
     /// Returns a refusal at once, and any other error when patience has run out.
     pub async fn call<M: Method>(&mut self, request: &M::Request) -> Result<M::Response, Error> {
         self.call_reporting::<M>(request, |_, _| {}).await
