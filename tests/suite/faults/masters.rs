@@ -77,9 +77,11 @@ impl World {
         if left == 0 {
             return Some(Request::Finish(attempt));
         }
+        // In the calm, giving a task back would hide that its end was never told.
+        let gives_one_back = self.befalls(0.05);
         let master = &mut self.masters[number];
         master.tasks.retain(|_, (node, deaths)| self.nodes[*node].deaths == *deaths);
-        if self.random.random_bool(0.05) {
+        if gives_one_back {
             master.releases.extend(master.tasks.pop_first().map(|(id, _)| id));
         }
         let asks = vec![Ask::anywhere(1, size, left.saturating_sub(master.tasks.len() as u32))];

@@ -153,7 +153,7 @@ impl World {
     }
 
     /// True, with this chance, while the storm lasts.
-    fn befalls(&mut self, chance: f64) -> bool {
+    pub fn befalls(&mut self, chance: f64) -> bool {
         self.second < STORM_SECONDS && self.random.random_bool(chance)
     }
 
