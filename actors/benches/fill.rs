@@ -41,7 +41,8 @@ async fn start_master(cluster: &Cluster, number: usize, shape: Shape) -> CallRes
 async fn fill(cluster: Cluster, shape: Shape) -> CallResult<f64> {
     let nodes: Vec<NodeId> = (0..NODES).map(|number| node(number).id).collect();
     try_join_all((0..NODES).map(|number| cluster.register_node(node(number)))).await?;
-    let mut masters = try_join_all((0..shape.apps).map(|number| start_master(&cluster, number, shape))).await?;
+    let mut masters =
+        try_join_all((0..shape.apps).map(|number| start_master(&cluster, number, shape))).await?;
     // Fair sees the asks at its next update.
     tokio::time::sleep(Duration::from_millis(1100)).await;
 
@@ -84,7 +85,8 @@ fn main() {
     println!("scheduler  queues   apps  containers/s (median of {RUNS})  slowest  fastest  kept");
     for scheduler in chosen(&["capacity", "fair"]) {
         // The shapes take turns, so that a machine whose speed drifts treats them alike.
-        let rounds = [(); RUNS].map(|()| SHAPES.map(|shape| run(configuration(scheduler, shape.leaves), shape)));
+        let rounds =
+            [(); RUNS].map(|()| SHAPES.map(|shape| run(configuration(scheduler, shape.leaves), shape)));
         for (nth, Shape { leaves, apps }) in SHAPES.into_iter().enumerate() {
             let [median, slowest, fastest] = spread(rounds.iter().map(|rates| rates[nth]));
             let [kept, ..] = spread(rounds.iter().map(|rates| 100.0 * rates[nth] / rates[0]));

@@ -6,7 +6,6 @@ use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 use actix::{Actor, AsyncContext, Context, Handler, WeakAddr};
 use heddle_policy::container::{Container, Generation};
 use heddle_policy::lifecycle::LifeSettings;
-use heddle_policy::lifecycle::app::News;
 use heddle_policy::lifecycle::exit::{self, Exit};
 use heddle_policy::lifecycle::hosts::{Departure, HostLists};
 use heddle_policy::lifecycle::labels::Labels;
@@ -213,16 +212,6 @@ impl Links {
         self.shared.allocator.mailbox.send(Command::Node(generation, command));
     }
 
-    /// One message for each application.
-    fn spread(&self, mut news: Vec<News>) {
-        news.sort_by_key(News::app);
-        let mut news = news.into_iter().peekable();
-        while let Some(app) = news.peek().map(News::app) {
-            let its_own = std::iter::from_fn(|| news.next_if(|item| item.app() == app));
-            self.shared.tell_app(app, AppCall::News(its_own.collect()));
-        }
-    }
-
     fn post(&mut self, was: Option<NodeState>, record: &NodeRecord) {
         *self.board.record.lock() = Some(record.clone());
         let saved = record.saved();
@@ -304,7 +293,7 @@ impl NodeWorld for Links {
                 let free = AppCommand::Free { containers: vec![id], cause: Cause::Expired };
                 allocator.send(Command::App(id.app(), free));
             }
-            NodeEffect::News(news) => self.spread(news),
+            NodeEffect::News(news) => news.into_iter().for_each(|news| self.shared.post_news(self.now, news)),
             NodeEffect::Launched(attempt) => self.shared.tell_app(attempt.app, AppCall::Launched(attempt)),
             NodeEffect::Order(order) => drop(self.shared.launch_orders.send(order)),
             NodeEffect::AccountedFor => self.shared.node_is_accounted_for(),

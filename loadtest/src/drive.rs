@@ -146,7 +146,9 @@ impl<P: Protocol> Run<P> {
         let taken_in = async || patiently("counting the nodes", self.rest.total_mb()).await;
         match self.wait_for("Joining", all_mb, taken_in).await? {
             None => Ok(()),
-            Some(mb) => Err(Error::Usage(format!("the scheduler took in only {mb} of the nodes' {all_mb} MB"))),
+            Some(mb) => {
+                Err(Error::Usage(format!("the scheduler took in only {mb} of the nodes' {all_mb} MB")))
+            }
         }
     }
 
@@ -217,7 +219,9 @@ impl<P: Protocol> Run<P> {
         let (world, options) = (&self.world, &self.world.options);
         let (target, advice) = match options.workload {
             Workload::Steady | Workload::Idle => return Ok(()),
-            Workload::Starved => (hogged as usize, "lower --hog-percent, or raise the queue's maximum and user limit"),
+            Workload::Starved => {
+                (hogged as usize, "lower --hog-percent, or raise the queue's maximum and user limit")
+            }
             Workload::Churn | Workload::Plain => {
                 world.phase.set(Phase::WarmUp);
                 let mark = turnover::mark(options.nodes as usize, options.containers_per_node() as usize);

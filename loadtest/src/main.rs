@@ -22,7 +22,9 @@ enum Command {
     Compare(compare::Options),
     /// The bare TCP echo that `compare` starts
     #[command(hide = true)]
-    Echo { port: u16 },
+    Echo {
+        port: u16,
+    },
 }
 
 fn main() -> ExitCode {

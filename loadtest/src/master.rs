@@ -109,7 +109,8 @@ impl<'w> Master<'w> {
         };
         if books.receive(container, node, self.queue, size) {
             let Options { workload, container_lifetime, .. } = self.world.options;
-            let is_timed = matches!((self.role, workload), (Role::Worker, Workload::Steady | Workload::Starved));
+            let is_timed =
+                matches!((self.role, workload), (Role::Worker, Workload::Steady | Workload::Starved));
             let ends = is_timed
                 .then(|| Instant::now() + container_lifetime.mul_f64(self.random.random_range(0.5..1.5)));
             self.world.tasks.borrow_mut()[node].push(Task { container, ends });

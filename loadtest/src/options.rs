@@ -233,7 +233,9 @@ impl Options {
             "--duration must be above zero"
         } else if self.protocol == Wire::Http && !(self.patience.is_zero() && self.standby.is_empty()) {
             "--patience and --standby need --protocol rpc"
-        } else if self.protocol == Wire::Http && (self.nodes_per_connection > 1 || self.connected_apps.is_some()) {
+        } else if self.protocol == Wire::Http
+            && (self.nodes_per_connection > 1 || self.connected_apps.is_some())
+        {
             "--nodes-per-connection and --connected-apps need --protocol rpc"
         } else if self.finish.len() > 1 && self.workload != Workload::Plain {
             "a list for --finish needs --workload plain"

@@ -62,7 +62,8 @@ impl Cost {
     fn of(windows: &[Window]) -> Option<Self> {
         let cpu_seconds = windows.iter().map(|window| window.cpu_seconds).sum::<Option<f64>>()?;
         let total = |count: fn(&Window) -> i64| windows.iter().map(count).sum::<i64>().max(0) as f64;
-        let handled = total(|window| window.heartbeats.count() as i64) - total(|window| window.backlog_growth);
+        let handled =
+            total(|window| window.heartbeats.count() as i64) - total(|window| window.backlog_growth);
         // A server that is nearly idle may not have been charged one tick.
         let charged = cpu_seconds.max(0.01);
         Some(Self {
@@ -161,7 +162,10 @@ impl Report {
         self.windows.iter().zip(1..).try_for_each(|(window, number)| {
             let WindowReport { heartbeats_per_second, allocations_per_second, .. } = window;
             let (title, latency) = (format!("Window {number}"), Columns(window.heartbeat_latency_ms, 1));
-            writeln!(f, "{title:TITLE_WIDTH$}{latency}{heartbeats_per_second:14.0}{allocations_per_second:15.0}")
+            writeln!(
+                f,
+                "{title:TITLE_WIDTH$}{latency}{heartbeats_per_second:14.0}{allocations_per_second:15.0}"
+            )
         })
     }
 

@@ -1,4 +1,4 @@
-//! Speaking Hadoop RPC, to Heddle or to a stock ResourceManager. 
+//! Speaking Hadoop RPC, to Heddle or to a stock ResourceManager.
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
@@ -62,7 +62,8 @@ impl HadoopRpc {
     fn node_line(&self) -> Rc<Mutex<Line>> {
         let mut last = self.node_line.borrow_mut();
         last.take_if(|line| Rc::strong_count(line) > self.nodes_per_connection);
-        last.get_or_insert_with(|| Rc::new(self.line(&self.tracker, Login::User("yarn".into())).into())).clone()
+        last.get_or_insert_with(|| Rc::new(self.line(&self.tracker, Login::User("yarn".into())).into()))
+            .clone()
     }
 
     fn line(&self, addresses: &Arc<[String]>, login: Login) -> Line {

@@ -74,7 +74,14 @@ pub struct QueueTally {
 
 impl QueueTally {
     pub fn new(path: String) -> Self {
-        Self { path, apps: 0, received: 0, preempted: 0, waits: Timings::coarse(), longest_unmet: Duration::ZERO }
+        Self {
+            path,
+            apps: 0,
+            received: 0,
+            preempted: 0,
+            waits: Timings::coarse(),
+            longest_unmet: Duration::ZERO,
+        }
     }
 }
 

@@ -71,8 +71,9 @@ impl World {
             tally: RefCell::default(),
             tasks: RefCell::new((0..options.nodes).map(|_| Vec::new()).collect()),
             alarms: (0..options.nodes).map(|_| Notify::new()).collect(),
-            turnover: (options.workload == Workload::Churn)
-                .then(|| Turnover::new(options.nodes as usize, options.containers_per_node() as usize).into()),
+            turnover: (options.workload == Workload::Churn).then(|| {
+                Turnover::new(options.nodes as usize, options.containers_per_node() as usize).into()
+            }),
             finishing: Cell::new(0),
             failure: RefCell::default(),
         }

@@ -37,7 +37,9 @@ impl Partition {
     }
 }
 
+/// Without padding a container's id takes 24 bytes and not 32, in every table that holds one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[repr(Rust, packed(4))]
 pub struct AppId {
     pub cluster_timestamp: u64,
     pub number: u32,
@@ -93,7 +95,8 @@ impl ContainerId {
 
 impl fmt::Display for AppId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "application_{}_{:04}", self.cluster_timestamp, self.number)
+        let Self { cluster_timestamp, number } = *self;
+        write!(f, "application_{cluster_timestamp}_{number:04}")
     }
 }
 

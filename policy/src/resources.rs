@@ -3,7 +3,7 @@
 use std::array;
 use std::fmt;
 use std::iter::Sum;
-use std::ops::{Add, AddAssign, Index, IndexMut, Sub, SubAssign};
+use std::ops::{Add, AddAssign, BitAnd, BitXor, Index, IndexMut, Sub, SubAssign};
 
 /// Memory, vcores and up to six declared kinds. A fixed size keeps amounts off the heap.
 pub const MAX_KINDS: usize = 8;
@@ -62,6 +62,18 @@ impl Resources {
     }
 
     #[inline]
+    fn any_negative(&self) -> bool {
+        self.0.iter().fold(0, |bits, amount| bits | amount) < 0
+    }
+
+    /// Sums are first tried with wrapping, which the processor does several at a time. The signs show an overflow.
+    #[cold]
+    #[inline(never)]
+    fn saturated(self, other: Self, each: fn(i64, i64) -> i64) -> Self {
+        self.zip(other, each)
+    }
+
+    #[inline]
     pub fn any_positive(&self) -> bool {
         self.0.iter().any(|&amount| amount > 0)
     }
@@ -113,7 +125,9 @@ impl Add for Resources {
 
     #[inline]
     fn add(self, other: Self) -> Self {
-        self.zip(other, i64::saturating_add)
+        let sum = self.zip(other, i64::wrapping_add);
+        let signs = self.zip(sum, i64::bitxor).zip(other.zip(sum, i64::bitxor), i64::bitand);
+        if signs.any_negative() { self.saturated(other, i64::saturating_add) } else { sum }
     }
 }
 
@@ -122,7 +136,9 @@ impl Sub for Resources {
 
     #[inline]
     fn sub(self, other: Self) -> Self {
-        self.zip(other, i64::saturating_sub)
+        let difference = self.zip(other, i64::wrapping_sub);
+        let signs = self.zip(difference, i64::bitxor).zip(self.zip(other, i64::bitxor), i64::bitand);
+        if signs.any_negative() { self.saturated(other, i64::saturating_sub) } else { difference }
     }
 }
 
@@ -171,5 +187,22 @@ impl fmt::Debug for Resources {
             }
         }
         f.write_str(">")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn sums_and_differences_saturate_in_any_resource() {
+        let edges = [i64::MIN, i64::MIN + 1, -1, 0, 1, i64::MAX - 1, i64::MAX];
+        for kind in 0..MAX_KINDS {
+            for (left, right) in edges.into_iter().flat_map(|left| edges.map(|right| (left, right))) {
+                let [one, other] = [left, right].map(|amount| Resources::new(7, 3).with(kind, amount));
+                assert_eq!(one + other, Resources::new(14, 6).with(kind, left.saturating_add(right)));
+                assert_eq!(one - other, Resources::NONE.with(kind, left.saturating_sub(right)));
+            }
+        }
     }
 }

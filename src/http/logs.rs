@@ -152,7 +152,7 @@ pub async fn gather(call: &Call, app: &Arc<AppRecord>, choice: Choice) -> Result
     let ended = app.state.is_final() && app.attempt().state.is_final();
     let forgotten = roll.forgotten;
     let chosen = call.render(move |_| {
-        let mut stays = Vec::from(roll.stays);
+        let mut stays = roll.stays;
         stays.retain(|stay| choice.containers.is_empty() || choice.containers.contains(&stay.container));
         stays.sort_unstable_by_key(|stay| stay.container);
         let total = stays.len();

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from harness import Cluster, run
+from harness import Cluster, run, tools
 
 
 @pytest.mark.parametrize("scheduler", ["capacity", "fair"])
@@ -22,3 +22,15 @@ def test_containers_churn_and_the_servers_books_agree(cluster, start, scheduler)
     assert [queue["allocations"] > 0 for queue in report["queues"]] == [True] * 4
     assert report["agreement"]["scheduler"]["figures"] == 8
     assert [app["finalStatus"] for app in cluster.apps()] == ["SUCCEEDED"] * 4
+
+
+def test_compare_drives_both_servers_and_an_echo_and_gives_the_ratio_of_their_costs():
+    flags = ["--workload=idle", "--nodes=20", "--apps=2", "--queues=2", "--warm-up=0s", "--duration=1s", "--windows=1"]
+    flags += ["--hadoop-mode=synchronous", "--json"]
+
+    both = json.loads(run([tools.binary("heddle-loadtest"), "compare", *flags]).stdout)
+
+    hadoop, heddle = (both[name]["server"][both["measure"]] for name in ("hadoop", "heddle"))
+    assert both["passed"] and both["measure"] == "heartbeats_per_cpu_second", both
+    assert both["ratio"] == pytest.approx(heddle / hadoop)
+    assert both["echo"]["ratio"] == pytest.approx(heddle / both["echo"]["messages_per_cpu_second"])

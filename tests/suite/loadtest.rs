@@ -56,6 +56,36 @@ fn the_starved_workload_costs_the_hog_containers() {
     assert!(report.queues[0].preempted > 0, "{report}");
 }
 
+fn load_over_rpc(server: &Server, flags: &str) -> Report {
+    let [client, masters, tracker] = ["client", "masters", "tracker"].map(|name| server.address(name).port());
+    let ports = format!("--client-port {client} --scheduler-port {masters} --tracker-port {tracker}");
+    load(server, &format!("--protocol rpc {ports} {flags}"))
+}
+
+#[test]
+fn idle_nodes_are_given_nothing_and_the_servers_cost_is_metered() {
+    let server = server("");
+    let report =
+        load_over_rpc(&server, &format!("--workload idle --duration 1s --server-pid {}", server.id()));
+    let cost = report.server.as_ref().unwrap();
+    assert!(report.allocations == 0 && report.heartbeats > 0, "{report}");
+    assert!(cost.cost.heartbeats_per_cpu_second > 0.0 && cost.resident_mib > 1.0, "{report}");
+}
+
+#[test]
+fn churn_turns_a_full_cluster_over_though_nodes_share_connections_and_masters_hang_up() {
+    let flags = "--workload churn --duration 3s --nodes-per-connection 4 --connected-apps 1";
+    let report = load_over_rpc(&server("--scheduler fair"), flags);
+    assert!(report.allocations > 10 * 8, "{report}");
+}
+
+#[test]
+fn plain_heartbeats_are_measured_at_each_rate_of_finishing() {
+    let report = load_over_rpc(&server(""), "--workload plain --finish 0,4 --duration 2s");
+    let [still, turning] = &report.windows[..] else { panic!("{report}") };
+    assert!(turning.allocations_per_second > still.allocations_per_second, "{report}");
+}
+
 #[test]
 fn a_configuration_of_someone_elses_is_not_replaced() {
     let folder = tempfile::tempdir().unwrap();

@@ -22,7 +22,10 @@ const NODES_PER_RACK: usize = 40;
 /// Its port is its number.
 pub fn node(number: usize) -> NodeRegistration {
     let id = NodeId { host: format!("node{number}").into(), port: number as u16 };
-    NodeRegistration { rack: format!("/rack{}", number / NODES_PER_RACK).into(), ..NodeRegistration::new(id, NODE) }
+    NodeRegistration {
+        rack: format!("/rack{}", number / NODES_PER_RACK).into(),
+        ..NodeRegistration::new(id, NODE)
+    }
 }
 
 pub fn leaf_path(leaf: usize) -> String {
@@ -60,7 +63,8 @@ pub struct Master {
 impl Master {
     pub async fn start(cluster: &Cluster, user: usize, leaf: usize) -> CallResult<Self> {
         let owner = Identity::new(&format!("user{user}"), &[]);
-        let app = cluster.submit(Submission::new(cluster.new_app_id(), owner, &leaf_path(leaf), None)).await?;
+        let app =
+            cluster.submit(Submission::new(cluster.new_app_id(), owner, &leaf_path(leaf), None)).await?;
         let attempt = app.id.attempt(1);
         cluster.register_am(attempt, AmRegistration::default()).await?;
         Ok(Self { attempt, response_id: 0 })
@@ -76,7 +80,8 @@ impl Master {
 
 /// Those of `names` that the command line picks, or all if it picks none of them.
 pub fn chosen<'a>(names: &[&'a str]) -> Vec<&'a str> {
-    let picked: Vec<_> = names.iter().copied().filter(|&name| std::env::args().any(|word| word == name)).collect();
+    let picked: Vec<_> =
+        names.iter().copied().filter(|&name| std::env::args().any(|word| word == name)).collect();
     if picked.is_empty() { names.to_vec() } else { picked }
 }
 

@@ -57,11 +57,21 @@ impl Load {
     pub async fn measure(scheduler: &str, shape: Shape) -> CallResult<Outcome> {
         let config = Arc::new(shape.configuration(scheduler));
         let cluster = Cluster::start(ClusterSetup::simulated(config.clone())).await?;
-        let idle = |number| Node { registration: node(number), response_id: 0, ending: vec![], endless: vec![] };
+        let idle =
+            |number| Node { registration: node(number), response_id: 0, ending: vec![], endless: vec![] };
         let nodes = (0..NODES).map(idle).collect();
-        let mut load =
-            Self { cluster, config, shape, nodes, apps: Vec::new(), hosts_named: 0, granted: 0, preempted: 0 };
-        let outcome = if shape == Shape::Registration { load.register_all().await } else { load.churn().await };
+        let mut load = Self {
+            cluster,
+            config,
+            shape,
+            nodes,
+            apps: Vec::new(),
+            hosts_named: 0,
+            granted: 0,
+            preempted: 0,
+        };
+        let outcome =
+            if shape == Shape::Registration { load.register_all().await } else { load.churn().await };
         assert_eq!(load.cluster.audit().await?, Vec::<String>::new());
         assert_eq!(load.preempted > 0, shape == Shape::Preemption);
         outcome
@@ -91,7 +101,11 @@ impl Load {
         for _ in 0..MEASURED_SECONDS {
             self.second(NODES).await?;
         }
-        Ok(Outcome { time: began.elapsed(), seconds: MEASURED_SECONDS, granted: self.granted - granted_before })
+        Ok(Outcome {
+            time: began.elapsed(),
+            seconds: MEASURED_SECONDS,
+            granted: self.granted - granted_before,
+        })
     }
 
     async fn add_nodes(&self) -> CallResult<()> {
@@ -108,8 +122,10 @@ impl Load {
     }
 
     async fn add_apps(&mut self, is_due: impl Fn(usize) -> bool) -> CallResult<()> {
-        let due: Vec<_> = self.shape.leaves_of_apps().into_iter().enumerate().filter(|it| is_due(it.1)).collect();
-        let masters = try_join_all(due.iter().map(|&(user, leaf)| Master::start(&self.cluster, user, leaf))).await?;
+        let due: Vec<_> =
+            self.shape.leaves_of_apps().into_iter().enumerate().filter(|it| is_due(it.1)).collect();
+        let masters =
+            try_join_all(due.iter().map(|&(user, leaf)| Master::start(&self.cluster, user, leaf))).await?;
         let app = |(master, &(_, leaf))| App { master, leaf, named: VecDeque::new(), just_received: 0 };
         self.apps.extend(masters.into_iter().zip(&due).map(app));
         Ok(())
@@ -135,7 +151,11 @@ impl Load {
         let node = &mut self.nodes[number];
         let finishing = node.ending.len().min(FINISHED_IN_A_HEARTBEAT);
         let finished = node.ending.drain(..finishing).map(Exit::success).collect();
-        let report = NodeReport { running: [&node.ending[..], &node.endless].concat(), finished, ..Default::default() };
+        let report = NodeReport {
+            running: [&node.ending[..], &node.endless].concat(),
+            finished,
+            ..Default::default()
+        };
         let beat = Heartbeat { response_id: node.response_id, report, withhold_offer: false };
         let reply = self.cluster.heartbeat(&node.registration.id, beat).await?;
         node.response_id = reply.response_id;
@@ -148,7 +168,8 @@ impl Load {
     async fn allocate(&mut self, number: usize) -> CallResult<()> {
         let (size, count) = self.shape.wants(self.apps[number].leaf);
         let anywhere = Ask::anywhere(1, size, count);
-        let mut asks = if self.shape == Shape::Hosts { self.name_hosts(number, &anywhere) } else { Vec::new() };
+        let mut asks =
+            if self.shape == Shape::Hosts { self.name_hosts(number, &anywhere) } else { Vec::new() };
         asks.push(anywhere);
         let app = &mut self.apps[number];
         let reply = app.master.allocate(&self.cluster, Wishes { asks, ..Wishes::default() }).await?;

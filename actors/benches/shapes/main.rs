@@ -24,19 +24,25 @@ fn run(scheduler: &str, shape: Shape) -> (f64, f64) {
 
 fn main() {
     let names = chosen(&SHAPES.map(|(name, _)| name));
-    println!("scheduler  shape              grants  µs a heartbeat  over plain (median of {RUNS})  least   most");
+    println!(
+        "scheduler  shape              grants  µs a heartbeat  over plain (median of {RUNS})  least   most"
+    );
     for scheduler in chosen(&["capacity", "fair"]) {
         let wanted = |&(name, shape): &(&str, Shape)| {
-            shape == Shape::Plain || names.contains(&name) && (scheduler == "capacity" || shape.exists_under_fair())
+            shape == Shape::Plain
+                || names.contains(&name) && (scheduler == "capacity" || shape.exists_under_fair())
         };
         let shapes: Vec<_> = SHAPES.into_iter().filter(wanted).collect();
         // The shapes take turns, so that a machine whose speed drifts treats them alike.
-        let rounds = [(); RUNS].map(|()| shapes.iter().map(|&(_, shape)| run(scheduler, shape)).collect::<Vec<_>>());
+        let rounds =
+            [(); RUNS].map(|()| shapes.iter().map(|&(_, shape)| run(scheduler, shape)).collect::<Vec<_>>());
         for (nth, (name, _)) in shapes.iter().enumerate() {
             let [cost, ..] = spread(rounds.iter().map(|round| round[nth].0));
             let [ratio, least, most] = spread(rounds.iter().map(|round| round[nth].0 / round[0].0));
             let grants = rounds[0][nth].1;
-            println!("{scheduler:<10} {name:<17} {grants:>7.1} {cost:>15.1} {ratio:>25.2} {least:>6.2} {most:>6.2}");
+            println!(
+                "{scheduler:<10} {name:<17} {grants:>7.1} {cost:>15.1} {ratio:>25.2} {least:>6.2} {most:>6.2}"
+            );
         }
     }
 }

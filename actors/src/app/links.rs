@@ -10,6 +10,7 @@ use heddle_policy::lifecycle::{LifeSettings, NEVER};
 use heddle_policy::view::SchedulerView;
 use heddle_policy::{AppId, Millis};
 
+use super::tray::Tray;
 use crate::allocator::{AppCommand, Cause, Command};
 use crate::cluster::Event;
 use crate::cluster::shared::Shared;
@@ -20,6 +21,7 @@ use crate::node::NodeCall;
 pub struct AppBoard {
     /// Empty until the application is admitted.
     pub record: ArcSwapOption<AppRecord>,
+    pub tray: Tray,
     deadline: AtomicU64,
     over: AtomicBool,
     stays: AtomicUsize,
@@ -63,6 +65,7 @@ impl Links {
     pub fn new(shared: Arc<Shared>, id: AppId) -> Self {
         let board = Arc::new(AppBoard {
             record: ArcSwapOption::empty(),
+            tray: Tray::default(),
             deadline: NEVER.into(),
             over: false.into(),
             stays: 0.into(),
@@ -74,6 +77,14 @@ impl Links {
 
     pub fn read_clock(&mut self) {
         self.now = self.shared.clock.now();
+    }
+
+    /// The application hears each item as of the time when its node sent it.
+    pub fn read_news(&mut self, app: &mut App) {
+        for (at, news) in self.board.tray.take() {
+            self.now = at;
+            app.hear(news, self);
+        }
     }
 
     pub fn tell_allocator(&self, command: AppCommand) {

@@ -5,6 +5,7 @@
 
 mod arrival;
 mod links;
+mod tray;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -14,13 +15,13 @@ use heddle_policy::container::Container;
 use heddle_policy::lifecycle::CallError;
 use heddle_policy::lifecycle::app::{
     AllocateReply, AllocateRequest, Allocation, AmFinish, AmRegistered, AmRegistration, App, AppRecord,
-    Checked, News, Roll,
+    Checked, Roll,
 };
 use heddle_policy::placement::Identity;
 use heddle_policy::{AttemptId, ContainerId, Millis, Name};
 pub use links::AppBoard;
 use links::Links;
-use smallvec::SmallVec;
+pub use tray::Wake;
 
 use crate::allocator::{Allocated, AppCommand, ToApp};
 use crate::cluster::{CallResult, Reply};
@@ -29,7 +30,8 @@ use crate::mail::{Mail, Mailbox};
 type RecordReply = Reply<Arc<AppRecord>>;
 
 pub enum AppCall {
-    News(SmallVec<[News; 1]>),
+    /// There is news in its tray.
+    News,
     AwaitAdmission(RecordReply),
     /// The store's answer for the submission.
     Saved(Result<(), String>),
@@ -95,6 +97,7 @@ impl AppActor {
     /// Runs one step of the application, and posts what it left behind.
     fn step<T>(&mut self, step: impl FnOnce(&mut App, &mut Links) -> CallResult<T>) -> CallResult<T> {
         let Stage::Admitted(app) = &mut self.stage else { return Err(CallError::unknown_app(self.links.id)) };
+        self.links.read_news(app);
         self.links.read_clock();
         let outcome = step(app, &mut self.links);
         self.links.post(app);
@@ -131,9 +134,7 @@ impl AppActor {
             return self.deferred.push_back(call);
         }
         match call {
-            AppCall::News(news) => {
-                self.apply(|app, links| news.into_iter().for_each(|item| app.hear(item, links)))
-            }
+            AppCall::News => self.apply(|_, _| {}),
             AppCall::AwaitAdmission(reply) => match &self.stage {
                 Stage::Refused(refusal) => drop(reply.send(Err(refusal.clone()))),
                 _ => self.answer_with_record(reply, |_, _| Ok(())),

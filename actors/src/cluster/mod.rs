@@ -105,9 +105,9 @@ impl Cluster {
         self.0.shards.iter().map(|shard| shard.arbiter.clone()).collect()
     }
 
-    /// Returns when no actor has mail.
+    /// Returns when no actor has mail or news.
     pub async fn settle(&self) {
-        while !self.0.backlogs.is_idle() {
+        while !self.0.backlogs.is_idle() || self.0.deliver_news() {
             tokio::task::yield_now().await;
         }
     }

@@ -9,7 +9,7 @@ use actix::ArbiterHandle;
 use arc_swap::ArcSwap;
 use dashmap::DashMap;
 use heddle_policy::lifecycle::LifeSettings;
-use heddle_policy::lifecycle::app::RollBudget;
+use heddle_policy::lifecycle::app::{News, RollBudget};
 use heddle_policy::lifecycle::hosts::HostLists;
 use heddle_policy::lifecycle::labels::Labels;
 use heddle_policy::lifecycle::node::{LaunchOrder, NodeRecord};
@@ -24,7 +24,7 @@ use super::feed::Feed;
 use super::recovery::Pause;
 use super::tally::Tallies;
 use crate::allocator::AllocatorHandle;
-use crate::app::{AppCall, AppEntry};
+use crate::app::{AppCall, AppEntry, Wake};
 use crate::clock::Clock;
 use crate::journal::{Change, Journal};
 use crate::mail::Backlogs;
@@ -58,6 +58,8 @@ pub struct Shared {
     pub node_updates: Feed<Arc<NodeRecord>>,
     /// Applications that have given up everything, for nodes.
     pub apps_over: Feed<AppId>,
+    /// Applications that have not been woken for the news in their trays.
+    pub unread_news: Mutex<Vec<AppId>>,
     pub tallies: Mutex<Tallies>,
     /// Oldest first.
     pub ended_apps: Mutex<VecDeque<AppId>>,
@@ -98,6 +100,26 @@ impl Shared {
         if let Some(app) = self.shard(&id).apps.get(&id) {
             app.mailbox.send(call);
         }
+    }
+
+    /// The news is dropped if the app is unknown.
+    pub fn post_news(&self, at: Millis, news: News) {
+        let id = news.app();
+        let Some(app) = self.shard(&id).apps.get(&id) else { return };
+        match app.board.tray.put(at, news) {
+            Wake::Now => app.mailbox.send(AppCall::News),
+            Wake::Soon => self.unread_news.lock().push(id),
+            Wake::AlreadyDue => {}
+        }
+    }
+
+    /// Wakes the applications that have news waiting, and says whether there were any.
+    pub fn deliver_news(&self) -> bool {
+        let mut due = std::mem::take(&mut *self.unread_news.lock());
+        due.sort_unstable();
+        due.dedup();
+        due.iter().for_each(|&app| self.tell_app(app, AppCall::News));
+        !due.is_empty()
     }
 
     pub fn save(&self, change: Change) {

@@ -122,6 +122,7 @@ impl Cluster {
             labels: Arc::new(labels).into(),
             node_updates: Default::default(),
             apps_over: Default::default(),
+            unread_news: Default::default(),
             tallies: Default::default(),
             rolls: Default::default(),
             ended_apps: Default::default(),

@@ -39,6 +39,7 @@ impl Cluster {
         let now = self.now();
         self.0.attention.review(now, expected);
         self.resume_if_due();
+        self.0.deliver_news();
         let nodes = self.0.shards.iter().flat_map(|shard| &shard.nodes);
         let mut due: Vec<_> =
             nodes.filter(|node| node.board.deadline() <= now).map(|node| node.key().clone()).collect();

@@ -66,7 +66,8 @@ pub fn measure(options: &Options, folder: &Path) -> Result<f64, Error> {
     options.announce(title);
     allow_connections(options.nodes.into())?;
     let arguments = vec!["echo".into(), port.to_string().into()];
-    let server = Server::start(&Program { title: title.into(), path: own_path()?, arguments }, folder, &[port])?;
+    let server =
+        Server::start(&Program { title: title.into(), path: own_path()?, arguments }, folder, &[port])?;
     let fault = |cause| server.blame(Error::call("calling", cause));
     on_this_thread(async {
         let (answered, mut sockets, mut callers) = (Rc::new(Cell::new(0)), Vec::new(), JoinSet::new());

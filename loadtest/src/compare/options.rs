@@ -110,7 +110,10 @@ impl Options {
         }
     }
 
-    pub(super) fn load(&self, [web, client_port, scheduler_port, tracker_port, admin_port]: [u16; 5]) -> crate::Options {
+    pub(super) fn load(
+        &self,
+        [web, client_port, scheduler_port, tracker_port, admin_port]: [u16; 5],
+    ) -> crate::Options {
         crate::Options {
             url: format!("http://127.0.0.1:{web}"),
             protocol: Wire::Rpc,

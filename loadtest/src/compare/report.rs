@@ -62,7 +62,8 @@ impl Comparison {
     pub(super) fn new(options: &Options, mut hadoop: Vec<Run>, heddle: Run, echo: Option<f64>) -> Self {
         let workload = options.workload();
         hadoop.sort_by(|one, other| one.rate(workload).total_cmp(&other.rate(workload)));
-        let (faster, ours) = (hadoop.pop().expect("Hadoop is run in at least one mode"), heddle.rate(workload));
+        let (faster, ours) =
+            (hadoop.pop().expect("Hadoop is run in at least one mode"), heddle.rate(workload));
         Self {
             ratio: ours / faster.rate(workload),
             measure: match workload {
@@ -105,10 +106,18 @@ impl fmt::Display for Comparison {
         self.write_row(f, ("  in the fastest window", 0), |run| run.window_rates(workload).reduce(f64::max))?;
         self.write_row(f, ("Allocations a second", 0), |run| Some(run.report.allocations_per_second))?;
         self.write_row(f, ("Heartbeats a second", 0), |run| Some(run.report.heartbeats_per_second))?;
-        self.write_row(f, ("Heartbeat, 99th percentile ms", 1), |run| Some(run.report.heartbeat_latency_ms?.p99))?;
-        self.write_row(f, ("Allocate, 99th percentile ms", 1), |run| Some(run.report.allocate_latency_ms?.p99))?;
-        self.write_row(f, ("Resident MiB, once filled", 0), |run| run.report.server.as_ref()?.filled_resident_mib)?;
-        self.write_row(f, ("Resident MiB, at the end", 0), |run| Some(run.report.server.as_ref()?.resident_mib))?;
+        self.write_row(f, ("Heartbeat, 99th percentile ms", 1), |run| {
+            Some(run.report.heartbeat_latency_ms?.p99)
+        })?;
+        self.write_row(f, ("Allocate, 99th percentile ms", 1), |run| {
+            Some(run.report.allocate_latency_ms?.p99)
+        })?;
+        self.write_row(f, ("Resident MiB, once filled", 0), |run| {
+            run.report.server.as_ref()?.filled_resident_mib
+        })?;
+        self.write_row(f, ("Resident MiB, at the end", 0), |run| {
+            Some(run.report.server.as_ref()?.resident_mib)
+        })?;
         self.write_row(f, ("Launch until the ports answer, ms", 0), |run| Some(run.launch_ms))?;
         writeln!(f)?;
         for run in [&self.hadoop].into_iter().chain(&self.hadoop_slower_mode) {
@@ -116,7 +125,11 @@ impl fmt::Display for Comparison {
             writeln!(f, "      Hadoop, {mode}: {:.0} per CPU-second", run.rate(workload))?;
         }
         if let Some(Echo { messages_per_cpu_second: rate, ratio }) = self.echo {
-            writeln!(f, "      A bare TCP echo: {rate:.0} per CPU-second, of which Heddle has {:.0}%", 100.0 * ratio)?;
+            writeln!(
+                f,
+                "      A bare TCP echo: {rate:.0} per CPU-second, of which Heddle has {:.0}%",
+                100.0 * ratio
+            )?;
         }
         [("Hadoop", &self.hadoop), ("Heddle", &self.heddle)].iter().try_for_each(|(name, run)| {
             writeln!(f, "\n{name}")?;

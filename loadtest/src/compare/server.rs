@@ -69,7 +69,11 @@ impl Program {
                 format!("-Dyarn.scheduler.capacity.schedule-asynchronously.enable={is_on}").into(),
                 format!("-Dyarn.scheduler.fair.continuous-scheduling-enabled={is_on}").into(),
             ];
-            Self { title: format!("Hadoop, {}", mode.name()), path: java.clone(), arguments: arguments.into() }
+            Self {
+                title: format!("Hadoop, {}", mode.name()),
+                path: java.clone(),
+                arguments: arguments.into(),
+            }
         })
     }
 }

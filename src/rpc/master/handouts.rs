@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use heddle_policy::Millis;
-use heddle_policy::container::{Container, Generation};
+use heddle_policy::container::{Container, Generation, NodeInfo};
 use heddle_wire::messages as pb;
 use rustc_hash::FxHashMap;
 
@@ -15,11 +15,31 @@ use crate::rpc::convert::put_node;
 use crate::rpc::issuer::Rings;
 
 /// The tokens of one reply, other than the containers' own.
-#[derive(Clone, Default)]
 pub struct Handout {
     pub at: Millis,
     pub node_tokens: Vec<pb::NmToken>,
     pub master_token: Option<pb::Token>,
+}
+
+/// What a handout is signed from. It is kept for a repeated call, and is far smaller than the tokens.
+struct Owed {
+    at: Millis,
+    nodes: Vec<Arc<NodeInfo>>,
+    has_master_token: bool,
+}
+
+impl Owed {
+    fn sign(&self, to: &Master, rings: &Rings) -> Handout {
+        let node_token = |node: &Arc<NodeInfo>| pb::NmToken {
+            node_id: put_node(&node.id),
+            token: rings.node_token(to.attempt, &node.id, &to.app.owner.user),
+        };
+        Handout {
+            at: self.at,
+            node_tokens: self.nodes.iter().map(node_token).collect(),
+            master_token: self.has_master_token.then(|| rings.master_token(to.attempt)),
+        }
+    }
 }
 
 pub struct Handouts {
@@ -28,7 +48,7 @@ pub struct Handouts {
     /// The nodes for which the AM has a token of `node_key`: a bit for each generation, 64 to an entry.
     nodes: FxHashMap<u64, u64>,
     /// With its response id, for when the call is repeated.
-    last: Option<(i32, Handout)>,
+    last: Option<(i32, Owed)>,
 }
 
 impl Handouts {
@@ -44,7 +64,7 @@ impl Handouts {
         now: Millis,
     ) -> Handout {
         (self.node_key, self.last) = (None, None);
-        Handout { at: now, node_tokens: self.node_tokens(to, kept, rings), master_token: None }
+        Owed { at: now, nodes: self.new_nodes(kept, rings), has_master_token: false }.sign(to, rings)
     }
 
     pub fn for_reply(
@@ -55,29 +75,22 @@ impl Handouts {
         rings: &Rings,
         now: Millis,
     ) -> Handout {
-        if let Some((_, handout)) = self.last.as_ref().filter(|(last, _)| *last == id) {
-            return handout.clone();
+        if let Some((_, owed)) = self.last.as_ref().filter(|(last, _)| *last == id) {
+            return owed.sign(to, rings);
         }
         let newest = rings.master.newest().id();
-        let is_stale = std::mem::replace(&mut self.master_key, newest) != newest;
-        let master_token = is_stale.then(|| rings.master_token(to.attempt));
-        let handout = Handout { at: now, node_tokens: self.node_tokens(to, granted, rings), master_token };
-        self.last.insert((id, handout)).1.clone()
+        let has_master_token = std::mem::replace(&mut self.master_key, newest) != newest;
+        let owed = Owed { at: now, nodes: self.new_nodes(granted, rings), has_master_token };
+        self.last.insert((id, owed)).1.sign(to, rings)
     }
 
-    fn node_tokens(&mut self, to: &Master, containers: &[Arc<Container>], rings: &Rings) -> Vec<pb::NmToken> {
+    fn new_nodes(&mut self, containers: &[Arc<Container>], rings: &Rings) -> Vec<Arc<NodeInfo>> {
         let key = rings.node.current().id();
         if self.node_key.replace(key) != Some(key) {
             self.nodes.clear();
         }
-        let nodes =
-            containers.iter().map(|container| &container.node).filter(|node| self.is_new(node.generation));
-        nodes
-            .map(|node| pb::NmToken {
-                node_id: put_node(&node.id),
-                token: rings.node_token(to.attempt, &node.id, &to.app.owner.user),
-            })
-            .collect()
+        let nodes = containers.iter().map(|container| &container.node);
+        nodes.filter(|node| self.is_new(node.generation)).cloned().collect()
     }
 
     fn is_new(&mut self, Generation(node): Generation) -> bool {

@@ -6,9 +6,10 @@ use std::sync::Arc;
 use super::holdings::{Held, Holdings};
 use super::master::Master;
 use super::recovery::Recovered;
+use super::roll::PastStays;
 use super::{
     AppEffect, AppRecord, AppState, AppWorld, AttemptRecord, AttemptState, Checked, FinalStatus, Launch,
-    News, Roll,
+    News, Roll, Stay,
 };
 use crate::container::Container;
 use crate::lifecycle::exit::{self, Exit};
@@ -33,7 +34,7 @@ pub struct App {
     pub(super) launch: Arc<Launch>,
     pub(super) am_asks: Arc<[Ask]>,
     /// The containers that have ended.
-    pub(super) roll: Roll,
+    pub(super) roll: PastStays,
     /// When each failure that costs an attempt happened.
     pub(super) failures: Vec<Millis>,
     /// Where an AM has failed.
@@ -64,7 +65,7 @@ impl App {
             is_unsaved: false,
             launch,
             am_asks,
-            roll: Roll::default(),
+            roll: PastStays::default(),
             failures: Vec::new(),
             suspect_hosts: Vec::new(),
             recovered: None,
@@ -98,17 +99,21 @@ impl App {
     /// Where its containers run and ran: all of them, or only one.
     pub fn roll(&self, only: Option<ContainerId>) -> Roll {
         let is_wanted = |id| only.is_none_or(|only| only == id);
-        let ended = self.roll.stays.iter().filter(|stay| is_wanted(stay.container));
-        let mut roll = Roll { stays: ended.cloned().collect(), forgotten: self.roll.forgotten };
-        for container in self.holdings.select(|held| held.is_fetched() && is_wanted(held.container.id)) {
-            roll.note_running(&container);
-        }
-        roll
+        let ended = self.roll.of(self.record.id).filter(|&(id, ..)| is_wanted(id));
+        let ended = ended.map(|(container, node, status)| Stay {
+            container,
+            node: node.clone(),
+            is_am: self.is_master(container),
+            exit_status: Some(status),
+        });
+        let running = self.holdings.select(|held| held.is_fetched() && is_wanted(held.container.id));
+        let stays = ended.chain(running.iter().map(|container| Stay::running(container))).collect();
+        Roll { stays, forgotten: self.roll.forgotten }
     }
 
     /// How many ended containers it remembers.
     pub fn stays(&self) -> usize {
-        self.roll.stays.len()
+        self.roll.count()
     }
 
     pub fn trim_roll(&mut self, kept: usize) {
@@ -194,7 +199,7 @@ impl App {
         let Some(held) = self.holdings.remove_if(container.id, is_its_node) else { return };
         self.meter(Resources::NONE - held.container.size, world.now());
         if held.is_fetched() {
-            self.roll.note_end(&container, exit.status);
+            self.roll.note(container.id, &container.node, exit.status);
         }
         if container.is_am {
             self.take_master_exit(&exit, world);
@@ -409,7 +414,7 @@ impl App {
             self.holdings.select(|held| !keep_tasks || !held.is_fetched() || held.container.is_am)
         {
             if self.holdings.remove(container.id).is_some_and(|held| held.is_fetched()) {
-                self.roll.note_end(&container, exit::KILLED_AFTER_APP);
+                self.roll.note(container.id, &container.node, exit::KILLED_AFTER_APP);
             }
             self.meter(Resources::NONE - container.size, now);
         }
@@ -435,7 +440,7 @@ impl App {
     pub(super) fn leave(&mut self, last_attempt: AttemptState, world: &mut impl AppWorld) {
         self.close_attempt(last_attempt, false, world.now());
         (self.holdings, self.launch, self.am_asks, self.recovered) = Default::default();
-        self.roll.stays.shrink_to_fit();
+        self.roll.close();
         world.emit(AppEffect::Leave);
     }
 }

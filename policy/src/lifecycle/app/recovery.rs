@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashSet;
 
-use super::{App, AppEffect, AppRecord, AppWorld, AttemptState, Launch, Meter, Stay};
+use super::{App, AppEffect, AppRecord, AppWorld, AttemptState, Launch, Meter};
 use crate::container::{Container, NodeInfo};
 use crate::lifecycle::exit::{self, Exit};
 use crate::request::{Admission, Ask, Readmission};
@@ -72,7 +72,7 @@ impl App {
         (app.failures, app.suspect_hosts) = (failures, suspect_hosts);
         for attempt in app.record.attempts.iter().filter(|attempt| attempt.state.is_final()) {
             if let Some(master) = &attempt.am_container {
-                app.roll.note_end(master, attempt.exit_status.unwrap_or(exit::KILLED_AFTER_APP));
+                app.roll.note(master.id, &master.node, attempt.exit_status.unwrap_or(exit::KILLED_AFTER_APP));
             }
         }
         if !app.record.attempt().state.is_final() {
@@ -116,7 +116,7 @@ impl App {
             && (id.attempt == self.record.attempt().id || is_kept)
     }
 
-    fn is_master(&self, id: ContainerId) -> bool {
+    pub(super) fn is_master(&self, id: ContainerId) -> bool {
         let master = self.record.find_attempt(id.attempt).and_then(|attempt| attempt.am_container.as_ref());
         master.is_some_and(|master| master.id == id)
     }
@@ -142,9 +142,8 @@ impl App {
         if !self.claims(exit.container) {
             return;
         }
-        let (container, is_am) = (exit.container, self.is_master(exit.container));
-        self.roll.add_ended(Stay { container, node, is_am, exit_status: Some(exit.status) });
-        if is_am {
+        self.roll.note(exit.container, &node, exit.status);
+        if self.is_master(exit.container) {
             self.take_master_exit(&exit, world);
         } else {
             self.master.completed.push(exit);

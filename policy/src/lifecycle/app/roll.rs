@@ -20,43 +20,71 @@ pub struct Stay {
 
 #[derive(Clone, Debug, Default)]
 pub struct Roll {
-    /// In the order in which they were noted.
-    pub stays: VecDeque<Stay>,
+    /// Those that ended, in that order, then those that run.
+    pub stays: Vec<Stay>,
     /// How many have been dropped to save memory.
     pub forgotten: u64,
 }
 
 impl Stay {
-    fn of(container: &Container, exit_status: Option<i32>) -> Self {
+    pub(super) fn running(container: &Container) -> Self {
         let Container { id, node, is_am, .. } = container;
-        Self { container: *id, node: node.clone(), is_am: *is_am, exit_status }
+        Self { container: *id, node: node.clone(), is_am: *is_am, exit_status: None }
     }
 }
 
-impl Roll {
-    pub(super) fn note_end(&mut self, container: &Container, status: i32) {
-        self.add_ended(Stay::of(container, Some(status)));
+/// A stay, less what its application knows anyway. A busy server holds a million.
+#[derive(Debug)]
+struct PastStay {
+    node: Arc<NodeInfo>,
+    number: u64,
+    attempt: u32,
+    exit_status: i32,
+}
+
+/// One application's containers that have ended, oldest first.
+#[derive(Debug, Default)]
+pub(super) struct PastStays {
+    stays: VecDeque<PastStay>,
+    pub forgotten: u64,
+}
+
+impl PastStays {
+    pub fn count(&self) -> usize {
+        self.stays.len()
     }
 
-    pub(super) fn add_ended(&mut self, stay: Stay) {
+    pub fn note(&mut self, id: ContainerId, node: &Arc<NodeInfo>, exit_status: i32) {
         if self.stays.len() == KEPT {
             self.stays.pop_front();
             self.forgotten += 1;
+        } else if self.stays.len() == self.stays.capacity() {
+            // Doubling would leave up to half of the memory unused.
+            self.stays.reserve_exact(4 + self.stays.len() / 4);
         }
-        self.stays.push_back(stay);
+        let (number, attempt) = (id.number, id.attempt.number);
+        self.stays.push_back(PastStay { node: node.clone(), number, attempt, exit_status });
     }
 
-    pub(super) fn note_running(&mut self, container: &Container) {
-        self.stays.push_back(Stay::of(container, None));
+    /// Each with its node and exit status.
+    pub fn of(&self, app: AppId) -> impl Iterator<Item = (ContainerId, &Arc<NodeInfo>, i32)> {
+        self.stays.iter().map(move |stay| {
+            let id = ContainerId { attempt: app.attempt(stay.attempt), number: stay.number };
+            (id, &stay.node, stay.exit_status)
+        })
     }
 
     /// Keeps the latest.
-    pub(super) fn trim(&mut self, kept: usize) {
+    pub fn trim(&mut self, kept: usize) {
         let excess = self.stays.len().saturating_sub(kept);
         self.stays.drain(..excess);
         self.forgotten += excess as u64;
         // A roll that is trimmed every second keeps its room for the next.
-        self.stays.shrink_to(2 * kept);
+        self.stays.shrink_to(kept + kept / 2);
+    }
+
+    pub fn close(&mut self) {
+        self.stays.shrink_to_fit();
     }
 }
 
@@ -106,8 +134,8 @@ impl RollBudget {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::container::{Generation, Locality, Origin};
-    use crate::{NodeId, Partition, Resources};
+    use crate::NodeId;
+    use crate::container::Generation;
 
     fn app(number: u32) -> AppId {
         AppId { cluster_timestamp: 1, number }
@@ -116,30 +144,17 @@ mod tests {
     #[test]
     fn a_long_roll_drops_its_oldest_and_counts_them() {
         let id = NodeId { host: "n".into(), port: 1 };
-        let mut container = Container {
-            id: app(1).attempt(1).container(0, 0),
-            node: Arc::new(NodeInfo {
-                id,
-                generation: Generation(1),
-                rack: "/r".into(),
-                http_port: 2,
-                takes_work_on_ask: false,
-            }),
-            size: Resources::NONE,
-            key: Default::default(),
-            locality: Locality::Any,
-            is_am: false,
-            granted_at: 0,
-            version: 0,
-            origin: Origin { partition: Partition::DEFAULT, relax_rack: true, relax_any: true },
-        };
-        let mut roll = Roll::default();
-        for _ in 0..KEPT + 3 {
-            container.id.number += 1;
-            roll.note_end(&container, 0);
-        }
-        assert_eq!((roll.stays.len(), roll.forgotten, roll.stays[0].container.number), (KEPT, 3, 4));
-
+        let node = Arc::new(NodeInfo {
+            id,
+            generation: Generation(1),
+            rack: "/r".into(),
+            http_port: 2,
+            takes_work_on_ask: false,
+        });
+        let (mut roll, attempt) = (PastStays::default(), app(1).attempt(2));
+        (1..=KEPT as u64 + 3).for_each(|number| roll.note(attempt.container(1, number), &node, -7));
+        assert_eq!((roll.count(), roll.forgotten), (KEPT, 3));
+        assert_eq!(roll.of(app(1)).next(), Some((attempt.container(1, 4), &node, -7)));
         roll.trim(0);
         assert_eq!((roll.stays.capacity(), roll.forgotten), (0, KEPT as u64 + 3));
     }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crate::container::{Container, NodeInfo};
 use crate::lifecycle::LifeSettings;
-use crate::lifecycle::exit::Exit;
+use crate::lifecycle::exit::{self, Exit};
 use crate::lifecycle::node::{AmLaunch, NodeRecord, Resized};
 use crate::view::SchedulerView;
 use crate::{AppId, AttemptId, ContainerId, Millis, Name};
@@ -40,6 +40,16 @@ impl News {
             }
             Self::Missed(_, exit) => exit.container.app(),
             Self::Resized(resized) => resized.container.id.app(),
+        }
+    }
+
+    /// Whether it starts or ends an attempt, or shows in the record. The rest can wait for the AM's next call.
+    pub fn is_urgent(&self) -> bool {
+        match self {
+            Self::Granted(container) => container.is_am,
+            Self::Ended(container, exit) => container.is_am || exit.status == exit::PREEMPTED,
+            Self::Missed(..) => true,
+            Self::Adopted(_) | Self::Resized(_) => false,
         }
     }
 }
