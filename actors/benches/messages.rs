@@ -29,7 +29,7 @@ impl Handler<Nothing> for Empty {
 }
 
 /// Nanoseconds a message, when only each `awaited`th is waited for.
-async fn time(actors: &[Addr<Empty>], messages: usize, awaited: usize) -> f64 {
+async fn time(actors: Vec<Addr<Empty>>, messages: usize, awaited: usize) -> f64 {
     let began = Instant::now();
     for (actor, sent) in actors.iter().cycle().zip(1..=messages) {
         if sent % awaited == 0 {
@@ -55,7 +55,8 @@ fn main() {
         ] {
             let mut times = Vec::new();
             for _ in 0..RUNS {
-                times.push(time(actors, messages, awaited).await);
+                // In a task of its own, as an actor would send them.
+                times.push(actix::spawn(time(actors.clone(), messages, awaited)).await.expect("it ends"));
             }
             times.sort_by(f64::total_cmp);
             println!("{title:<35} {:>16.0} {:>6.0} {:>6.0}", times[RUNS / 2], times[0], times[RUNS - 1]);

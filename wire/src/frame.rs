@@ -10,6 +10,9 @@ pub const IPC_VERSION: u8 = 9;
 pub const AUTH_NONE: u8 = 0;
 pub const AUTH_SASL: u8 = 0xDF;
 
+/// Room for most replies, which spares a new buffer several steps of growth.
+const USUAL_FRAME: usize = 256;
+
 /// Call ids below zero mark frames that are not calls.
 pub mod call_id {
     pub const REFUSED: i32 = -1;
@@ -42,15 +45,10 @@ pub fn take_message<M: Message + Default>(frame: &mut &[u8]) -> Result<M, Malfor
     Ok(M::decode(take_delimited(frame)?)?)
 }
 
-/// Decodes over an earlier message, whose buffers are used again.
-pub fn take_message_into(frame: &mut &[u8], message: &mut impl Message) -> Result<(), Malformed> {
-    message.clear();
-    Ok(message.merge(take_delimited(frame)?)?)
-}
-
 /// Appends a frame of whatever `fill` writes.
 pub fn put(out: &mut Vec<u8>, fill: impl FnOnce(&mut Vec<u8>)) {
     let start = out.len();
+    out.reserve(USUAL_FRAME);
     out.extend([0; 4]);
     fill(out);
     let length = (out.len() - start - 4) as u32;

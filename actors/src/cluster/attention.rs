@@ -1,16 +1,21 @@
 //! Whether the server is listening. Nobody expires for silence while it is frozen or a thread is swamped.
 
+use std::convert::Infallible;
+use std::io;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use heddle_policy::Millis;
 use parking_lot::Mutex;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::UnixStream;
 
 use super::Cluster;
+use crate::clock::Clock;
 
 const PULSE: Duration = Duration::from_millis(250);
-/// A thread whose timer is this late is leaving its sockets unread too.
+/// A thread is swamped when what reaches its sockets waits for this long.
 const SWAMPED: Millis = 1000;
 
 pub struct Attention {
@@ -42,6 +47,18 @@ impl Attention {
     }
 }
 
+/// The pulse goes through a socket, and so waits its turn behind the calls that have arrived.
+async fn beat(clock: &Clock, pulse: &AtomicU64) -> io::Result<Infallible> {
+    let (mut near, mut far) = UnixStream::pair()?;
+    loop {
+        tokio::time::sleep(PULSE).await;
+        near.write_u8(0).await?;
+        // A read that leaves room shows that the socket is drained, so the next one waits to be woken.
+        far.read_buf(&mut &mut [0; 2][..]).await?;
+        pulse.store(clock.now(), Ordering::Relaxed);
+    }
+}
+
 impl Cluster {
     /// Call it on each thread that takes the calls of nodes or AMs.
     pub fn watch_this_thread(&self) {
@@ -51,10 +68,8 @@ impl Cluster {
         }
         self.0.attention.pulses.lock().push(Arc::downgrade(&pulse));
         tokio::task::spawn_local(async move {
-            loop {
-                tokio::time::sleep(PULSE).await;
-                pulse.store(clock.now(), Ordering::Relaxed);
-            }
+            let Err(error) = beat(&clock, &pulse).await;
+            tracing::warn!(%error, "a thread is no longer watched for overload");
         });
     }
 

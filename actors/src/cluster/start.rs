@@ -5,6 +5,7 @@ use std::sync::Arc;
 use actix::{Arbiter, ArbiterHandle};
 use heddle_policy::config::SchedulerConfig;
 use parking_lot::Mutex;
+use tokio::runtime::{Builder, Runtime};
 use tokio::sync::{broadcast, mpsc};
 
 use super::attention::Attention;
@@ -52,6 +53,15 @@ impl ClusterSetup {
     }
 }
 
+/// A call takes three turns of its thread: the connection's, the actor's and the connection's again. With few
+/// sockets taken at a time the turns follow closely, while what they share is still in the processor's cache.
+fn runtime() -> Runtime {
+    const SOCKETS_AT_A_TIME: usize = 16;
+    let runtime =
+        Builder::new_current_thread().enable_all().max_io_events_per_tick(SOCKETS_AT_A_TIME).build();
+    runtime.expect("a thread can start")
+}
+
 async fn run_on<T: Send + 'static>(
     thread: &ArbiterHandle,
     job: impl FnOnce() -> T + Send + 'static,
@@ -75,7 +85,7 @@ impl Cluster {
         let mut thread = || match threads {
             Threads::Caller => Arbiter::current(),
             Threads::Own { .. } => {
-                let thread = Arbiter::new().handle();
+                let thread = Arbiter::with_tokio_rt(runtime).handle();
                 own_threads.push(thread.clone());
                 thread
             }

@@ -153,6 +153,12 @@ impl Asks {
         change
     }
 
+    /// What is wanted on a host or a rack leaves the key's real demand as it is.
+    pub fn set_place(&mut self, key: DemandKey, place: Name, want: Want) {
+        let demand = self.unmet.get_mut(&key).unwrap_or_else(|| self.dormant.entry(key).or_default());
+        demand.places.insert(place, want);
+    }
+
     fn shelve(&mut self, key: DemandKey, demand: Demand) {
         let is_needed = !demand.places.is_empty() || demand.history.reserved_nodes > 0;
         let is_worth_keeping = key.grows.is_none() && demand.history != History::default();

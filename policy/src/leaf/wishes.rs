@@ -85,7 +85,7 @@ impl Leaf {
             if &*ask.location == ANY {
                 anywhere.insert(ask.key, (want, partition));
             } else {
-                app.asks.change(ask.key.into(), |demand| demand.places.extend([(ask.location, want)]));
+                app.asks.set_place(ask.key.into(), ask.location, want);
             }
         }
         for (key, (want, partition)) in anywhere {

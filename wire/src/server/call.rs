@@ -34,7 +34,7 @@ impl<'a> Call<'a> {
 
     /// Hands the call to `service`, if it is for that protocol and version.
     pub fn dispatch<S: Service>(self, service: &mut S) -> Answer {
-        let target = self.session.target();
+        let target = &self.request.target;
         let (protocol, version) = (&target.declaring_class_protocol_name, target.client_protocol_version);
         let error = if !service.speaks(protocol) {
             RemoteError::new(exceptions::NO_SUCH_PROTOCOL, format!("Unknown protocol: {protocol}"))
@@ -50,11 +50,11 @@ impl<'a> Call<'a> {
     }
 
     pub fn protocol(&self) -> &str {
-        &self.session.target().declaring_class_protocol_name
+        &self.request.target.declaring_class_protocol_name
     }
 
     pub fn method(&self) -> &str {
-        &self.session.target().method_name
+        &self.request.target.method_name
     }
 
     pub fn decode<M: Method>(&self) -> Result<M::Request, RemoteError> {
@@ -117,7 +117,7 @@ impl<'a> Call<'a> {
     }
 
     pub fn unknown_method(self) -> Answer {
-        let protocol = &self.session.target().declaring_class_protocol_name;
+        let protocol = &self.request.target.declaring_class_protocol_name;
         let message = format!("Unknown method {} called on {protocol} protocol.", self.method());
         self.fail(RemoteError::new(exceptions::NO_SUCH_METHOD, message).with_code(RpcErrorCode::NoSuchMethod))
     }

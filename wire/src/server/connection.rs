@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::future::poll_fn;
 use std::io;
 use std::net::SocketAddr;
-use std::pin::Pin;
+use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Duration;
@@ -24,8 +24,6 @@ use crate::{RemoteError, sasl};
 const READ_SIZE: usize = 64 << 10;
 /// No further call is taken while this much output waits.
 const OUTPUT_BACKLOG: usize = 256 << 10;
-/// The most output buffer that a quiet connection keeps.
-const KEPT_OUTPUT: usize = 512;
 /// Unfinished input up to this size does not count against the port's shared allowance.
 const OWN_INPUT: usize = 16 << 10;
 /// Room for every node of a large cluster to connect at once. The system may lower it.
@@ -148,9 +146,10 @@ impl Connection {
     }
 
     async fn drive(self, service: impl Service) -> Result<(), Closed> {
+        let idle = pin!(sleep(self.state.session.limits.idle));
         let mut driver = Driver {
             socket: TcpStream::from_std(self.socket)?,
-            idle: Box::pin(sleep(self.state.session.limits.idle)),
+            idle,
             state: self.state,
             service,
             pending: FuturesUnordered::new(),
@@ -174,7 +173,7 @@ impl Connection {
     }
 }
 
-struct Driver<S> {
+struct Driver<'a, S> {
     socket: TcpStream,
     state: State,
     service: S,
@@ -182,11 +181,11 @@ struct Driver<S> {
     destination: Option<Destination>,
     /// Runs while the client owes the rest of a handshake or frame, or is not reading.
     stall: Option<Pin<Box<Sleep>>>,
-    idle: Pin<Box<Sleep>>,
+    idle: Pin<&'a mut Sleep>,
     heard: bool,
 }
 
-impl<S: Service> Driver<S> {
+impl<S: Service> Driver<'_, S> {
     fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Result<Destination, Closed>> {
         loop {
             // Everything that is ready is gathered first, so that it shares one write.
@@ -240,8 +239,8 @@ impl<S: Service> Driver<S> {
             }
         }
         *written = 0;
-        output.clear();
-        output.shrink_to(KEPT_OUTPUT);
+        // A new buffer is one that was just used, and is still in the processor's cache. A kept one is not.
+        *output = Vec::new();
         Ok(())
     }
 

@@ -2,6 +2,8 @@
 
 use std::net::IpAddr;
 
+use prost::Message;
+
 use super::Limits;
 use crate::frame::{self, call_id};
 use crate::messages::*;
@@ -37,9 +39,15 @@ pub struct Ticket {
     retry_count: i32,
 }
 
-#[derive(Clone, Copy, Debug)]
+impl Ticket {
+    const NONE: Self = Self { call_id: call_id::REFUSED, retry_count: -1 };
+}
+
+#[derive(Debug)]
 pub struct Request<'a> {
     pub ticket: Ticket,
+    /// Its protocol and method.
+    pub target: RequestHeader,
     pub body: &'a [u8],
 }
 
@@ -69,9 +77,8 @@ pub struct Session {
     peer: IpAddr,
     pub(super) limits: Limits,
     new_nonce: fn() -> String,
-    // The headers are kept so that each call uses the buffers of the last.
-    header: RpcRequestHeader,
-    target: RequestHeader,
+    /// Of the frame in hand.
+    ticket: Ticket,
     reply: RpcResponseHeader,
 }
 
@@ -79,18 +86,12 @@ impl Session {
     pub fn new(peer: IpAddr, limits: Limits, new_nonce: fn() -> String) -> Self {
         let reply =
             RpcResponseHeader { server_ipc_version_num: frame::IPC_VERSION.into(), ..Default::default() };
-        let (header, target) = Default::default();
-        Self { phase: Phase::Preamble, peer, limits, new_nonce, header, target, reply }
+        Self { phase: Phase::Preamble, peer, limits, new_nonce, ticket: Ticket::NONE, reply }
     }
 
     /// Whether the handshake is over.
     pub fn is_open(&self) -> bool {
         matches!(self.phase, Phase::Open)
-    }
-
-    /// The protocol and method of the latest call.
-    pub fn target(&self) -> &RequestHeader {
-        &self.target
     }
 
     /// Takes at most one frame off `input`. After an error, send `out` and close the connection.
@@ -105,8 +106,8 @@ impl Session {
             out.extend(b"This port speaks Hadoop RPC. The web page is on another port.\r\n");
             return Err(bad_header("an HTTP request came to an RPC port"));
         }
-        self.header.call_id = call_id::REFUSED;
-        self.advance(input, out, gate).inspect_err(|error| self.put_error(self.ticket(), error, out))
+        self.ticket = Ticket::NONE;
+        self.advance(input, out, gate).inspect_err(|error| self.put_error(self.ticket, error, out))
     }
 
     /// Appends the answer to a call, with the reply that `put_body` writes.
@@ -132,10 +133,6 @@ impl Session {
         frame::put(out, |out| frame::put_message(out, &header));
     }
 
-    fn ticket(&self) -> Ticket {
-        Ticket { call_id: self.header.call_id, retry_count: self.header.retry_count }
-    }
-
     fn advance<'a, G: Gate>(
         &mut self,
         input: &mut &'a [u8],
@@ -153,14 +150,14 @@ impl Session {
             return Ok(Step::NeedMore);
         };
         self.read_header(&mut frame)?;
-        match (self.header.call_id, &mut self.phase) {
+        match (self.ticket.call_id, &mut self.phase) {
             (0.., Phase::Open) => return self.read_call(frame).map(Step::Call),
             (call_id::PING, Phase::Open) => {}
             (call_id::SASL, Phase::Sasl { nonce }) => {
                 let nonce = nonce.take();
                 let message = frame::take_message(&mut frame).map_err(undecodable)?;
                 if let Some(reply) = self.negotiate(&message, nonce, gate)? {
-                    self.put_reply(self.ticket(), out, |out| frame::put_message(out, &reply));
+                    self.put_reply(self.ticket, out, |out| frame::put_message(out, &reply));
                 }
             }
             (call_id::CONTEXT, Phase::Context { token }) => {
@@ -176,36 +173,33 @@ impl Session {
     }
 
     fn read_header(&mut self, frame: &mut &[u8]) -> Result<(), RemoteError> {
-        let mut header = self.bounded_header(frame)?;
-        frame::take_message_into(&mut header, &mut self.header).map_err(undecodable)?;
-        if self.header.rpc_op != Some(Operation::FinalPacket.into()) {
+        let header: RpcRequestHeader = self.take_header(frame)?;
+        self.ticket = Ticket { call_id: header.call_id, retry_count: header.retry_count };
+        if header.rpc_op != Some(Operation::FinalPacket.into()) {
             return Err(bad_header("the header's rpcOp is missing or is not RPC_FINAL_PACKET"));
         }
-        if self.header.rpc_kind != Some(RpcKind::ProtocolBuffer.into()) {
+        if header.rpc_kind != Some(RpcKind::ProtocolBuffer.into()) {
             return Err(bad_header("the header's rpcKind is missing or is not RPC_PROTOCOL_BUFFER"));
         }
         // A client has one id, so replies in any order can carry the latest.
-        std::mem::swap(&mut self.reply.client_id, &mut self.header.client_id);
+        self.reply.client_id.clone_from(&header.client_id);
         Ok(())
     }
 
     fn read_call<'a>(&mut self, mut frame: &'a [u8]) -> Result<Request<'a>, RemoteError> {
-        let mut target = self.bounded_header(&mut frame)?;
-        frame::take_message_into(&mut target, &mut self.target).map_err(undecodable)?;
+        let target = self.take_header(&mut frame)?;
         let body = frame::take_delimited(&mut frame).map_err(undecodable)?;
-        Ok(Request { ticket: self.ticket(), body })
+        Ok(Request { ticket: self.ticket, target, body })
     }
 
-    /// The next message with its length. Headers are kept and echoed, so they are held to the smaller limit.
-    fn bounded_header<'a>(&self, frame: &mut &'a [u8]) -> Result<&'a [u8], RemoteError> {
-        let whole = *frame;
-        if frame::take_delimited(frame).map_err(undecodable)?.len() > self.limits.handshake_frame {
-            return Err(bad_header(format!(
-                "a header is over the limit of {} bytes",
-                self.limits.handshake_frame
-            )));
+    /// Headers are kept and echoed, so they are held to the smaller limit.
+    fn take_header<M: Message + Default>(&self, frame: &mut &[u8]) -> Result<M, RemoteError> {
+        let (header, limit) =
+            (frame::take_delimited(frame).map_err(undecodable)?, self.limits.handshake_frame);
+        if header.len() > limit {
+            return Err(bad_header(format!("a header is over the limit of {limit} bytes")));
         }
-        Ok(&whole[..whole.len() - frame.len()])
+        M::decode(header).map_err(|cause| undecodable(cause.into()))
     }
 
     /// One move of the SASL exchange, and the message that answers it.

@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 use std::collections::VecDeque;
+use std::sync::Arc;
 
 use rustc_hash::FxHashSet;
 
@@ -59,7 +60,7 @@ fn draw(debt: &mut Resources, size: &Resources, wanted: u32) -> u32 {
 struct Search<'r, 'a> {
     round: &'r mut Round<'a>,
     debts: &'r Debts,
-    /// Each node's containers, newest first and AMs last.
+    /// Each node's containers, newest first and AMs last. With the guard, those that are spent drop out.
     containers: Vec<Vec<Candidate<'a>>>,
     has_surplus: Vec<bool>,
     /// Without the guard: what each node's reservation and claims lay hold of.
@@ -132,20 +133,14 @@ impl<'r, 'a> Search<'r, 'a> {
         allowed.sort_unstable();
         let allowed = allowed.into_iter().map(|(_, node)| node);
         let mut roomy: VecDeque<_> = allowed.clone().filter(|&node| ledger.has_room(node, &size)).collect();
-        let mut clearable: VecDeque<_> = allowed.filter(|&node| self.has_surplus[node]).collect();
+        let may_clear = |&node: &usize| self.has_surplus[node] && !self.containers[node].is_empty();
+        let mut clearable: VecDeque<_> = allowed.filter(may_clear).collect();
 
         for served in 0..count {
             let free =
                 self.best(&mut roomy, |search, node| search.round.make_room(search.debts, (want, node), []));
-            let Some((node, victims)) = free.or_else(|| {
-                self.best(&mut clearable, |search, node| {
-                    search.round.make_room(
-                        search.debts,
-                        (want, node),
-                        search.containers[node].iter().copied(),
-                    )
-                })
-            }) else {
+            let found = free.or_else(|| self.best(&mut clearable, |search, node| search.clear(want, node)));
+            let Some((node, victims)) = found else {
                 // What cannot be cleared for this key is left to the app's next.
                 *debt += size.times((count - served).into());
                 if served == 0 && self.has_surplus.contains(&true) {
@@ -154,6 +149,8 @@ impl<'r, 'a> Search<'r, 'a> {
                 break;
             };
             victims.iter().for_each(|&victim| self.round.ledger.take(victim));
+            self.containers[node]
+                .retain(|one| !victims.iter().any(|it| Arc::ptr_eq(it.container, one.container)));
             self.round.hold(self.debts, (want, node), &victims);
             // As in Hadoop, the app also goes first for whatever else its victims held.
             let freed: Resources = victims.iter().map(|victim| victim.container.size).sum();
@@ -161,6 +158,16 @@ impl<'r, 'a> Search<'r, 'a> {
             self.round.evictions.extend(rest.map(|rest| Eviction::new(Vec::new(), Some(rest), 0)));
         }
         count > 0
+    }
+
+    /// A node that fails drops the containers that nobody may take, so that no later request reads them.
+    fn clear(&mut self, want: usize, node: usize) -> Option<Vec<Candidate<'a>>> {
+        let victims = self.round.make_room(self.debts, (want, node), self.containers[node].iter().copied());
+        if victims.is_none() {
+            let ledger = &self.round.ledger;
+            self.containers[node].retain(|&one| !ledger.is_taken(one) && is_surplus(ledger, one));
+        }
+        victims
     }
 
     /// As Hadoop does it, with no regard for blacklists and limits.
