@@ -1,15 +1,18 @@
 //! The groups that the system gives a user.
 
 use std::collections::HashMap;
+use std::error::Error;
+use std::ffi::CString;
 use std::sync::Arc;
 
-use crate::config::Loaded;
 use heddle_policy::placement::Identity;
 use heddle_policy::{Millis, Name};
+use nix::unistd::{Group, User, getgrouplist};
 use parking_lot::Mutex;
 use tokio::sync::{OnceCell, Semaphore};
 
-use super::program;
+use super::program::PATIENCE;
+use crate::config::Loaded;
 
 /// Hadoop's default for `hadoop.security.groups.cache.secs`.
 const REMEMBERED_FOR: Millis = 300_000;
@@ -31,6 +34,17 @@ impl Default for Groups {
     }
 }
 
+/// The system may ask a directory server, which can be slow to answer.
+async fn ask_the_system(user: String) -> Result<Vec<Name>, Box<dyn Error + Send + Sync>> {
+    let asking = tokio::task::spawn_blocking(move || {
+        let primary = User::from_name(&user)?.ok_or("no such user")?.gid;
+        let others = getgrouplist(&CString::new(user)?, primary)?.into_iter().filter(|&id| id != primary);
+        let name = |id| Ok(Group::from_gid(id)?.map_or_else(|| id.to_string(), |group| group.name).into());
+        std::iter::once(primary).chain(others).map(name).collect()
+    });
+    tokio::time::timeout(PATIENCE, asking).await??
+}
+
 impl Groups {
     /// A user's groups come from the static mapping, and otherwise from the system.
     pub async fn identify(&self, user: &str, loaded: &Loaded, now: Millis) -> Identity {
@@ -48,8 +62,8 @@ impl Groups {
         }
         let look_up = async || {
             let _turn = self.lookups.acquire().await;
-            let groups = program::words("id", ["-Gn", "--", user]).await;
-            groups.inspect_err(|cause| tracing::debug!(user, cause, "no groups found")).unwrap_or_default()
+            let groups = ask_the_system(user.into()).await;
+            groups.inspect_err(|cause| tracing::debug!(user, %cause, "no groups found")).unwrap_or_default()
         };
         self.lookup(user, now).get_or_init(look_up).await.clone()
     }

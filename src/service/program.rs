@@ -7,7 +7,7 @@ use std::time::Duration;
 use heddle_policy::Name;
 use tokio::process::Command;
 
-const PATIENCE: Duration = Duration::from_secs(30);
+pub const PATIENCE: Duration = Duration::from_secs(30);
 
 /// The words that it prints. No shell sees the arguments.
 pub async fn words<'a>(
