@@ -123,7 +123,7 @@ impl Resources {
 impl Add for Resources {
     type Output = Self;
 
-    #[inline]
+    #[inline(always)]
     fn add(self, other: Self) -> Self {
         let sum = self.zip(other, i64::wrapping_add);
         let signs = self.zip(sum, i64::bitxor).zip(other.zip(sum, i64::bitxor), i64::bitand);
@@ -134,7 +134,7 @@ impl Add for Resources {
 impl Sub for Resources {
     type Output = Self;
 
-    #[inline]
+    #[inline(always)]
     fn sub(self, other: Self) -> Self {
         let difference = self.zip(other, i64::wrapping_sub);
         let signs = self.zip(difference, i64::bitxor).zip(self.zip(other, i64::bitxor), i64::bitand);

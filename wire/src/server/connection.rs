@@ -9,15 +9,14 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
-use futures_util::StreamExt;
-use futures_util::future::LocalBoxFuture;
-use futures_util::stream::FuturesUnordered;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::task::unconstrained;
 use tokio::time::{Instant, Sleep, sleep};
 
-use super::call::{Destination, Outcome, Reply};
+use super::call::{Destination, Outcome};
+use super::pending::Pending;
 use super::{Call, Limits, Service, Session, Step};
 use crate::{RemoteError, sasl};
 
@@ -152,10 +151,11 @@ impl Connection {
             idle,
             state: self.state,
             service,
-            pending: FuturesUnordered::new(),
+            pending: Pending::default(),
             destination: None,
             stall: None,
             heard: false,
+            is_timing: false,
         };
         let end = poll_fn(|cx| driver.poll(cx)).await;
         let Driver { socket, state, pending, .. } = driver;
@@ -165,7 +165,7 @@ impl Connection {
                 // A refusal goes out if the socket has room for it; nobody waits for a client that failed.
                 let _ = socket.try_write(&state.output[state.written..]);
                 drop((socket, state));
-                pending.count().await;
+                Box::pin(pending.finish()).await;
                 return Err(why);
             }
         }
@@ -177,12 +177,14 @@ struct Driver<'a, S> {
     socket: TcpStream,
     state: State,
     service: S,
-    pending: FuturesUnordered<LocalBoxFuture<'static, Reply>>,
+    pending: Pending,
     destination: Option<Destination>,
     /// Runs while the client owes the rest of a handshake or frame, or is not reading.
     stall: Option<Pin<Box<Sleep>>>,
     idle: Pin<&'a mut Sleep>,
     heard: bool,
+    /// `idle` has this task's waker, and need not be polled again until it is up.
+    is_timing: bool,
 }
 
 impl<S: Service> Driver<'_, S> {
@@ -218,7 +220,7 @@ impl<S: Service> Driver<'_, S> {
             if output.len() >= OUTPUT_BACKLOG {
                 return true;
             }
-            let Poll::Ready(Some((ticket, result))) = self.pending.poll_next_unpin(cx) else { break };
+            let Some((ticket, result)) = self.pending.next_ready(cx) else { break };
             match result {
                 Ok(body) => session.put_reply(ticket, output, |out| out.extend(body)),
                 Err(error) => session.put_error(ticket, &error, output),
@@ -319,7 +321,12 @@ impl<S: Service> Driver<'_, S> {
             return Poll::Ready(Closed::Stalled);
         }
         // A flag that is looked at once a period spares each call the resetting of a timer.
-        while self.idle.as_mut().poll(cx).is_ready() {
+        while !self.is_timing || self.idle.is_elapsed() {
+            // Out of its turn's budget, a timer would say that it is pending without having started.
+            self.is_timing = pin!(unconstrained(self.idle.as_mut())).poll(cx).is_pending();
+            if self.is_timing {
+                break;
+            }
             if !std::mem::take(&mut self.heard) && self.pending.is_empty() {
                 return Poll::Ready(Closed::Idle);
             }

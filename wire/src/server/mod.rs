@@ -3,6 +3,7 @@
 mod call;
 mod connection;
 mod limits;
+mod pending;
 mod session;
 
 pub use call::{Answer, Call};
