@@ -113,7 +113,7 @@ impl Explainer<'_> {
         let [limit, limit_after_siblings] =
             reach.handed_down.map(|down| queue_limit::in_force(cluster, maximum, down, None));
         let at_maximum = |this: &Self| this.fullest(case).unwrap_or_else(|| this.no_room(case));
-        if !queue_limit::may_enter(cluster, &limit, used, releasable) {
+        if !self.is_reached(case, &limit, releasable) {
             return Some(at_maximum(self));
         }
         let (shared, user) = (UserLimit::new(leaf, spec, partition, Among::Asking), leaf.user_of(app));
@@ -125,10 +125,9 @@ impl Explainer<'_> {
         }
         let exceeds =
             |limit, releasable| queue_limit::check_headroom(cluster, size, limit, used, releasable).is_err();
+        let is_reached = self.is_reached(case, &limit_after_siblings, releasable);
         let is_stopped = self.is_stopped.entry(partition);
-        let is_behind = *is_stopped
-            || exceeds(limit_after_siblings, releasable)
-            || !queue_limit::may_enter(cluster, &limit_after_siblings, used, releasable);
+        let is_behind = *is_stopped || exceeds(limit_after_siblings, releasable) || !is_reached;
         let all_reserved = queue_limit::releasable(cluster, app.usage[partition].reserved.amount);
         *is_stopped |= exceeds(limit_after_siblings, all_reserved);
         let has_room = |ceiling: &Ceiling| {
@@ -138,6 +137,20 @@ impl Explainer<'_> {
             return Some(at_maximum(self));
         }
         is_behind.then(|| Reason::BehindBlockedRequest.into())
+    }
+
+    /// Whether an offer gets as far as this app. At its limit a leaf stops at the first with nothing to give up.
+    fn is_reached(&self, case: Case<'_>, limit: &Resources, releasable: Resources) -> bool {
+        let (leaf, cluster) = (self.leaf, self.cluster);
+        let used = leaf.usage[case.partition].held();
+        let may_enter = |releasable| queue_limit::may_enter(cluster, limit, used, releasable);
+        let stops_it = |other: &App| {
+            other.stage == Stage::Active
+                && !may_enter(queue_limit::releasable(cluster, other.reserved()))
+                && leaf.rank(other) < leaf.rank(case.app)
+        };
+        may_enter(Resources::NONE)
+            || may_enter(releasable) && !leaf.apps.iter().any(|(_, other)| stops_it(other))
     }
 
     /// Whether the limits on borrowing let a key have a container of a partition that is lent.

@@ -72,6 +72,18 @@ fn a_request_too_large_for_the_headroom_holds_up_the_apps_behind_it() {
     );
 }
 
+#[test]
+fn a_full_queue_stops_at_an_app_that_asks_for_nothing_and_says_so_to_the_one_behind_it() {
+    let conf =
+        Conf::capacity("root.queues=a,b root.a.capacity=50 root.a.maximum-capacity=62.5 root.b.capacity=50");
+    let mut run = Run::new(&conf.with(GREEDY));
+    run.nodes(2, 4096, 4).unmanaged("content", "ann", "a").ask("content", 1, 3072, 1).beat(1);
+    run.unmanaged("late", "bob", "a").ask("late", 2, 2048, 1).beat(3);
+
+    assert_eq!((run.app("late").containers, run.app("late").reserved_mb), (0, 2048));
+    assert_eq!(run.wait("late").blocked.reason, Reason::QueueMaximum);
+}
+
 /// One plain node and one node labelled `fast`, each of 2 GiB. The app asks for plain nodes only.
 fn with_a_labelled_node(exclusive: bool) -> Run {
     let labels = "yarn.node-labels.enabled=true root.accessible-node-labels.fast.capacity=100
