@@ -278,6 +278,7 @@ impl<P: Protocol> Run<P> {
             time: began.elapsed(),
             heartbeats: take(&mut tally.heartbeats),
             allocates: take(&mut tally.allocates),
+            waits: take(&mut tally.waits),
             received,
             backlog_growth,
             cpu_seconds: used.map(|(after, before)| after.cpu_seconds - before.cpu_seconds),

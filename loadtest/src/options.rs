@@ -56,7 +56,7 @@ pub struct Options {
     #[arg(long, value_name = "PORT", default_value_t = 8033, help_heading = "Hadoop RPC")]
     pub admin_port: u16,
 
-    /// Nodes that take turns on one connection
+    /// Nodes that share one connection
     #[arg(long, value_name = "NODES", default_value_t = 1, value_parser = value_parser!(u32).range(1..), help_heading = "Hadoop RPC")]
     pub nodes_per_connection: u32,
     /// Applications that keep their connection; the others hang up after each call [default: all]
@@ -237,6 +237,8 @@ impl Options {
             && (self.nodes_per_connection > 1 || self.connected_apps.is_some())
         {
             "--nodes-per-connection and --connected-apps need --protocol rpc"
+        } else if self.nodes_per_connection > 1 && !(self.patience.is_zero() && self.standby.is_empty()) {
+            "--patience and --standby need a connection for each node: leave out --nodes-per-connection"
         } else if self.finish.len() > 1 && self.workload != Workload::Plain {
             "a list for --finish needs --workload plain"
         } else if self.patience > CALL_TIMEOUT {

@@ -80,6 +80,7 @@ pub struct WindowReport {
     pub allocations_per_second: f64,
     pub heartbeat_latency_ms: Option<Percentiles>,
     pub allocate_latency_ms: Option<Percentiles>,
+    pub wait_ms: Option<Percentiles>,
     pub server: Option<Cost>,
 }
 
@@ -91,6 +92,7 @@ impl WindowReport {
             allocations_per_second: window.received as f64 / seconds,
             heartbeat_latency_ms: window.heartbeats.percentiles(),
             allocate_latency_ms: window.allocates.percentiles(),
+            wait_ms: window.waits.percentiles(),
             server: Cost::of(std::slice::from_ref(window)),
         }
     }
@@ -119,6 +121,7 @@ impl Report {
         let seconds = windows.iter().map(|window| window.time.as_secs_f64()).sum();
         let heartbeats: Timings = windows.iter().map(|window| &window.heartbeats).sum();
         let allocates: Timings = windows.iter().map(|window| &window.allocates).sum();
+        let waits: Timings = windows.iter().map(|window| &window.waits).sum();
         let server = Cost::of(windows).zip(tally.resident_mib).map(|(cost, resident_mib)| ServerReport {
             cost,
             filled_resident_mib: tally.filled_resident_mib,
@@ -144,7 +147,7 @@ impl Report {
             preempted: tally.queues.iter().map(|queue| queue.preempted).sum(),
             heartbeat_latency_ms: heartbeats.percentiles(),
             allocate_latency_ms: allocates.percentiles(),
-            wait_ms: tally.waits.percentiles(),
+            wait_ms: waits.percentiles(),
             server,
             windows: windows.iter().map(WindowReport::of).collect(),
             queues: queues.collect(),

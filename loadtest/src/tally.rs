@@ -90,6 +90,7 @@ pub struct Window {
     pub time: Duration,
     pub heartbeats: Timings,
     pub allocates: Timings,
+    pub waits: Timings,
     pub received: u64,
     /// By how much the server's queues of events that it had yet to handle grew.
     pub backlog_growth: i64,
@@ -98,7 +99,7 @@ pub struct Window {
 
 #[derive(Default)]
 pub struct Tally {
-    /// These two are of the window in progress.
+    /// These three are of the window in progress.
     pub heartbeats: Timings,
     pub allocates: Timings,
     pub waits: Timings,

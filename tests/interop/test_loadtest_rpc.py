@@ -31,6 +31,7 @@ def test_compare_drives_both_servers_and_an_echo_and_gives_the_ratio_of_their_co
     both = json.loads(run([tools.binary("heddle-loadtest"), "compare", *flags]).stdout)
 
     hadoop, heddle = (both[name]["server"][both["measure"]] for name in ("hadoop", "heddle"))
+    assert both["hadoop"]["passed"] and both["heddle"]["passed"], both
     assert both["passed"] and both["measure"] == "heartbeats_per_cpu_second", both
     assert both["ratio"] == pytest.approx(heddle / hadoop)
     assert both["echo"]["ratio"] == pytest.approx(heddle / both["echo"]["messages_per_cpu_second"])

@@ -14,7 +14,7 @@ pub struct Comparison {
     /// Heddle's `measure` over Hadoop's.
     pub ratio: f64,
     pub measure: &'static str,
-    /// Whether both passed every check.
+    /// Whether Heddle passed every check, and Hadoop had no fault. Its figures lag while it is behind the load.
     pub passed: bool,
     pub workload: Workload,
     pub scheduler: Scheduler,
@@ -70,7 +70,7 @@ impl Comparison {
                 Workload::Idle => "heartbeats_per_cpu_second",
                 _ => "allocations_per_cpu_second",
             },
-            passed: faster.report.passed && heddle.report.passed,
+            passed: faster.report.faults.is_empty() && heddle.report.passed,
             workload,
             scheduler: options.scheduler,
             hadoop: faster,

@@ -1,7 +1,9 @@
 //! The client side. [`Session`] is the protocol, [`Client`] runs it on a socket, and [`Line`] retries.
+//! A [`SharedClient`] carries many calls at once.
 
 mod line;
 mod session;
+mod shared;
 
 use std::io;
 
@@ -11,6 +13,7 @@ use tokio::net::{TcpStream, ToSocketAddrs};
 
 pub use line::{Line, Retry};
 pub use session::{Login, Reply, Session};
+pub use shared::SharedClient;
 
 use crate::{Malformed, Method, RemoteError, frame};
 
@@ -36,6 +39,10 @@ impl Error {
             _ => None,
         }
     }
+}
+
+fn hung_up() -> Error {
+    io::Error::new(io::ErrorKind::UnexpectedEof, "the server hung up").into()
 }
 
 /// A connection that makes one call at a time. It has no timeouts and no retries of its own.
@@ -115,7 +122,7 @@ impl Client {
             self.input.reserve(MIN_READ);
             if self.socket.read_buf(&mut self.input).await? == 0 {
                 sent?;
-                return Err(io::Error::new(io::ErrorKind::UnexpectedEof, "the server hung up").into());
+                return Err(hung_up());
             }
         }
     }

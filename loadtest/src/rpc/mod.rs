@@ -1,17 +1,20 @@
 //! Speaking Hadoop RPC, to Heddle or to a stock ResourceManager.
 
+mod line;
+
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
-use heddle_wire::client::{self, Login, Retry};
+use heddle_wire::client::{self, Login, Retry, SharedClient};
 use heddle_wire::exceptions::{INVALID_MASTER_REQUEST, MASTER_NOT_REGISTERED};
 use heddle_wire::protocols::client::{GetApplicationReport, GetNewApplication, SubmitApplication};
 use heddle_wire::protocols::master::{Allocate, FinishApplicationMaster, RegisterApplicationMaster};
 use heddle_wire::protocols::tracker::{NodeHeartbeat, RegisterNodeManager, UnRegisterNodeManager};
 use heddle_wire::{Method, messages as pb};
-use tokio::sync::Mutex;
+use line::{Line, NodeLine, SharedLine};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::sleep;
 
 use crate::protocol::{Allocation, ContainerId, Exit, Grant, MasterLink, NodeLink, NodeSpec, Protocol, Size};
@@ -22,6 +25,9 @@ const POLL: Duration = Duration::from_millis(20);
 const NODE_VERSION: &str = "3.4.2";
 const NODE_HTTP_PORT: i32 = 8042;
 const NO_EXIT_STATUS: i32 = -1000;
+const NODE_USER: &str = "yarn";
+/// Connections that masters who hang up may have open at once.
+const BRIEF_CONNECTIONS: u32 = 256;
 
 /// The addresses of each server, as `host:port`.
 pub struct HadoopRpc {
@@ -31,17 +37,19 @@ pub struct HadoopRpc {
     retry: Retry,
     container_size: Size,
     nodes_per_connection: usize,
-    /// The line that the last node took.
-    node_line: RefCell<Option<Rc<Mutex<Line>>>>,
+    /// A line that nodes share, once for each that may still join it.
+    seats: RefCell<Vec<Rc<SharedLine>>>,
     /// How many more masters may keep their connections.
     spare_connections: Cell<u32>,
+    brief_connections: Arc<Semaphore>,
 }
 
 impl HadoopRpc {
     pub fn new(options: &Options) -> Result<Self, Error> {
         let connected_apps = options.connected_apps.unwrap_or(u32::MAX).min(options.apps);
         let node_lines = options.nodes.div_ceil(options.nodes_per_connection);
-        allow_connections(u64::from(node_lines) + u64::from(connected_apps))?;
+        let app_lines = options.apps.min(connected_apps + BRIEF_CONNECTIONS);
+        allow_connections(u64::from(node_lines) + u64::from(app_lines))?;
         Ok(Self {
             client: options.servers_at(Some(options.client_port))?.into(),
             scheduler: options.servers_at(Some(options.scheduler_port))?.into(),
@@ -53,58 +61,28 @@ impl HadoopRpc {
                 call_timeout: options.call_timeout,
             },
             container_size: options.container_size(),
-            nodes_per_connection: options.nodes_per_connection as usize,
-            node_line: RefCell::default(),
+            nodes_per_connection: options.nodes_per_connection.min(options.nodes) as usize,
+            seats: RefCell::default(),
             spare_connections: Cell::new(connected_apps),
+            brief_connections: Arc::new(Semaphore::new(BRIEF_CONNECTIONS as usize)),
         })
     }
 
-    fn node_line(&self) -> Rc<Mutex<Line>> {
-        let mut last = self.node_line.borrow_mut();
-        last.take_if(|line| Rc::strong_count(line) > self.nodes_per_connection);
-        last.get_or_insert_with(|| Rc::new(self.line(&self.tracker, Login::User("yarn".into())).into()))
-            .clone()
+    fn node_line(&self) -> NodeLine {
+        if self.nodes_per_connection == 1 {
+            return NodeLine::Own(Box::new(self.line(&self.tracker, Login::User(NODE_USER.into()))));
+        }
+        let mut seats = self.seats.borrow_mut();
+        NodeLine::Shared(seats.pop().unwrap_or_else(|| {
+            let client = SharedClient::new(NodeHeartbeat::PROTOCOL, NODE_USER.into());
+            let line = SharedLine::open(self.tracker[0].clone(), client);
+            seats.resize(self.nodes_per_connection - 1, line.clone());
+            line
+        }))
     }
 
     fn line(&self, addresses: &Arc<[String]>, login: Login) -> Line {
         Line(client::Line::new(addresses.clone(), login, self.retry))
-    }
-}
-
-/// A line whose errors name the call.
-struct Line(client::Line);
-
-impl Line {
-    async fn call<M: Method>(&mut self, request: &M::Request) -> Result<M::Response, Error> {
-        let outcome = self.0.call::<M>(request).await;
-        outcome.map_err(|cause| self.fault::<M>(cause))
-    }
-
-    /// `None` if the server threw `class`, as it may after a restart that the test is to outlast.
-    async fn call_unless<M: Method>(
-        &mut self,
-        request: &M::Request,
-        class: &str,
-    ) -> Result<Option<M::Response>, Error> {
-        match self.0.call::<M>(request).await {
-            Err(error) if error.class() == Some(class) && self.outlasts_restarts() => Ok(None),
-            outcome => outcome.map(Some).map_err(|cause| self.fault::<M>(cause)),
-        }
-    }
-
-    fn outlasts_restarts(&self) -> bool {
-        !self.0.retry.patience.is_zero()
-    }
-
-    fn fault<M: Method>(&self, cause: impl ToString) -> Error {
-        Error::call(format!("{} at {}", M::NAME, self.0.address()), cause)
-    }
-
-    fn expect_normal<M: Method>(&self, action: pb::NodeAction, why: &str) -> Result<(), Error> {
-        match action {
-            pb::NodeAction::Normal => Ok(()),
-            action => Err(self.fault::<M>(format!("the node was told {action:?}: {why}"))),
-        }
     }
 }
 
@@ -145,9 +123,11 @@ impl Protocol for HadoopRpc {
             .await?;
 
         let line = self.line(&self.scheduler, Login::Token(master_token(&mut client, application_id).await?));
+        drop(client);
         let app = format!("application_{}_{:04}", application_id.cluster_timestamp, application_id.id);
         let spare = self.spare_connections.replace(self.spare_connections.get().saturating_sub(1));
-        let mut master = Master { line, app, response_id: 0, hangs_up: spare == 0 };
+        let brief_connections = (spare == 0).then(|| self.brief_connections.clone());
+        let mut master = Master { line, app, response_id: 0, brief_connections };
         master.register().await.map(|()| master)
     }
 }
@@ -168,13 +148,22 @@ async fn master_token(client: &mut Line, application_id: pb::ApplicationId) -> R
 }
 
 pub struct Node {
-    line: Rc<Mutex<Line>>,
+    line: NodeLine,
     /// The last one sent, with the response id and keys for the next.
     heartbeat: pb::NodeHeartbeatRequest,
     size: Size,
     container_size: Size,
     /// Finished containers that it has not been told to forget.
     unconfirmed: Vec<Exit>,
+}
+
+impl Node {
+    fn expect_normal<M: Method>(&self, action: pb::NodeAction, why: &str) -> Result<(), Error> {
+        match action {
+            pb::NodeAction::Normal => Ok(()),
+            action => Err(self.line.fault::<M>(format!("the node was told {action:?}: {why}"))),
+        }
+    }
 }
 
 impl NodeLink for Node {
@@ -196,9 +185,8 @@ impl NodeLink for Node {
             finished.iter().map(|exit| status(exit.container, pb::ContainerState::Complete, exit.status)),
         );
 
-        let mut line = self.line.lock().await;
-        let reply = line.call::<NodeHeartbeat>(&self.heartbeat).await?;
-        if line.outlasts_restarts() {
+        let reply = self.line.call::<NodeHeartbeat>(&self.heartbeat).await?;
+        if self.line.outlasts_restarts() {
             self.unconfirmed.extend(finished);
             self.unconfirmed
                 .retain(|exit| !reply.containers_to_be_removed_from_nm.contains(&put_id(exit.container)));
@@ -206,7 +194,7 @@ impl NodeLink for Node {
                 return Ok(None);
             }
         }
-        line.expect_normal::<NodeHeartbeat>(reply.node_action(), reply.diagnostics_message())?;
+        self.expect_normal::<NodeHeartbeat>(reply.node_action(), reply.diagnostics_message())?;
         self.heartbeat.node_status.response_id = reply.response_id;
         if let news @ Some(_) = reply.container_token_master_key {
             self.heartbeat.last_known_container_token_master_key = news;
@@ -241,17 +229,16 @@ impl NodeLink for Node {
             node_status: Some(node_status.clone()),
             ..Default::default()
         };
-        let mut line = self.line.lock().await;
-        let reply = line.call::<RegisterNodeManager>(&request).await?;
-        line.expect_normal::<RegisterNodeManager>(reply.node_action(), reply.diagnostics_message())?;
+        let reply = self.line.call::<RegisterNodeManager>(&request).await?;
+        self.expect_normal::<RegisterNodeManager>(reply.node_action(), reply.diagnostics_message())?;
         self.heartbeat.last_known_container_token_master_key = reply.container_token_master_key;
         self.heartbeat.last_known_nm_token_master_key = reply.nm_token_master_key;
         Ok(())
     }
 
-    async fn unregister(self) -> Result<(), Error> {
+    async fn unregister(mut self) -> Result<(), Error> {
         let request = pb::UnRegisterNodeManagerRequest { node_id: self.heartbeat.node_status.node_id };
-        self.line.lock().await.call::<UnRegisterNodeManager>(&request).await.map(drop)
+        self.line.call::<UnRegisterNodeManager>(&request).await.map(drop)
     }
 }
 
@@ -259,12 +246,18 @@ pub struct Master {
     line: Line,
     app: String,
     response_id: i32,
-    hangs_up: bool,
+    /// For one that hangs up after each call.
+    brief_connections: Option<Arc<Semaphore>>,
 }
 
 impl Master {
+    /// The call keeps the permit until it has ended.
+    async fn wait_for_connection(&self) -> Option<OwnedSemaphorePermit> {
+        self.brief_connections.clone()?.acquire_owned().await.ok()
+    }
+
     fn end_call(&mut self) {
-        if self.hangs_up {
+        if self.brief_connections.is_some() {
             self.line.0.hang_up();
         }
     }
@@ -295,6 +288,7 @@ impl MasterLink for Master {
         };
         let request =
             pb::AllocateRequest { ask: vec![ask], response_id: self.response_id, ..Default::default() };
+        let _permit = self.wait_for_connection().await;
         let Some(reply) = self.line.call_unless::<Allocate>(&request, MASTER_NOT_REGISTERED).await? else {
             return self.register().await.map(|()| None);
         };
@@ -321,6 +315,7 @@ impl MasterLink for Master {
     async fn finish(mut self) -> Result<(), Error> {
         let mut request = pb::FinishApplicationMasterRequest::default();
         request.set_final_application_status(pb::FinalApplicationStatus::Succeeded);
+        let _permit = self.wait_for_connection().await;
         while !self.line.call::<FinishApplicationMaster>(&request).await?.is_unregistered {
             sleep(POLL).await;
         }
