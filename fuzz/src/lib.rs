@@ -4,6 +4,7 @@ pub mod seeds;
 
 use std::net::{IpAddr, Ipv4Addr};
 
+use heddle_wire::heartbeat::SplitHeartbeat;
 use heddle_wire::keys::NodeKeys;
 use heddle_wire::messages::{AmRmTokenIdentifier, MasterKey, Token};
 use heddle_wire::protocols::{client, containers, master, tracker};
@@ -50,7 +51,10 @@ impl<const TOKEN: bool> Service for Decoder<TOKEN> {
             client::GetApplications::NAME => decode::<client::GetApplications>(call),
             master::Allocate::NAME => decode::<master::Allocate>(call),
             tracker::RegisterNodeManager::NAME => decode::<tracker::RegisterNodeManager>(call),
-            tracker::NodeHeartbeat::NAME => decode::<tracker::NodeHeartbeat>(call),
+            tracker::NodeHeartbeat::NAME => {
+                let request = call.decode_with::<tracker::NodeHeartbeat, _>(SplitHeartbeat::decode);
+                call.reply::<tracker::NodeHeartbeat>(request.map(|_| Default::default()))
+            }
             containers::StartContainers::NAME => decode::<containers::StartContainers>(call),
             _ => call.unknown_method(),
         }

@@ -11,6 +11,7 @@ use heddle_actors::cluster::{
 use heddle_policy::config::ResourceTypes;
 use heddle_policy::request::AskKey;
 use heddle_policy::{AppId, ContainerId, Name, NodeId};
+use heddle_wire::heartbeat::SplitHeartbeat;
 use heddle_wire::keys::KeyRing;
 use heddle_wire::protocols::tracker::{NodeHeartbeat, PROTOCOL, RegisterNodeManager, UnRegisterNodeManager};
 use heddle_wire::server::{Answer, Call, Caller, Gate, Service};
@@ -44,8 +45,8 @@ impl Nodes {
     }
 
     fn heartbeat(&mut self, call: Call<'_>) -> Answer {
-        let request = match call.decode::<NodeHeartbeat>() {
-            Ok(request) => request,
+        let (running, request) = match call.decode_with::<NodeHeartbeat, _>(SplitHeartbeat::decode) {
+            Ok(SplitHeartbeat { running, rest }) => (running, rest),
             Err(error) => return call.fail(error),
         };
         let sender = &request.node_status.node_id;
@@ -71,7 +72,7 @@ impl Nodes {
         ];
         let heartbeat = Heartbeat {
             response_id: request.node_status.response_id,
-            report: read_report(request.node_status, request.node_labels),
+            report: read_report(request.node_status, &running, request.node_labels),
             withhold_offer: false,
         };
         let edge = self.edge.clone();
@@ -127,7 +128,7 @@ async fn register(
 ) -> RpcResult<pb::RegisterNodeManagerResponse> {
     let status =
         pb::NodeStatus { containers_statuses: Vec::new(), ..request.node_status.unwrap_or_default() };
-    let mut report = read_report(status, request.node_labels);
+    let mut report = read_report(status, &[], request.node_labels);
     for status in &request.container_statuses {
         let exit = (status.container_exit_status, Some(status.diagnostics.as_str()));
         note_container(&mut report, status.container_id, status.container_state(), exit);
@@ -182,7 +183,11 @@ fn read_survivor(status: &pb::NmContainerStatus, types: &ResourceTypes) -> Optio
     })
 }
 
-fn read_report(status: pb::NodeStatus, labels: Option<pb::NodeLabels>) -> NodeReport {
+fn read_report(
+    status: pb::NodeStatus,
+    running: &[pb::ContainerId],
+    labels: Option<pb::NodeLabels>,
+) -> NodeReport {
     let health = status.node_health_status.as_ref();
     let read_use = |used: Option<pb::ResourceUtilization>| {
         let used = used.unwrap_or_default();
@@ -190,7 +195,7 @@ fn read_report(status: pb::NodeStatus, labels: Option<pb::NodeLabels>) -> NodeRe
     };
     let (node, containers) = (status.node_utilization, status.containers_utilization);
     let mut report = NodeReport {
-        running: Vec::with_capacity(status.containers_statuses.len()),
+        running: running.iter().copied().map(ContainerId::from_wire).collect(),
         finished: Vec::new(),
         unhealthy: health.is_some_and(|health| !health.is_node_healthy),
         health_report: health.and_then(|health| some_text(&health.health_report)),

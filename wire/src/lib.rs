@@ -10,6 +10,7 @@ pub mod client;
 pub mod credentials;
 mod error;
 pub mod frame;
+pub mod heartbeat;
 pub mod keys;
 pub mod messages;
 pub mod protocols;

@@ -1,7 +1,7 @@
 //! One call in the hands of a service, and the ways to answer it.
 
 use futures_util::future::LocalBoxFuture;
-use prost::Message;
+use prost::{DecodeError, Message};
 
 use super::{Connection, Request, Service, Session, Ticket};
 use crate::messages::RpcErrorCode;
@@ -58,6 +58,14 @@ impl<'a> Call<'a> {
     }
 
     pub fn decode<M: Method>(&self) -> Result<M::Request, RemoteError> {
+        self.decode_with::<M, _>(M::Request::decode)
+    }
+
+    /// Reads the request in a way of the service's own, within the same limits.
+    pub fn decode_with<M: Method, T>(
+        &self,
+        decode: impl FnOnce(&'a [u8]) -> Result<T, DecodeError>,
+    ) -> Result<T, RemoteError> {
         let limit = self.session.limits.entries;
         if M::Request::SHAPE.has_more_entries_than(limit, self.request.body) {
             return Err(RemoteError::yarn(format!(
@@ -65,7 +73,7 @@ impl<'a> Call<'a> {
                 M::NAME
             )));
         }
-        M::Request::decode(self.request.body)
+        decode(self.request.body)
             .map_err(|error| RemoteError::yarn(format!("The {} request is damaged: {error}", M::NAME)))
     }
 
