@@ -1,5 +1,6 @@
 //! Speaking Hadoop RPC, to Heddle or to a stock ResourceManager.
 
+mod heartbeat;
 mod line;
 
 use std::cell::{Cell, RefCell};
@@ -7,6 +8,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
+use heartbeat::Heartbeat;
 use heddle_wire::client::{self, Login, Retry, SharedClient};
 use heddle_wire::exceptions::{INVALID_MASTER_REQUEST, MASTER_NOT_REGISTERED};
 use heddle_wire::protocols::client::{GetApplicationReport, GetNewApplication, SubmitApplication};
@@ -100,7 +102,7 @@ impl Protocol for HadoopRpc {
         };
         let mut node = Node {
             line: self.node_line(),
-            heartbeat: pb::NodeHeartbeatRequest { node_status, ..Default::default() },
+            heartbeat: Heartbeat::new(node_status),
             size: node.size,
             container_size: self.container_size,
             unconfirmed: Vec::new(),
@@ -150,7 +152,7 @@ async fn master_token(client: &mut Line, application_id: pb::ApplicationId) -> R
 pub struct Node {
     line: NodeLine,
     /// The last one sent, with the response id and keys for the next.
-    heartbeat: pb::NodeHeartbeatRequest,
+    heartbeat: Heartbeat,
     size: Size,
     container_size: Size,
     /// Finished containers that it has not been told to forget.
@@ -172,20 +174,7 @@ impl NodeLink for Node {
         running: &[ContainerId],
         finished: &[Exit],
     ) -> Result<Option<Vec<ContainerId>>, Error> {
-        let status = |id, state: pb::ContainerState, exit_status| pb::ContainerStatus {
-            container_id: put_id(id),
-            state: state.into(),
-            diagnostics: Some(String::new()),
-            exit_status,
-        };
-        let statuses = &mut self.heartbeat.node_status.containers_statuses;
-        statuses.clear();
-        statuses.extend(running.iter().map(|&id| status(id, pb::ContainerState::Running, NO_EXIT_STATUS)));
-        statuses.extend(
-            finished.iter().map(|exit| status(exit.container, pb::ContainerState::Complete, exit.status)),
-        );
-
-        let reply = self.line.call::<NodeHeartbeat>(&self.heartbeat).await?;
+        let reply = self.line.call::<Heartbeat>(self.heartbeat.listing(running, finished)).await?;
         if self.line.outlasts_restarts() {
             self.unconfirmed.extend(finished);
             self.unconfirmed
@@ -195,12 +184,12 @@ impl NodeLink for Node {
             }
         }
         self.expect_normal::<NodeHeartbeat>(reply.node_action(), reply.diagnostics_message())?;
-        self.heartbeat.node_status.response_id = reply.response_id;
+        self.heartbeat.status.response_id = reply.response_id;
         if let news @ Some(_) = reply.container_token_master_key {
-            self.heartbeat.last_known_container_token_master_key = news;
+            self.heartbeat.request.container_token_key = news;
         }
         if let news @ Some(_) = reply.nm_token_master_key {
-            self.heartbeat.last_known_nm_token_master_key = news;
+            self.heartbeat.request.node_token_key = news;
         }
         Ok(Some(reply.containers_to_cleanup.into_iter().map(read_id).collect()))
     }
@@ -218,8 +207,8 @@ impl NodeLink for Node {
         let running = running.iter().map(|&id| status(id, pb::ContainerState::Running, NO_EXIT_STATUS));
         let ended =
             self.unconfirmed.iter().map(|it| status(it.container, pb::ContainerState::Complete, it.status));
-        let node_status = &mut self.heartbeat.node_status;
-        (node_status.response_id, node_status.containers_statuses) = (0, Vec::new());
+        let node_status = &mut self.heartbeat.status;
+        node_status.response_id = 0;
         let request = pb::RegisterNodeManagerRequest {
             node_id: node_status.node_id.clone(),
             http_port: NODE_HTTP_PORT,
@@ -231,13 +220,13 @@ impl NodeLink for Node {
         };
         let reply = self.line.call::<RegisterNodeManager>(&request).await?;
         self.expect_normal::<RegisterNodeManager>(reply.node_action(), reply.diagnostics_message())?;
-        self.heartbeat.last_known_container_token_master_key = reply.container_token_master_key;
-        self.heartbeat.last_known_nm_token_master_key = reply.nm_token_master_key;
+        self.heartbeat.request.container_token_key = reply.container_token_master_key;
+        self.heartbeat.request.node_token_key = reply.nm_token_master_key;
         Ok(())
     }
 
     async fn unregister(mut self) -> Result<(), Error> {
-        let request = pb::UnRegisterNodeManagerRequest { node_id: self.heartbeat.node_status.node_id };
+        let request = pb::UnRegisterNodeManagerRequest { node_id: self.heartbeat.status.node_id };
         self.line.call::<UnRegisterNodeManager>(&request).await.map(drop)
     }
 }
