@@ -114,7 +114,7 @@ def test_1000_queues_and_10000_apps_make_small_pages(page, cluster):
     cluster.start_heddle()
     flags = "--nodes 200 --apps 10000 --pending 2 --allocate-interval 20s --duration 5m --json"
     tester = cluster.start("loadtest", [str(tools.binary("heddle-loadtest")), "--url", cluster.url, *flags.split()])
-    # An unoptimised server takes over two minutes on a slow machine.
+    # An unoptimised server may take minutes on a slow machine.
     tester.wait_for("10,000 apps", lambda: cluster.rest("metrics")["clusterMetrics"]["appsSubmitted"] == 10_000, 360)
     wait_for("containers", lambda: cluster.rest("metrics")["clusterMetrics"]["containersAllocated"])
 
