@@ -42,6 +42,10 @@ impl Job {
             ..Self::default()
         }
     }
+
+    pub fn needs_containers(&self) -> bool {
+        !self.is_doomed && self.tasks_left > 0
+    }
 }
 
 impl World {
@@ -77,7 +81,10 @@ impl World {
                 job.is_acknowledged = true;
                 self.masters.extend(job.is_unmanaged.then(|| Master::new(app.id.attempt(1), None)));
             }
-            (Request::Kill(_), Reply::Done) => job.has_ended = true,
+            (Request::Kill(id), Reply::Done) => {
+                assert!(!self.disk.holds_live(id), "the kill of {id} was acknowledged, and is not on disk");
+                job.has_ended = true;
+            }
             (_, Reply::Refused(ErrorKind::Unsaved | ErrorKind::QueueClosed)) => {}
             (request, reply) => panic!("{request:?} was answered with {reply:?}"),
         }

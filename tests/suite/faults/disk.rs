@@ -7,6 +7,7 @@ use std::sync::Arc;
 use heddle::store::{Contents, Draft, Entry, Run};
 use heddle_actors::cluster::SavedApp;
 use heddle_actors::journal::{Change, Journal, Receipt, Recovery};
+use heddle_policy::AppId;
 use heddle_policy::config::ResourceTypes;
 use parking_lot::Mutex;
 
@@ -26,11 +27,14 @@ struct State {
     is_deposed: bool,
 }
 
+fn read(records: &Records) -> Contents {
+    Contents::read(records.clone().into_iter().collect(), &ResourceTypes::default(), MAX_RECORD).unwrap()
+}
+
 impl Disk {
     pub fn open(records: Records, now: u64) -> (Arc<Self>, Recovery) {
         let types = ResourceTypes::default();
-        let contents = Contents::read(records.clone().into_iter().collect(), &types, MAX_RECORD).unwrap();
-        let Contents { run, apps, nodes, labels, unreadable, .. } = contents;
+        let Contents { run, apps, nodes, labels, unreadable, .. } = read(&records);
         assert_eq!(unreadable, []);
         let (run, mut draft) = (Run::after(run, now), Draft::new(&types, MAX_RECORD, &nodes));
         draft.add(Entry::Run(run));
@@ -42,6 +46,14 @@ impl Disk {
             disk.clone(),
             Recovery { journal: disk, epoch: run.epoch, timestamp: run.timestamp, apps, nodes, labels },
         )
+    }
+
+    /// Whether a crash at this moment would bring the application back.
+    pub fn holds_live(&self, id: AppId) -> bool {
+        read(&self.0.lock().records)
+            .apps
+            .iter()
+            .any(|app| app.record.id == id && !app.record.state.is_final())
     }
 
     /// From now on nobody waits.

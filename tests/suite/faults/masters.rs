@@ -55,9 +55,7 @@ impl World {
         let holds = |it: &&Master| {
             it.tasks.contains_key(&id) || it.container.as_ref().is_some_and(|own| own.id == id)
         };
-        let job = self.job(id.app());
-        !job.is_doomed
-            && job.tasks_left > 0
+        self.job(id.app()).needs_containers()
             && self.masters.iter().filter(holds).any(|master| self.is_alive(master))
     }
 

@@ -137,7 +137,10 @@ impl World {
         assert!(self.started.insert(id), "{id} is handed out twice");
         let others = node.running.iter().filter(|(id, _)| self.is_wanted(**id)).map(|(_, (it, _))| it.size);
         let held = others.sum::<Resources>() + container.size;
-        let is_excused = self.is_wild || !container.is_am && !self.is_wanted(id);
+        // The room of what is no longer wanted may have been given away while its launch was on the way.
+        let is_wanted =
+            if container.is_am { self.job(id.app()).needs_containers() } else { self.is_wanted(id) };
+        let is_excused = self.is_wild || !is_wanted;
         assert!(is_excused || held.fits_in(&gib(SIZE)), "{id} overcommits {}", node.id);
         self.nodes[node_of(container)].running.insert(id, (container.clone(), ends));
         self.note(format!("{id} starts on {}", container.node.id));

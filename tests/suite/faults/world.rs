@@ -63,7 +63,7 @@ pub struct World {
     pub jobs: Vec<Job>,
     pub started: HashSet<ContainerId>,
     configs: &'static [Arc<SchedulerConfig>; 2],
-    disk: Arc<Disk>,
+    pub disk: Arc<Disk>,
     disk_fails_until: u32,
     launch_orders: UnboundedReceiver<LaunchOrder>,
     wires: Wires,
@@ -209,7 +209,10 @@ impl World {
             self.note(format!("AM dies: {}", self.masters[master].attempt));
             self.master_exits(master, 1);
         }
-        self.jobs[job].is_doomed |= self.befalls(0.02);
+        if self.befalls(0.02) {
+            self.note(format!("doomed: {:?}", self.jobs[job].id));
+            self.jobs[job].is_doomed = true;
+        }
         if self.befalls(0.05) {
             let config = self.configs[self.random.random_range(0..2)].clone();
             self.note("refresh".into());
