@@ -156,6 +156,7 @@ impl Edge {
             container_type: kind.into(),
             version: container.version as i32,
             allocation_request_id: container.key.request_id,
+            submitter_is_proved: app.is_owner_proved.then_some(true),
         };
         pb::Container {
             id: identifier.container_id,

@@ -33,6 +33,8 @@ type Amount = BTreeMap<Name, i64>;
 struct App {
     user: Name,
     groups: Vec<Name>,
+    #[serde(default)]
+    proved: bool,
     name: Name,
     kind: Name,
     tags: Vec<Name>,
@@ -166,6 +168,7 @@ impl App {
         Self {
             user: details.owner.user.clone(),
             groups: details.owner.groups.clone(),
+            proved: details.is_owner_proved,
             name: details.name.clone(),
             kind: details.kind.clone(),
             tags: details.tags.clone(),
@@ -218,6 +221,7 @@ impl App {
         let bytes = |text: &str| BASE64.decode(text).map_err(|_| "its base 64 is damaged");
         let details = AppDetails {
             owner: Identity { user: self.user, groups: self.groups },
+            is_owner_proved: self.proved,
             name: self.name,
             kind: self.kind,
             tags: self.tags,

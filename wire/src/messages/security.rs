@@ -37,6 +37,8 @@ messages! {
         12 container_type: enum ContainerType,
         14 version: i32,
         15 allocation_request_id: i64 = "-1",
+        // Heddle's own, far above Hadoop's numbers. A stock NodeManager carries it along unread.
+        1000 submitter_is_proved: Option<bool>,
     }
 
     struct Credentials { 1 tokens: Vec<CredentialsKv>, 2 secrets: Vec<CredentialsKv> }

@@ -15,6 +15,8 @@ use crate::{AppId, ContainerId, Millis, Name, Resources};
 pub struct Submission {
     pub id: AppId,
     pub owner: Identity,
+    /// Whether the owner's name was proved, and not taken on trust.
+    pub is_owner_proved: bool,
     /// Empty means `N/A`.
     pub name: Name,
     /// Empty means `YARN`. It is cut to 20 characters.
@@ -51,6 +53,7 @@ impl Submission {
         Self {
             id,
             owner,
+            is_owner_proved: false,
             name: "".into(),
             kind: "".into(),
             tags: Vec::new(),

@@ -63,6 +63,8 @@ impl AttemptState {
 #[derive(Debug, PartialEq)]
 pub struct AppDetails {
     pub owner: Identity,
+    /// Only then may a node read local files with the owner's rights.
+    pub is_owner_proved: bool,
     pub name: Name,
     pub kind: Name,
     /// Sorted, in lower case.
