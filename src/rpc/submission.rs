@@ -34,6 +34,7 @@ pub fn read(
         id: AppId::from_wire(context.application_id),
         owner,
         is_owner_proved: false,
+        is_from_other_account: false,
         priority: context.priority.map(|priority| priority.priority),
         unmanaged: context.unmanaged_am,
         max_attempts: context.max_app_attempts.try_into().ok(),

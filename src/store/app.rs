@@ -35,6 +35,8 @@ struct App {
     groups: Vec<Name>,
     #[serde(default)]
     proved: bool,
+    #[serde(default)]
+    other_account: bool,
     name: Name,
     kind: Name,
     tags: Vec<Name>,
@@ -169,6 +171,7 @@ impl App {
             user: details.owner.user.clone(),
             groups: details.owner.groups.clone(),
             proved: details.is_owner_proved,
+            other_account: details.is_from_other_account,
             name: details.name.clone(),
             kind: details.kind.clone(),
             tags: details.tags.clone(),
@@ -222,6 +225,7 @@ impl App {
         let details = AppDetails {
             owner: Identity { user: self.user, groups: self.groups },
             is_owner_proved: self.proved,
+            is_from_other_account: self.other_account,
             name: self.name,
             kind: self.kind,
             tags: self.tags,

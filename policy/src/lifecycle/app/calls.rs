@@ -17,6 +17,8 @@ pub struct Submission {
     pub owner: Identity,
     /// Whether the owner's name was proved, and not taken on trust.
     pub is_owner_proved: bool,
+    /// Whether a local account other than root and the server's own submitted it.
+    pub is_from_other_account: bool,
     /// Empty means `N/A`.
     pub name: Name,
     /// Empty means `YARN`. It is cut to 20 characters.
@@ -54,6 +56,7 @@ impl Submission {
             id,
             owner,
             is_owner_proved: false,
+            is_from_other_account: false,
             name: "".into(),
             kind: "".into(),
             tags: Vec::new(),

@@ -65,6 +65,8 @@ pub struct AppDetails {
     pub owner: Identity,
     /// Only then may a node read local files with the owner's rights.
     pub is_owner_proved: bool,
+    /// Such an application must never run as the server's account.
+    pub is_from_other_account: bool,
     pub name: Name,
     pub kind: Name,
     /// Sorted, in lower case.

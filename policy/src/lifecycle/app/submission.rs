@@ -43,6 +43,7 @@ impl Submission {
         let details = AppDetails {
             owner: self.owner.clone(),
             is_owner_proved: self.is_owner_proved,
+            is_from_other_account: self.is_from_other_account,
             name: or_default(self.name, "N/A"),
             kind: or_default(self.kind, "YARN").chars().take(KIND_KEPT).collect::<String>().into(),
             tags: tags(&self.tags, settings)?,
