@@ -57,8 +57,6 @@ pub struct ServerSettings {
     pub filter_apps_by_user: bool,
     /// Whether the web page offers to kill an app.
     pub ui_actions: bool,
-    /// More names that a write's `Host` header may carry.
-    pub allowed_hosts: Vec<String>,
     /// Whether `scheduler-conf` may change the configuration.
     pub mutable_conf_store: bool,
 }
@@ -95,7 +93,6 @@ impl Default for ServerSettings {
             rest_submissions: true,
             filter_apps_by_user: false,
             ui_actions: true,
-            allowed_hosts: Vec::new(),
             mutable_conf_store: false,
         }
     }
@@ -146,7 +143,6 @@ impl ServerSettings {
             ui_actions: reader.flag(&rm("webapp.ui-actions.enabled"), default.ui_actions),
             place_on_ask_for_agents: reader
                 .flag("heddle.agent.place-on-ask", default.place_on_ask_for_agents),
-            allowed_hosts: reader.list("heddle.http.allowed-hosts"),
             mutable_conf_store: has_mutable_store(reader),
             max_frame: reader.at_least("ipc.maximum.data.length", 1).unwrap_or(default.max_frame),
             max_rpc_connections: reader

@@ -9,6 +9,8 @@ use super::values;
 
 pub const TOKENS_FILE: &str = "heddle.http.tokens-file";
 pub const TRUST_USER_NAME: &str = "heddle.http.trust-user-name";
+pub const NODE_ACCOUNTS: &str = "heddle.nodes.accounts";
+pub const ALLOWED_HOSTS: &str = "heddle.http.allowed-hosts";
 pub const MAX_CONNECTIONS: &str = "heddle.http.max-connections";
 const POLICY: &str = "yarn.http.policy";
 const CERTIFICATE_FILE: &str = "heddle.http.tls.certificate-file";
@@ -34,6 +36,10 @@ pub struct WebSettings {
     pub tokens_file: Option<PathBuf>,
     /// `None` unless the operator has chosen.
     trust_user_name: Option<bool>,
+    /// The accounts of this machine that may be nodes, besides root and the server's own.
+    pub node_accounts: Vec<String>,
+    /// More names that a request's `Host` header may carry.
+    pub allowed_hosts: Vec<String>,
     pub policy: HttpPolicy,
     /// There is one whenever the policy has HTTPS.
     pub certificate: Option<CertificateFiles>,
@@ -47,6 +53,8 @@ impl Default for WebSettings {
         Self {
             tokens_file: None,
             trust_user_name: None,
+            node_accounts: Vec::new(),
+            allowed_hosts: Vec::new(),
             policy: HttpPolicy::HttpOnly,
             certificate: None,
             ca_file: None,
@@ -77,6 +85,8 @@ impl WebSettings {
         Self {
             tokens_file: reader.path(TOKENS_FILE),
             trust_user_name: reader.parsed(TRUST_USER_NAME, strict_flag),
+            node_accounts: reader.list(NODE_ACCOUNTS),
+            allowed_hosts: reader.list(ALLOWED_HOSTS),
             policy,
             certificate,
             ca_file: ca_file(reader),
@@ -89,9 +99,14 @@ impl WebSettings {
         self.policy == HttpPolicy::HttpsOnly
     }
 
-    /// Whether nobody need prove anything: only this machine can call, and the operator has asked for no more.
+    /// Whether callers need no token: only this machine can call, and the operator has asked for no more.
     pub fn is_open(&self, on_loopback: bool) -> bool {
         on_loopback && self.tokens_file.is_none() && self.trust_user_name != Some(false)
+    }
+
+    /// Whether a caller without a token is whoever it says it is, over HTTP and RPC alike.
+    pub fn takes_names_on_trust(&self) -> bool {
+        self.trust_user_name == Some(true)
     }
 
     /// Whether a caller without a token is who `user.name` says.

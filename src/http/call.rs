@@ -11,13 +11,16 @@ use actix_web::web::{self, Bytes, ServiceConfig};
 use actix_web::{HttpRequest, HttpResponse};
 use futures_util::future::LocalBoxFuture;
 use heddle_actors::cluster::{Access, AppRecord, Cluster, NodeRecord, NodeState};
+use heddle_wire::peer::Peer;
 use percent_encoding::percent_decode_str;
 use tokio::sync::Semaphore;
 
 use super::caller::Credential;
 use super::fault::Fault;
+use super::guard;
 use super::payload::{self, Share};
 use super::receipt::Receipt;
+use crate::security::accounts::{Account, Sender};
 use crate::service::Service;
 
 pub type Reply = Result<HttpResponse, Fault>;
@@ -91,8 +94,11 @@ impl Routes {
             return response;
         };
         let (service, query) = (service.into_inner(), Query::parse(request.query_string().as_bytes()));
-        let (no_body, credential, subject) = Default::default();
-        let mut call = Call { service, request, query, body: no_body, credential, subject };
+        let (no_body, credential, sender, subject) = Default::default();
+        let peer = guard::peer_of(&request);
+        let account = service.security.accounts.of(peer).await;
+        let mut call =
+            Call { service, request, query, body: no_body, peer, account, credential, sender, subject };
         let share = call.admit(body).await;
         let receipt = Receipt::new(&call, path.ends_with("/heartbeat") || path.ends_with("/allocate"));
         let reply = async {
@@ -134,7 +140,10 @@ pub struct Call {
     pub request: HttpRequest,
     pub query: Query,
     pub body: Bytes,
+    pub(super) peer: Peer,
+    pub(super) account: Account,
     pub(super) credential: Credential,
+    pub(super) sender: Sender,
     /// For the audit log: what a write concerns, where its path does not say.
     pub subject: Cell<String>,
 }
@@ -143,6 +152,7 @@ impl Call {
     /// A caller who is turned away is not asked for the body.
     async fn admit(&mut self, body: web::Payload) -> Result<Share, Fault> {
         self.credential = self.authenticate()?;
+        self.sender = self.find_sender();
         if self.is_write() {
             self.cluster().require_leading()?;
         }

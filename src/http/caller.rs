@@ -1,20 +1,23 @@
 //! Who an HTTP request comes from, and whom it may speak for.
 
 use std::net::IpAddr;
+use std::sync::Arc;
 
 use actix_web::http::header;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
-use heddle_actors::cluster::CallError;
+use heddle_actors::cluster::{AppRecord, CallError, Submission};
 use heddle_policy::placement::Identity;
 use heddle_policy::{AttemptId, NodeId};
 
 use super::call::Call;
 use super::fault::Fault;
 use crate::config::web::{TOKENS_FILE, TRUST_USER_NAME};
+use crate::security::accounts::{Refusal, Sender, Standing};
 use crate::security::passes::AttemptClaim;
 use crate::security::proxy_users;
 use crate::security::tokens::Holder;
+use crate::security::viewer::Viewer;
 
 const MAX_USER_BYTES: usize = 255;
 
@@ -29,12 +32,18 @@ pub enum Credential {
     Spent,
 }
 
+impl From<Refusal> for Fault {
+    fn from(refusal: Refusal) -> Self {
+        Self::forbidden(refusal.to_string())
+    }
+}
+
 impl Call {
     pub fn is_write(&self) -> bool {
         !self.request.method().is_safe()
     }
 
-    pub fn peer(&self) -> Option<IpAddr> {
+    pub fn address(&self) -> Option<IpAddr> {
         self.request.peer_addr().map(|peer| peer.ip().to_canonical())
     }
 
@@ -64,7 +73,9 @@ impl Call {
             Some(token) if security.has_tokens() => {
                 security.holder_of(&token).map(Credential::Listed).ok_or_else(wrong)
             }
-            _ if security.trusts_names || !self.is_write() => Ok(Credential::None),
+            _ if security.is_open || security.accounts.trusts_names || !self.is_write() => {
+                Ok(Credential::None)
+            }
             _ if security.has_tokens() => {
                 Err(Fault::unauthenticated("A write needs a token, as Authorization: Bearer TOKEN."))
             }
@@ -74,12 +85,18 @@ impl Call {
         }
     }
 
-    /// The user whose token it is, or else the one in `user.name` if that is trusted.
-    pub(super) fn named_user(&self) -> Option<&str> {
+    /// The user whose token it is, or else the one that the calling account acts as.
+    pub(super) fn find_sender(&self) -> Sender {
+        let security = &self.service.security;
+        let trusts_names = security.accounts.trusts_names;
         match &self.credential {
-            Credential::Listed(Holder::User(name)) => Some(name),
-            Credential::None => self.query.one("user.name").filter(|_| self.service.security.trusts_names),
-            _ => None,
+            Credential::Listed(Holder::User(name)) => {
+                Sender { user: Some((**name).into()), is_proved: true, standing: Standing::Trusted }
+            }
+            _ if security.is_open || trusts_names => self
+                .account
+                .acts_as(self.query.one("user.name").or(security.static_user.as_deref()), trusts_names),
+            _ => self.account.anonymous(),
         }
     }
 
@@ -90,16 +107,33 @@ impl Call {
         pair.map(|(_, user)| &**user)
     }
 
-    /// The user whose rights count. A reader who names nobody is the static user.
+    /// The user whose rights count, for anything but a list or an outline.
     pub async fn caller(&self) -> Result<Identity, Fault> {
-        let (loaded, named) = (self.service.loaded(), self.named_user());
-        if named.is_none() && self.is_write() && !matches!(self.credential, Credential::None) {
+        let is_users = matches!(self.credential, Credential::None | Credential::Listed(Holder::User(_)));
+        if self.is_write() && !is_users {
             return Err(Fault::forbidden("This call takes a user's token."));
         }
+        self.service.security.privacy.check(self.sender.standing)?;
+        self.user().await
+    }
+
+    /// The reader of a list or an outline, which no account is refused.
+    pub async fn viewer(&self) -> Result<Viewer, Fault> {
+        let is_kept_out = self.service.security.privacy.check(self.sender.standing).is_err();
+        Ok(Viewer { who: self.user().await?, is_kept_out })
+    }
+
+    pub async fn submit(&self, submission: Submission) -> Result<Arc<AppRecord>, Fault> {
+        Ok(self.service.security.privacy.submit(self.cluster(), submission, &self.sender).await?)
+    }
+
+    /// A reader who is nobody in particular is the static user.
+    async fn user(&self) -> Result<Identity, Fault> {
+        let (loaded, named) = (self.service.loaded(), self.sender.user.as_deref());
         let user = named.unwrap_or(&loaded.server.static_http_user);
         let Some(other) = self.do_as() else { return self.identify(user).await };
         let who = self.identify(other).await?;
-        let from = self.peer().ok_or_else(|| Fault::forbidden("The caller's address is not known."))?;
+        let from = self.address().ok_or_else(|| Fault::forbidden("The caller's address is not known."))?;
         proxy_users::check(&loaded.properties, user, &who, from).await.map_err(Fault::forbidden)?;
         Ok(who)
     }
@@ -121,7 +155,7 @@ impl Call {
     pub(super) fn could_log_in(&self) -> bool {
         matches!(self.credential, Credential::None)
             && self.service.security.has_tokens()
-            && self.named_user().is_none()
+            && self.sender.user.is_none()
     }
 
     /// The node that `{node}` names, for a caller that is this node.
@@ -129,7 +163,9 @@ impl Call {
         let node = self.id("node")?;
         match &self.credential {
             Credential::Listed(holder) if holder.covers(&node) => Ok(node),
-            Credential::None if self.service.security.is_open => Ok(node),
+            Credential::None if self.service.security.is_open => {
+                Ok(self.service.security.accounts.check_node(self.peer).map(|()| node)?)
+            }
             Credential::None => {
                 Err(Fault::unauthenticated(format!("A node needs a token from {TOKENS_FILE}.")))
             }
@@ -142,7 +178,7 @@ impl Call {
         let attempt: AttemptId = self.id("attempt")?;
         match self.credential {
             Credential::Attempt(own) if own == attempt => Ok(attempt),
-            Credential::None if self.service.security.is_open => Ok(attempt),
+            Credential::None if self.service.security.is_open && self.is_trusted_with(attempt) => Ok(attempt),
             _ if self.cluster().app(attempt.app).is_none() => Err(CallError::unknown_attempt(attempt).into()),
             Credential::None => {
                 Err(Fault::unauthenticated("An ApplicationMaster needs its attempt's token."))
@@ -151,14 +187,20 @@ impl Call {
         }
     }
 
+    /// Without a token, another account may be the AM only of its own applications.
+    fn is_trusted_with(&self, attempt: AttemptId) -> bool {
+        let Sender { user, standing, .. } = &self.sender;
+        let is_owner =
+            || self.cluster().app(attempt.app).is_some_and(|app| Some(app.user()) == user.as_ref());
+        *standing == Standing::Trusted || self.service.security.privacy.check(*standing).is_ok() && is_owner()
+    }
+
     /// As [`Self::own_attempt`]. The owner of an unmanaged application, who runs its AM, is let in too.
     pub async fn attempt_to_register(&self) -> Result<AttemptId, Fault> {
         let attempt: AttemptId = self.id("attempt")?;
         let unmanaged = self.cluster().app(attempt.app).filter(|app| app.details.unmanaged);
         match (self.own_attempt(), unmanaged) {
-            (Err(_), Some(app))
-                if self.named_user().is_some() && self.caller().await?.user == *app.user() =>
-            {
+            (Err(_), Some(app)) if self.sender.user.is_some() && self.caller().await?.user == *app.user() => {
                 Ok(attempt)
             }
             (outcome, _) => outcome,

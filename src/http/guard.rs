@@ -1,22 +1,21 @@
-//! Refuses writes that a web page could make a browser send. A submission runs commands.
+//! Keeps a web page from using the account or the credentials of the browser that shows it.
 //!
-//! A page of another origin gives itself away in `Origin`. One that has pointed its own name at
-//! this server (DNS rebinding) is of the same origin, and gives itself away in `Host`.
+//! A page of another origin gives itself away in `Origin` and `Sec-Fetch-Site`. One that has pointed its
+//! own name at this server (DNS rebinding) is of the same origin, and gives itself away in `Host`.
 
+use std::borrow::Cow;
 use std::net::IpAddr;
 
 use actix_web::body::BoxBody;
 use actix_web::dev::{RequestHead, ServiceRequest, ServiceResponse};
-use actix_web::http::header::{HOST, ORIGIN};
 use actix_web::http::uri::Authority;
 use actix_web::middleware::Next;
-use actix_web::web;
+use actix_web::{HttpRequest, web};
+use heddle_wire::peer::Peer;
 
 use super::fault::{Fault, refuse};
 use crate::config::Loaded;
-use crate::config::web::is_loopback;
-
-const ALLOWED_HOSTS: &str = "heddle.http.allowed-hosts";
+use crate::config::web::{ALLOWED_HOSTS, is_loopback};
 
 pub struct Guard {
     /// In lower case. `*` stands for any.
@@ -40,18 +39,50 @@ fn address(host: &str) -> Option<IpAddr> {
     host.trim_matches(['[', ']']).parse().ok()
 }
 
+fn header<'a>(request: &'a RequestHead, name: &str) -> Option<Cow<'a, str>> {
+    request.headers.get(name).map(|value| String::from_utf8_lossy(value.as_bytes()))
+}
+
+/// Whether a browser will show the reply in a tab or a window, and give it to no script.
+pub fn is_navigation(request: &RequestHead) -> bool {
+    // Browsers send `Sec-Fetch-*` only over TLS and to loopback.
+    header(request, "sec-fetch-dest")
+        .map_or_else(|| request.headers.contains_key("upgrade-insecure-requests"), |dest| dest == "document")
+}
+
+fn is_from_another_origin(request: &RequestHead) -> bool {
+    let is_own = |origin: &str| {
+        let authority = origin.split_once("://").map(|(_, authority)| authority);
+        authority.zip(header(request, "host")).is_some_and(|(from, to)| from.eq_ignore_ascii_case(&to))
+    };
+    header(request, "origin").is_some_and(|origin| !is_own(&origin))
+        || header(request, "sec-fetch-site").is_some_and(|site| site != "same-origin" && site != "none")
+}
+
+/// The account that a request speaks for. What another site's page has a browser fetch speaks for none.
+pub fn peer_of(request: &HttpRequest) -> Peer {
+    let (head, guard) = (request.head(), request.app_data::<web::Data<Guard>>());
+    let peer = request.conn_data().copied().unwrap_or(Peer::Unknown);
+    // Writes have been screened, and heartbeats need not pay twice.
+    if peer == Peer::Remote || !head.method.is_safe() {
+        return peer;
+    }
+    let is_under_own_name = guard.is_some_and(|guard| guard.foreign_host(head).is_none());
+    let is_meant = is_under_own_name && (is_navigation(head) || !is_from_another_origin(head));
+    if is_meant { peer } else { Peer::Unknown }
+}
+
 impl Guard {
-    pub fn new(loaded: &Loaded, hostname: &str) -> Self {
-        let web = &loaded.server.web_address;
-        let own = [&*web.host, &*web.bind_host, &*loaded.server.client_address.host, hostname];
-        let names = own
-            .into_iter()
-            .chain(loaded.server.allowed_hosts.iter().map(String::as_str))
-            .map(|name| name.trim().to_ascii_lowercase());
-        Self {
-            names: names.filter(|name| !name.is_empty()).collect(),
-            any_address: !loaded.server.web_is_on_loopback(),
-        }
+    pub fn new<'a>(names: impl IntoIterator<Item = &'a str>, any_address: bool) -> Self {
+        let names = names.into_iter().map(|name| name.trim().to_ascii_lowercase());
+        Self { names: names.filter(|name| !name.is_empty()).collect(), any_address }
+    }
+
+    pub fn of_server(Loaded { server, .. }: &Loaded, hostname: &str) -> Self {
+        let web = &server.web_address;
+        let own = [&*web.host, &*web.bind_host, &*server.client_address.host, hostname];
+        let allowed = server.web.allowed_hosts.iter().map(String::as_str);
+        Self::new(own.into_iter().chain(allowed), !server.web_is_on_loopback())
     }
 
     fn knows(&self, host: &str) -> bool {
@@ -60,28 +91,21 @@ impl Guard {
             || self.names.iter().any(|name| name == "*" || name.eq_ignore_ascii_case(host))
     }
 
+    fn foreign_host<'a>(&self, request: &'a RequestHead) -> Option<Cow<'a, str>> {
+        let host = header(request, "host").or(request.uri.authority().map(|it| it.as_str().into()));
+        host.filter(|host| !host.parse::<Authority>().is_ok_and(|authority| self.knows(authority.host())))
+    }
+
     fn check(&self, request: &RequestHead) -> Result<(), Fault> {
         if request.method.is_safe() {
             return Ok(());
         }
-        let header =
-            |name: &str| request.headers.get(name).map(|value| String::from_utf8_lossy(value.as_bytes()));
-        let host = header(HOST.as_str());
-        if let Some(host) = &host
-            && !host.parse::<Authority>().is_ok_and(|authority| self.knows(authority.host()))
-        {
+        if let Some(host) = self.foreign_host(request) {
             return Err(Fault::forbidden(format!(
                 "Writes are not taken under the Host {host}. If that is this server's name, add it to {ALLOWED_HOSTS}."
             )));
         }
-        let is_own = |origin: &str| {
-            let authority = origin.split_once("://").map(|(_, authority)| authority);
-            authority.zip(host.as_deref()).is_some_and(|(from, to)| from.eq_ignore_ascii_case(to))
-        };
-        let foreign_origin = header(ORIGIN.as_str()).is_some_and(|origin| !is_own(&origin));
-        let foreign_site =
-            header("sec-fetch-site").is_some_and(|site| site != "same-origin" && site != "none");
-        if foreign_origin || foreign_site {
+        if is_from_another_origin(request) {
             return Err(Fault::forbidden("Writes from a page of another origin are refused."));
         }
         Ok(())

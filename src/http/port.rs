@@ -1,20 +1,24 @@
-//! A web port: its sockets, TLS and the limit on connections, whatever routes it serves.
+//! A web port: its sockets, TLS, its callers' accounts and the limit on connections, whatever routes it serves.
 
+use std::any::Any;
 use std::io;
 use std::net::TcpListener;
 use std::sync::Arc;
 use std::time::Duration;
 
+use actix_tls::accept::rustls_0_23::TlsStream;
 use actix_web::body::BoxBody;
 use actix_web::dev::{Server, ServiceRequest, ServiceResponse};
-use actix_web::http::ConnectionType;
+use actix_web::http::{ConnectionType, StatusCode, header};
 use actix_web::middleware::{Next, from_fn};
 use actix_web::{App, HttpServer, web};
+use heddle_wire::peer::Peer;
 use heddle_wire::server::Listener;
-use tokio::net::lookup_host;
+use tokio::net::{TcpStream, lookup_host};
 use tokio::sync::Semaphore;
 
 use super::fault::{Fault, refuse};
+use super::proxy::VIA;
 use crate::config::web::{MAX_CONNECTIONS, WebSettings};
 use crate::config::{Address, ServerSettings};
 use crate::security::tls;
@@ -74,10 +78,13 @@ impl WebPort {
         routes: impl Fn(&mut web::ServiceConfig) + Clone + Send + 'static,
     ) -> io::Result<Server> {
         let (limit, seats) = (self.max_connections, Arc::new(Semaphore::new(self.max_connections)));
-        let mut server = HttpServer::new(move || App::new().wrap(from_fn(refuse_surplus)).configure(&routes))
-            .on_connect(move |_, connection| match seats.clone().try_acquire_owned() {
-                Ok(seat) => drop(connection.insert(seat)),
-                Err(_) => drop(connection.insert(Surplus(limit))),
+        let mut server = HttpServer::new(move || App::new().wrap(from_fn(screen)).configure(&routes))
+            .on_connect(move |stream, connection| {
+                connection.insert(peer_of(stream));
+                match seats.clone().try_acquire_owned() {
+                    Ok(seat) => drop(connection.insert(seat)),
+                    Err(_) => drop(connection.insert(Surplus(limit))),
+                }
             })
             .workers(workers)
             .max_connections(limit + REFUSALS_AT_ONCE)
@@ -95,9 +102,20 @@ impl WebPort {
     }
 }
 
-async fn refuse_surplus(request: ServiceRequest, next: Next<BoxBody>) -> actix_web::Result<ServiceResponse> {
-    let Some(Surplus(limit)) = request.conn_data() else { return next.call(request).await };
-    let fault = Fault::busy(format!("The port has {limit} connections already ({MAX_CONNECTIONS})."));
+fn peer_of(stream: &dyn Any) -> Peer {
+    let under_tls = || Some(stream.downcast_ref::<TlsStream<TcpStream>>()?.get_ref().0);
+    stream.downcast_ref::<TcpStream>().or_else(under_tls).map_or(Peer::Unknown, Peer::of)
+}
+
+async fn screen(request: ServiceRequest, next: Next<BoxBody>) -> actix_web::Result<ServiceResponse> {
+    let fault = if let Some(Surplus(limit)) = request.conn_data() {
+        Fault::busy(format!("The port has {limit} connections already ({MAX_CONNECTIONS})."))
+    } else if request.headers().get_all(header::VIA).any(|via| via == VIA) {
+        // Its socket is the server's, and its address was chosen by an application.
+        Fault::new(StatusCode::LOOP_DETECTED, "An application's page cannot be one of Heddle's own.")
+    } else {
+        return next.call(request).await;
+    };
     let mut response = refuse(request.request(), &fault);
     response.head_mut().set_connection_type(ConnectionType::Close);
     Ok(request.into_response(response))

@@ -19,7 +19,7 @@ use crate::listing::proxy_base;
 
 const MAX_PAGE_BYTES: u64 = 32 << 20;
 const TIMEOUT: Duration = Duration::from_secs(30);
-const VIA: &str = "1.1 heddle";
+pub const VIA: &str = "1.1 heddle";
 static FETCHES: Semaphore = Semaphore::const_new(8);
 
 const SENT_ON: [&str; 6] =
@@ -73,12 +73,6 @@ pub async fn pass(call: &Call) -> Reply {
     // A history server serves anyone, and a page under TLS is between its server and the reader.
     if app.state.is_final() || page.scheme() == "https" {
         return redirect(target.as_str());
-    }
-    if call.request.headers().get_all(header::VIA).any(|via| via == VIA) {
-        return Err(Fault::new(
-            StatusCode::LOOP_DETECTED,
-            format!("The page of {} leads back to this proxy.", app.id),
-        ));
     }
 
     let headers = SENT_ON

@@ -37,7 +37,9 @@ impl Drop for Receipt<'_> {
         let (sender, proved) = match &call.credential {
             Credential::Listed(holder) => (Some(holder.to_string()), true),
             Credential::Attempt(attempt) => (Some(attempt.to_string()), true),
-            Credential::None | Credential::Spent => (call.named_user().map(String::from), false),
+            Credential::None | Credential::Spent => {
+                (call.sender.user.as_deref().map(String::from), call.sender.is_proved)
+            }
         };
         let (user, real_user) = match call.do_as() {
             Some(other) => (Some(other.to_owned()), sender),
@@ -48,7 +50,8 @@ impl Drop for Receipt<'_> {
             user,
             real_user,
             proved,
-            from: call.peer(),
+            account: call.account.name().map(ToString::to_string),
+            from: call.address(),
             action,
             subject: call.subject.take(),
             ..Entry::default()

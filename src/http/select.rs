@@ -4,8 +4,7 @@ use std::cmp::Reverse;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
-use heddle_actors::cluster::{Access, AppRecord, AppState, FinalStatus};
-use heddle_policy::placement::Identity;
+use heddle_actors::cluster::{AppRecord, AppState, FinalStatus};
 use heddle_policy::view::SchedulerView;
 use heddle_policy::{AppId, Millis};
 
@@ -13,6 +12,7 @@ use super::call::{Call, Query};
 use super::fault::Fault;
 use super::model::{App, AppPage};
 use crate::listing::AppFilter;
+use crate::security::viewer::Viewer;
 use crate::service::Service;
 
 /// Each value is held against every application.
@@ -25,7 +25,7 @@ pub struct Selection {
     /// In lower case: part of an id, name, user, queue or tag.
     search: Option<String>,
     pub only_waiting: bool,
-    viewer: Option<Identity>,
+    viewer: Option<Viewer>,
 }
 
 fn period(query: &Query, name: &str) -> Result<RangeInclusive<Millis>, Fault> {
@@ -52,8 +52,8 @@ fn queue_path(call: &Call, name: &str) -> Result<String, Fault> {
 }
 
 /// The caller, if lists are to hide from them the applications that they may not view.
-pub async fn restricted_viewer(call: &Call) -> Result<Option<Identity>, Fault> {
-    if call.service.loaded().server.filter_apps_by_user { call.caller().await.map(Some) } else { Ok(None) }
+pub async fn restricted_viewer(call: &Call) -> Result<Option<Viewer>, Fault> {
+    if call.service.loaded().server.filter_apps_by_user { call.viewer().await.map(Some) } else { Ok(None) }
 }
 
 impl Selection {
@@ -101,7 +101,7 @@ impl Selection {
             && (self.final_statuses.is_empty() || self.final_statuses.contains(&app.final_status))
             && (!self.only_waiting || view.app(app.id).is_some_and(|(_, live)| !live.waits.is_empty()))
             && self.search.as_ref().is_none_or(mentions)
-            && self.viewer.as_ref().is_none_or(|who| app.allows(who, Access::View, view))
+            && self.viewer.as_ref().is_none_or(|who| who.may_view(app, view))
     }
 
     /// In order of id.
@@ -115,7 +115,7 @@ impl Selection {
     }
 
     pub async fn page(self, call: &Call, paging: Paging) -> Result<AppPage, Fault> {
-        let (reader, apps) = (call.caller().await?, self.select(call).await?);
+        let (reader, apps) = (call.viewer().await?, self.select(call).await?);
         call.render(move |service| paging.cut(service, apps, &reader)).await
     }
 }
@@ -181,7 +181,7 @@ impl Paging {
         }
     }
 
-    pub fn cut(&self, service: &Service, mut apps: Vec<Arc<AppRecord>>, reader: &Identity) -> AppPage {
+    pub fn cut(&self, service: &Service, mut apps: Vec<Arc<AppRecord>>, reader: &Viewer) -> AppPage {
         let (view, total) = (service.cluster.view(), apps.len());
         self.arrange(&mut apps, &view);
         let rest = apps.get(self.offset..).unwrap_or_default();

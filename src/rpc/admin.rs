@@ -51,6 +51,7 @@ impl Service for Admins {
 
 impl Desk {
     fn as_admin(&self) -> RpcResult<&Cluster> {
+        self.check_account()?;
         self.cluster().require_admin(&self.who).or_throw().map(|()| self.cluster())
     }
 

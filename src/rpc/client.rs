@@ -79,7 +79,14 @@ impl Desk {
     async fn submit(&self, request: pb::SubmitApplicationRequest) -> RpcResult<pb::Empty> {
         let submission =
             submission::read(request.application_submission_context, self.who.clone(), &self.edge.types)?;
-        self.cluster().submit(submission).await.or_throw().map(|_| pb::Empty {})
+        self.edge
+            .service
+            .security
+            .privacy
+            .submit(self.cluster(), submission, &self.sender)
+            .await
+            .or_throw()
+            .map(|_| pb::Empty {})
     }
 
     async fn kill(&self, request: pb::KillApplicationRequest) -> RpcResult<pb::KillApplicationResponse> {
@@ -218,6 +225,7 @@ impl Desk {
     }
 
     fn viewable(&self, id: AppId) -> RpcResult<Arc<AppRecord>> {
+        self.check_account()?;
         self.cluster().app_for(id, &self.who, Access::View).or_throw()
     }
 }

@@ -14,11 +14,12 @@ use heddle_wire::{Method, RemoteError, exceptions, messages as pb};
 
 use super::admin::Admins;
 use super::subjects::Subject;
-use super::user::User;
+use super::user::{Claim, User, refused};
 use super::{Edge, RpcResult, accept};
 use crate::config::Loaded;
 use crate::ha::Elector;
 use crate::security::Security;
+use crate::security::accounts::{ROOT, Standing};
 use crate::service::Groups;
 
 /// Whether this server leads yet.
@@ -65,6 +66,7 @@ impl Role {
 
     /// Every method of the protocol is for administrators.
     async fn elector_for(&self, user: &User) -> RpcResult<&Elector> {
+        self.security.privacy.check(user.sender.standing).map_err(refused)?;
         let loaded = self.edge.get().map_or_else(|| self.loaded.clone(), |edge| edge.service.loaded());
         let who = self.groups.identify(&user.name, &loaded, Clock::running().now()).await;
         user.check_proxy(&who, &loaded).await?;
@@ -99,6 +101,15 @@ impl Role {
         to_active: bool,
     ) -> RpcResult<pb::Empty> {
         let elector = self.elector_for(user).await?;
+        // A standby has seen no node, so it cannot tell whether containers run as its account.
+        let may_be_private = self.edge.get().is_none() && self.security.accounts.own != ROOT;
+        if may_be_private
+            && user.sender.standing != Standing::Trusted
+            && self.loaded.scheduler.admin_acl.everybody
+        {
+            let why = format!("A standby obeys the account {} only if yarn.admin.acl names it.", user.name);
+            return Err(RemoteError::new(exceptions::ACCESS_CONTROL, why));
+        }
         if elector.settings.is_automatic && asked.req_source() == pb::HaRequestSource::RequestByUser {
             let why = "Failover is automatic here, so a transition by hand needs --forcemanual.";
             return Err(RemoteError::new(exceptions::ACCESS_CONTROL, why));
@@ -118,20 +129,24 @@ const NO_ZOOKEEPER: &str = "ZooKeeper cannot be reached.";
 
 struct AdminPort {
     role: Arc<Role>,
-    caller: Option<(Caller, IpAddr, Rc<User>)>,
+    caller: Option<(Caller, IpAddr, Rc<Claim>)>,
 }
 
 impl AdminPort {
-    fn failover(&self, call: Call<'_>, user: Rc<User>) -> Answer {
-        let role = self.role.clone();
+    fn failover(&self, call: Call<'_>, claim: Rc<Claim>) -> Answer {
+        let (role, peer) = (self.role.clone(), call.peer());
         match call.method() {
-            GetServiceStatus::NAME => call.later::<GetServiceStatus>(async move |_| role.status(&user).await),
-            MonitorHealth::NAME => call.later::<MonitorHealth>(async move |_| role.health(&user).await),
+            GetServiceStatus::NAME => call.later::<GetServiceStatus>(async move |_| {
+                role.status(&claim.settle(&role.security.accounts, peer).await).await
+            }),
+            MonitorHealth::NAME => call.later::<MonitorHealth>(async move |_| {
+                role.health(&claim.settle(&role.security.accounts, peer).await).await
+            }),
             TransitionToActive::NAME => {
-                transit::<TransitionToActive>(call, role, user, |it| (it.req_info, true))
+                transit::<TransitionToActive>(call, role, claim, |it| (it.req_info, true))
             }
             TransitionToStandby::NAME => {
-                transit::<TransitionToStandby>(call, role, user, |it| (it.req_info, false))
+                transit::<TransitionToStandby>(call, role, claim, |it| (it.req_info, false))
             }
             _ => call.unknown_method(),
         }
@@ -141,10 +156,12 @@ impl AdminPort {
 fn transit<M: Method<Request: Subject, Response = pb::Empty> + 'static>(
     call: Call<'_>,
     role: Arc<Role>,
-    user: Rc<User>,
+    claim: Rc<Claim>,
     read: fn(M::Request) -> (pb::HaStateChangeRequestInfo, bool),
 ) -> Answer {
+    let peer = call.peer();
     call.later::<M>(async move |request| {
+        let user = claim.settle(&role.security.accounts, peer).await;
         let (entry, (asked, to_active)) = (user.entry::<M>(&request), read(request));
         let reply = role.transition(&user, &asked, to_active).await;
         role.security.audit.record(entry.decided(reply.as_ref().err().map(|error| error.message.clone())));
@@ -154,7 +171,7 @@ fn transit<M: Method<Request: Subject, Response = pb::Empty> + 'static>(
 
 impl Gate for AdminPort {
     fn admit(&mut self, caller: Caller, from: IpAddr) -> RpcResult<()> {
-        self.caller = Some((caller.clone(), from, Rc::new(User::of(caller, from)?)));
+        self.caller = Some((caller.clone(), from, Rc::new(Claim::of(caller, from)?)));
         Ok(())
     }
 }
@@ -167,9 +184,9 @@ impl Service for AdminPort {
     }
 
     fn call(&mut self, call: Call<'_>) -> Answer {
-        let (caller, from, user) = self.caller.clone().expect("calls come after admission");
+        let (caller, from, claim) = self.caller.clone().expect("calls come after admission");
         if call.protocol() == failover::PROTOCOL {
-            return self.failover(call, user);
+            return self.failover(call, claim);
         }
         let Some(edge) = self.role.edge.get() else {
             return call.fail(RemoteError::new(exceptions::STANDBY, "This ResourceManager is a standby."));

@@ -13,15 +13,18 @@ use heddle_policy::request::AskKey;
 use heddle_policy::{AppId, ContainerId, Name, NodeId};
 use heddle_wire::heartbeat::SplitHeartbeat;
 use heddle_wire::keys::KeyRing;
+use heddle_wire::peer::Peer;
 use heddle_wire::protocols::tracker::{NodeHeartbeat, PROTOCOL, RegisterNodeManager, UnRegisterNodeManager};
 use heddle_wire::server::{Answer, Call, Caller, Gate, Service};
 use heddle_wire::{Method, messages as pb};
 
 use super::convert::{Wired, put_size, read_node, read_port, read_size, some_text};
 use super::errors::exception;
-use super::subjects::entry_for;
+use super::subjects::{Subject, entry_for};
+use super::user::refused;
 use super::{Edge, RpcResult};
 use crate::security::audit::Entry;
+use crate::security::privacy::NodeKind;
 
 /// A node may refuse a ResourceManager older than its `yarn.nodemanager.resourcemanager.minimum.version`.
 pub const HADOOP_VERSION: &str = "3.4.2";
@@ -36,15 +39,18 @@ pub struct Nodes {
     edge: Rc<Arc<Edge>>,
     /// The node of the first heartbeat. There is none until the connection is on that node's thread.
     node: Option<NodeId>,
-    peer: Option<IpAddr>,
+    from: Option<IpAddr>,
 }
 
 impl Nodes {
     pub(super) fn new(edge: Arc<Edge>) -> Self {
-        Self { edge: Rc::new(edge), node: None, peer: None }
+        Self { edge: Rc::new(edge), node: None, from: None }
     }
 
     fn heartbeat(&mut self, call: Call<'_>) -> Answer {
+        if let Err(why) = self.edge.service.security.accounts.check_node(call.peer()) {
+            return call.fail(refused(why));
+        }
         let (running, request) = match call.decode_with::<NodeHeartbeat, _>(SplitHeartbeat::decode) {
             Ok(SplitHeartbeat { running, rest }) => (running, rest),
             Err(error) => return call.fail(error),
@@ -57,10 +63,10 @@ impl Nodes {
             Err(error) => return call.fail(error),
         };
         if self.node.is_none() {
-            let (shard, peer) = (self.edge.cluster().shard_of_node(&node), self.peer);
+            let (shard, from) = (self.edge.cluster().shard_of_node(&node), self.from);
             return Arc::clone(&self.edge).settle_on(shard, (self, call), move |edge| Self {
                 node: Some(node),
-                peer,
+                from,
                 ..Self::new(edge)
             });
         }
@@ -87,7 +93,7 @@ impl Nodes {
 
 impl Gate for Nodes {
     fn admit(&mut self, _: Caller, from: IpAddr) -> RpcResult<()> {
-        self.peer = Some(from.to_canonical());
+        self.from = Some(from.to_canonical());
         Ok(())
     }
 }
@@ -96,12 +102,12 @@ impl Service for Nodes {
     const PROTOCOL: &'static str = PROTOCOL;
 
     fn call(&mut self, call: Call<'_>) -> Answer {
-        let (edge, peer) = (self.edge.clone(), self.peer);
+        let (edge, from, peer) = (self.edge.clone(), self.from, call.peer());
         match call.method() {
             NodeHeartbeat::NAME => self.heartbeat(call),
             RegisterNodeManager::NAME => call.later::<RegisterNodeManager>(async move |request| {
-                let entry = Entry { from: peer, ..entry_for::<RegisterNodeManager>(&request) };
-                let reply = register(&edge, peer, request).await;
+                let entry = entry::<RegisterNodeManager>(&edge, from, peer, &request).await;
+                let reply = register(&edge, from, peer, request).await;
                 let refusal = match &reply {
                     Ok(reply) if reply.node_action() == pb::NodeAction::Normal => None,
                     Ok(reply) => reply.diagnostics_message.clone(),
@@ -111,19 +117,34 @@ impl Service for Nodes {
                 reply
             }),
             UnRegisterNodeManager::NAME => call.later::<UnRegisterNodeManager>(async move |request| {
-                // A node that is not known has nothing to give up.
-                let _ = edge.cluster().unregister_node(&read_node(&request.node_id)?).await;
-                edge.audit(Entry { from: peer, ..entry_for::<UnRegisterNodeManager>(&request) }, None);
-                Ok(pb::Empty {})
+                let entry = entry::<UnRegisterNodeManager>(&edge, from, peer, &request).await;
+                let verdict = edge.service.security.accounts.check_node(peer);
+                if verdict.is_ok() {
+                    // A node that is not known has nothing to give up.
+                    let _ = edge.cluster().unregister_node(&read_node(&request.node_id)?).await;
+                }
+                edge.audit(entry, verdict.as_ref().err().map(ToString::to_string));
+                verdict.map(|()| pb::Empty {}).map_err(refused)
             }),
             _ => call.unknown_method(),
         }
     }
 }
 
+async fn entry<M: Method<Request: Subject>>(
+    edge: &Edge,
+    from: Option<IpAddr>,
+    peer: Peer,
+    request: &M::Request,
+) -> Entry {
+    let account = edge.service.security.accounts.of(peer).await.name().map(ToString::to_string);
+    Entry { from, user: account.clone(), proved: account.is_some(), account, ..entry_for::<M>(request) }
+}
+
 async fn register(
     edge: &Edge,
-    peer: Option<IpAddr>,
+    from: Option<IpAddr>,
+    peer: Peer,
     request: pb::RegisterNodeManagerRequest,
 ) -> RpcResult<pb::RegisterNodeManagerResponse> {
     let status =
@@ -136,12 +157,12 @@ async fn register(
     let running =
         request.container_statuses.iter().filter(|it| it.container_state() != pb::ContainerState::Complete);
     let survivors = running.filter_map(|status| read_survivor(status, &edge.types)).collect();
+    let is_agent = request.nm_version.contains(AGENT_MARK);
     let registration = NodeRegistration {
         survivors,
-        address: request.node_id.host.parse().ok().or(peer).map(|address| address.to_string().into()),
+        address: request.node_id.host.parse().ok().or(from).map(|address| address.to_string().into()),
         http_port: read_port(request.http_port)?,
-        takes_work_on_ask: request.nm_version.contains(AGENT_MARK)
-            && edge.service.loaded().server.place_on_ask_for_agents,
+        takes_work_on_ask: is_agent && edge.service.loaded().server.place_on_ask_for_agents,
         version: request.nm_version.into(),
         launch_by: LaunchBy::Call,
         report,
@@ -153,7 +174,14 @@ async fn register(
         rm_version: HADOOP_VERSION.into(),
         ..Default::default()
     };
-    match edge.service.register_node(registration).await {
+    let registered = async {
+        let (security, kind) =
+            (&edge.service.security, if is_agent { NodeKind::Agent } else { NodeKind::NodeManager });
+        security.accounts.check_node(peer).map_err(|why| ErrorKind::Denied.because(why.to_string()))?;
+        security.privacy.prepare_for_node(edge.cluster(), peer, kind).await?;
+        edge.service.register_node(registration).await
+    };
+    match registered.await {
         Ok(registered) => {
             // The key in force: the first heartbeat fetches its successor, if there is one.
             let rings = edge.issuer().rings();

@@ -1,10 +1,11 @@
-//! Who is calling on a port that takes names on trust, and whether one user may act for another.
+//! Who is calling on a port that takes no token, and whether one user may act for another.
 
 use std::net::IpAddr;
 use std::sync::Arc;
 
 use heddle_actors::cluster::Cluster;
 use heddle_policy::placement::Identity;
+use heddle_wire::peer::Peer;
 use heddle_wire::server::{Answer, Call, Caller};
 use heddle_wire::tokens::BadToken;
 use heddle_wire::{Method, RemoteError, exceptions};
@@ -13,34 +14,41 @@ use super::errors::OrThrow;
 use super::subjects::{Subject, entry_for};
 use super::{Edge, RpcResult};
 use crate::config::Loaded;
+use crate::security::accounts::{Account, Accounts, Refusal, Sender, Standing};
 use crate::security::audit::Entry;
 use crate::security::proxy_users;
 
 /// A connection from a person or a program of theirs.
 pub struct Visit {
     edge: Arc<Edge>,
-    user: Option<Arc<User>>,
+    claim: Option<Arc<Claim>>,
 }
 
 /// What a method is given beside its request.
 pub struct Desk {
     pub edge: Arc<Edge>,
     pub who: Identity,
+    pub sender: Sender,
 }
 
 impl Desk {
     pub fn cluster(&self) -> &Cluster {
         self.edge.cluster()
     }
+
+    /// Refuses an account that may only read outlines.
+    pub fn check_account(&self) -> RpcResult<()> {
+        self.edge.service.security.privacy.check(self.sender.standing).map_err(refused)
+    }
 }
 
 impl Visit {
     pub fn new(edge: Arc<Edge>) -> Self {
-        Self { edge, user: None }
+        Self { edge, claim: None }
     }
 
     pub fn admit(&mut self, caller: Caller, from: IpAddr) -> RpcResult<()> {
-        self.user = Some(Arc::new(User::of(caller, from)?));
+        self.claim = Some(Arc::new(Claim::of(caller, from)?));
         Ok(())
     }
 
@@ -49,8 +57,11 @@ impl Visit {
         call: Call<'_>,
         method: impl AsyncFnOnce(&Desk, M::Request) -> RpcResult<M::Response> + 'static,
     ) -> Answer {
-        let (edge, user) = self.parties();
-        call.later::<M>(async move |request| method(&user.at_desk(edge).await?, request).await)
+        let (edge, claim, peer) = self.parties(&call);
+        call.later::<M>(async move |request| {
+            let user = claim.settle(&edge.service.security.accounts, peer).await;
+            method(&user.at_desk(edge).await?, request).await
+        })
     }
 
     /// [`Self::read`], with a record in the audit log.
@@ -59,17 +70,23 @@ impl Visit {
         call: Call<'_>,
         method: impl AsyncFnOnce(&Desk, M::Request) -> RpcResult<M::Response> + 'static,
     ) -> Answer {
-        let (edge, user) = self.parties();
+        let (edge, claim, peer) = self.parties(&call);
         call.later::<M>(async move |request| {
+            let user = claim.settle(&edge.service.security.accounts, peer).await;
             let entry = user.entry::<M>(&request);
-            let reply = async { method(&user.at_desk(edge.clone()).await?, request).await }.await;
+            let reply = async {
+                let desk = user.at_desk(edge.clone()).await?;
+                desk.check_account()?;
+                method(&desk, request).await
+            };
+            let reply = reply.await;
             edge.audit(entry, reply.as_ref().err().map(|error| error.message.clone()));
             reply
         })
     }
 
-    fn parties(&self) -> (Arc<Edge>, Arc<User>) {
-        (self.edge.clone(), self.user.clone().expect("calls come after admission"))
+    fn parties(&self, call: &Call<'_>) -> (Arc<Edge>, Arc<Claim>, Peer) {
+        (self.edge.clone(), self.claim.clone().expect("calls come after admission"), call.peer())
     }
 }
 
@@ -84,14 +101,19 @@ macro_rules! route {
 }
 pub(super) use route;
 
-pub struct User {
-    pub name: String,
-    /// The user who acts for this one, such as Livy's or Hive's.
+/// No client tries a call again after this class of exception.
+pub fn refused(why: Refusal) -> RemoteError {
+    RemoteError::yarn(why.to_string())
+}
+
+/// The names that a connection gives.
+pub struct Claim {
+    name: String,
     real_user: Option<String>,
     from: IpAddr,
 }
 
-impl User {
+impl Claim {
     pub fn of(caller: Caller, from: IpAddr) -> RpcResult<Self> {
         let Caller::User { name, real_user } = caller else {
             return Err(BadToken::Foreign("service").into());
@@ -100,9 +122,39 @@ impl User {
         Ok(Self { name: short_name(&name), real_user, from: from.to_canonical() })
     }
 
+    /// The names that count, given the account that calls.
+    pub async fn settle(&self, accounts: &Accounts, peer: Peer) -> User {
+        let (account, named) = (accounts.of(peer).await, self.real_user.as_ref().unwrap_or(&self.name));
+        let sender = account.acts_as(Some(named), accounts.trusts_names);
+        let acting = sender.user.as_deref().unwrap_or(named).to_owned();
+        let is_itself = sender.standing == Standing::OtherAccount && acting == self.name;
+        let (name, real_user) = match self.real_user {
+            Some(_) if !is_itself => (self.name.clone(), Some(acting)),
+            _ => (acting, None),
+        };
+        User { name, real_user, from: self.from, account, sender }
+    }
+}
+
+pub struct User {
+    pub name: String,
+    /// The user who acts for this one, such as Livy's or Hive's.
+    real_user: Option<String>,
+    from: IpAddr,
+    account: Account,
+    pub sender: Sender,
+}
+
+impl User {
     pub fn entry<M: Method<Request: Subject>>(&self, request: &M::Request) -> Entry {
-        let (user, real_user) = (Some(self.name.clone()), self.real_user.clone());
-        Entry { user, real_user, from: Some(self.from), ..entry_for::<M>(request) }
+        Entry {
+            user: Some(self.name.clone()),
+            real_user: self.real_user.clone(),
+            proved: self.sender.is_proved,
+            account: self.account.name().map(ToString::to_string),
+            from: Some(self.from),
+            ..entry_for::<M>(request)
+        }
     }
 
     /// Refuses a real user who may not act for `who`.
@@ -113,11 +165,11 @@ impl User {
     }
 
     /// It is asked at each call, so that a refresh of groups or of proxy users holds at once.
-    async fn at_desk(&self, edge: Arc<Edge>) -> RpcResult<Desk> {
+    async fn at_desk(self, edge: Arc<Edge>) -> RpcResult<Desk> {
         edge.cluster().require_leading().or_throw()?;
         let who = edge.service.identify(&self.name).await;
         self.check_proxy(&who, &edge.service.loaded()).await?;
-        Ok(Desk { edge, who })
+        Ok(Desk { edge, who, sender: self.sender })
     }
 }
 

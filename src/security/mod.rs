@@ -1,30 +1,38 @@
 //! Who a caller is, what they did, and who can listen in. `docs/security.md` describes it.
 
+pub mod accounts;
 pub mod audit;
 mod exposure;
 pub mod passes;
+pub mod privacy;
 pub mod proxy_users;
 pub mod secret_file;
 pub mod tls;
 pub mod tokens;
+pub mod viewer;
 mod watched;
 
 use std::io;
 use std::path::Path;
 use std::sync::Arc;
 
+use accounts::Accounts;
 use audit::AuditLog;
+use heddle_policy::Name;
+use privacy::Privacy;
 use tokens::{Holder, Tokens};
 use watched::Watched;
 
-use crate::config::Loaded;
+use crate::config::{Loaded, ServerSettings};
 
 /// One for the whole process. Its settings are read at start-up, and its files whenever they change.
 pub struct Security {
-    /// Whether an HTTP caller without a token is who `user.name` says.
-    pub trusts_names: bool,
-    /// Whether nodes and ApplicationMasters may call the JSON API without a token.
+    pub accounts: Arc<Accounts>,
+    pub privacy: Privacy,
+    /// Whether the web port knows its callers by their accounts, so that they need no token.
     pub is_open: bool,
+    /// `hadoop.http.staticuser.user`, if the operator has chosen one. It is the name of a request that gives none.
+    pub static_user: Option<Name>,
     pub audit: AuditLog,
     tokens: Option<Arc<Watched<Tokens>>>,
 }
@@ -38,8 +46,12 @@ impl Security {
             let file = file.to_owned();
             Watched::start(vec![file.clone()], move || Tokens::read(&file))
         };
+        let accounts = Arc::new(Accounts::new(web)?);
         let security = Self {
-            trusts_names: web.trusts_names(on_loopback),
+            privacy: Privacy::new(accounts.clone(), &loaded.properties, data_dir),
+            accounts,
+            static_user: Some(server.static_http_user.clone())
+                .filter(|user| *user != ServerSettings::default().static_http_user),
             is_open: web.is_open(on_loopback),
             tokens: web.tokens_file.as_deref().map(watch).transpose()?,
             audit: AuditLog::open(server.audit_file.as_deref(), data_dir)?,

@@ -47,6 +47,9 @@ pub async fn run(mut source: Source, data_dir: Option<PathBuf>, with_agent: bool
     let keeps_own_store = loaded.server.recovers && loaded.server.ha.is_none();
     let disk = state_dir.as_deref().filter(|_| keeps_own_store).map(Disk::open).transpose()?;
     let security = Security::open(&loaded, state_dir.as_deref())?;
+    if with_agent {
+        security.privacy.expect_own_agent();
+    }
     let mut server = loaded.server.clone();
     logs::reach_nodes(server.web.is_https_only(), server.web.ca_file.as_deref())?;
     let (mut ports, admin_port) = rpc::Ports::reserve(&mut server)?;

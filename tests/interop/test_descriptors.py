@@ -9,6 +9,8 @@ from harness.process import run
 
 Field = namedtuple("Field", "name label kind type_name default")
 # Stands for any message of which Heddle reads and writes no field.
+# Fields from this number on are Heddle's own, and Hadoop passes over them.
+FIRST_OWN_FIELD = 1000
 EMPTY = "empty"
 
 
@@ -61,6 +63,9 @@ def test_every_field_has_hadoops_number_name_type_label_and_default(ours, hadoop
     for message, fields in ours.messages.items():
         for number, field in fields.items():
             where = f"{message}.{number}"
+            if number >= FIRST_OWN_FIELD:
+                assert number not in hadoops.messages[message] and field.label == "optional", where
+                continue
             theirs = hadoops.messages[message][number]
             assert (field.name, field.kind) == (theirs.name, theirs.kind), where
             assert field.type_name in (theirs.type_name, EMPTY), where

@@ -1,5 +1,7 @@
 """Headless Chromium walks the web page while the cluster is under load."""
 
+import os
+import pwd
 import re
 
 import pytest
@@ -93,7 +95,7 @@ def test_an_application_is_killed_from_its_page(page, load):
     page.on("dialog", lambda dialog: dialog.accept())
     page.get_by_role("button", name="Kill").click()
 
-    expect(page.locator("main")).to_contain_text("was killed by user dr.who")
+    expect(page.locator("main")).to_contain_text(f"was killed by user {pwd.getpwuid(os.geteuid()).pw_name}")
 
 
 def test_the_chosen_theme_is_remembered(page, load):

@@ -13,6 +13,7 @@ pub mod frame;
 pub mod heartbeat;
 pub mod keys;
 pub mod messages;
+pub mod peer;
 pub mod protocols;
 pub mod sasl;
 pub mod server;

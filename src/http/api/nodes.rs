@@ -15,6 +15,7 @@ use utoipa::ToSchema;
 use super::{Call, Ended, Nothing, Reply, answer};
 use crate::http::model::Amount;
 use crate::security::passes::ATTEMPT_TOKEN_VARIABLE;
+use crate::security::privacy::NodeKind;
 
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
@@ -226,6 +227,7 @@ pub async fn register(call: &Call) -> Reply {
             apps,
             ..NodeRegistration::new(call.own_node()?, size.resources(types)?)
         };
+        call.service.security.privacy.prepare_for_node(call.cluster(), call.peer, NodeKind::Other).await?;
         let reply = call.service.register_node(node).await?;
         Ok(NodeWelcome {
             heartbeat_interval_ms: reply.heartbeat_interval,

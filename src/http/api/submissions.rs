@@ -94,7 +94,7 @@ pub async fn submit(call: &Call) -> Reply {
                 Launch { command, environment: environment.into_iter().collect(), context: Vec::new() };
         }
         call.subject.set(audit::app_to_queue(submission.id, &submission.queue));
-        let record = cluster.submit(submission).await?;
+        let record = call.submit(submission).await?;
         Ok(Accepted {
             app: record.id,
             attempt: record.attempt().id,

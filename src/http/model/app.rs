@@ -1,14 +1,14 @@
 //! An application, its attempts and its containers.
 
-use heddle_actors::cluster::{Access, AppRecord, AttemptRecord};
+use heddle_actors::cluster::{AppRecord, AttemptRecord};
 use heddle_policy::container::{self, Locality};
-use heddle_policy::placement::Identity;
 use heddle_policy::view::SchedulerView;
 
 use super::{Amount, Usage, text};
 use crate::http::figures::age;
 use crate::http::links;
 use crate::listing::{container_log_url, tracking_url};
+use crate::security::viewer::Viewer;
 use crate::service::Service;
 
 records! {
@@ -99,10 +99,10 @@ records! {
 }
 
 impl App {
-    pub fn of(service: &Service, view: &SchedulerView, app: &AppRecord, reader: &Identity) -> Self {
+    pub fn of(service: &Service, view: &SchedulerView, app: &AppRecord, reader: &Viewer) -> Self {
         let (types, now, details) = (&view.config.types, service.cluster.now(), &app.details);
         let live = view.app(app.id).map(|(_, live)| live).filter(|_| !app.state.is_final());
-        let may_view = app.allows(reader, Access::View, view);
+        let may_view = reader.may_view(app, view);
         let waiting = live.and_then(|live| {
             let reason = live.waits.first()?.blocked.reason;
             Some(AppWait {

@@ -6,8 +6,7 @@ use std::time::Duration;
 use actix_web::HttpResponse;
 use actix_web::web::Bytes;
 use futures_util::{StreamExt, stream};
-use heddle_actors::cluster::{self, Access, Cluster};
-use heddle_policy::placement::Identity;
+use heddle_actors::cluster::{self, Cluster};
 use tokio::sync::Semaphore;
 use tokio::sync::broadcast::error::RecvError;
 
@@ -15,6 +14,7 @@ use crate::http::call::{Call, Reply};
 use crate::http::fault::Fault;
 use crate::http::model::Event;
 use crate::http::select::restricted_viewer;
+use crate::security::viewer::Viewer;
 
 const MAX_LISTENERS: usize = 256;
 /// A write is also how a listener that has gone is noticed.
@@ -50,6 +50,6 @@ pub async fn events(call: &Call) -> Reply {
         .streaming(lines.map(|line| Ok::<_, Infallible>(Bytes::from(line)))))
 }
 
-fn is_hidden(event: &cluster::Event, cluster: &Cluster, viewer: Option<&Identity>) -> bool {
-    matches!((event, viewer), (cluster::Event::App(app), Some(who)) if !app.allows(who, Access::View, &cluster.view()))
+fn is_hidden(event: &cluster::Event, cluster: &Cluster, viewer: Option<&Viewer>) -> bool {
+    matches!((event, viewer), (cluster::Event::App(app), Some(who)) if !who.may_view(app, &cluster.view()))
 }

@@ -68,7 +68,7 @@ pub async fn apps(call: &Call) -> Reply {
 /// One application.
 #[utoipa::path(get, path = "/heddle/v1/apps/{app}", params(("app" = String, Path)), responses((status = OK, body = App)))]
 pub async fn app(call: &Call) -> Reply {
-    let (app, reader) = (call.app()?, call.caller().await?);
+    let (app, reader) = (call.app()?, call.viewer().await?);
     call.json(move |service| App::of(service, &service.cluster.view(), &app, &reader)).await
 }
 

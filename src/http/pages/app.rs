@@ -14,7 +14,7 @@ const CONTAINERS_SHOWN: usize = 50;
 const KILLS_SHOWN: usize = 20;
 
 pub async fn show(call: &Call) -> Reply {
-    let (record, reader) = (call.viewable_app().await?, call.caller().await?);
+    let (record, reader) = (call.viewable_app().await?, call.viewer().await?);
     let (containers, offset) =
         (call.cluster().containers(record.id).await?, call.query.number("offset")?.unwrap_or(0));
     call.page(Tab::Apps, record.id.to_string(), move |service, place| {

@@ -4,7 +4,6 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use heddle_actors::cluster::AppRecord;
-use heddle_policy::placement::Identity;
 use heddle_policy::view::{QueueView, SchedulerView};
 use maud::{Markup, html};
 
@@ -14,6 +13,7 @@ use super::parts::{app_table, count_cell, facts, head, memory_cell, queue_bar, s
 use crate::http::call::{Call, Reply};
 use crate::http::model::{Overview, Queue, is_routine};
 use crate::http::select::{Paging, Selection};
+use crate::security::viewer::Viewer;
 use crate::service::Service;
 use crate::words::{DEFAULT_PARTITION, counted, grouped, span};
 
@@ -78,7 +78,7 @@ impl<'a> Tree<'a> {
 }
 
 pub async fn show(call: &Call) -> Reply {
-    let reader = call.caller().await?;
+    let reader = call.viewer().await?;
     let apps = Selection::live(call).await?.select(call).await?;
     call.page(Tab::Queues, "Queues".into(), move |service, place| {
         let (cluster, view) = (Overview::of(service), service.cluster.view());
@@ -146,7 +146,7 @@ fn inside(
     place: &Place,
     queue: &Queue,
     live: &[Arc<AppRecord>],
-    reader: &Identity,
+    reader: &Viewer,
 ) -> Markup {
     let own = live.iter().filter(|app| *app.queue == *queue.path).cloned().collect();
     let apps = Paging::first("wait", APPS_SHOWN).cut(service, own, reader);

@@ -1,8 +1,7 @@
 //! Applications: the list, one of them, and their statistics.
 
-use heddle_actors::cluster::{Access, AppRecord, AppState};
+use heddle_actors::cluster::{AppRecord, AppState};
 use heddle_policy::config::{SchedulerKind, short_name};
-use heddle_policy::placement::Identity;
 use heddle_policy::reason::Reason;
 use heddle_policy::request::ANY;
 use heddle_policy::view::{AppView, SchedulerView};
@@ -16,6 +15,7 @@ use crate::http::fault::Fault;
 use crate::http::links;
 use crate::http::select::{self, Selection};
 use crate::listing::{container_log_url, usage_percentages};
+use crate::security::viewer::Viewer;
 use crate::service::Service;
 
 const OPTIONAL: [&str; 5] =
@@ -23,7 +23,7 @@ const OPTIONAL: [&str; 5] =
 
 /// Who reads, and which fields they asked to be spared.
 struct Reader {
-    who: Identity,
+    who: Viewer,
     left_out: Vec<&'static str>,
 }
 
@@ -70,7 +70,7 @@ pub fn queue_name<'a>(view: &SchedulerView, app: &'a AppRecord) -> &'a str {
 
 impl Reader {
     async fn of(call: &Call) -> Result<Self, Fault> {
-        Ok(Self { who: call.caller().await?, left_out: call.query.choices("deSelects", &OPTIONAL)? })
+        Ok(Self { who: call.viewer().await?, left_out: call.query.choices("deSelects", &OPTIONAL)? })
     }
 
     fn wants(&self, field: &str) -> bool {
@@ -79,6 +79,7 @@ impl Reader {
 
     fn write(&self, doc: &mut Doc, service: &Service, app: &AppRecord) {
         let (view, now, details) = (service.cluster.view(), service.cluster.now(), &app.details);
+        let may_view = self.who.may_view(app, &view);
         let tracking_url = links::tracking_url(&service.addresses.web, app);
         fields!(doc;
             "id" => app.id,
@@ -94,14 +95,14 @@ impl Reader {
                 Some(_) => "ApplicationMaster",
             },
             "trackingUrl" => tracking_url,
-            "diagnostics" => &*app.diagnostics(&view),
+            // They may end with a container's last output.
+            "diagnostics" => &*if may_view { app.diagnostics(&view) } else { "".into() },
             "clusterId" => service.cluster.timestamp(),
             "rmClusterId" => service.loaded().server.cluster_id,
             "applicationType" => details.kind,
             "applicationTags" => details.tags.join(","),
             "priority" => app.priority,
         );
-        let may_view = app.allows(&self.who, Access::View, &view);
         let live = view.app(app.id).map(|(_, live)| live).filter(|_| may_view && !app.state.is_final());
         let times = [Some(details.submitted), app.launched, app.finished, Some(app.elapsed(now))];
         for (name, time) in

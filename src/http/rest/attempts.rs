@@ -1,6 +1,6 @@
 //! An application's attempts and their containers.
 
-use heddle_actors::cluster::{Access, AppRecord, AttemptRecord, Signal};
+use heddle_actors::cluster::{AppRecord, AttemptRecord, Signal};
 use heddle_policy::container::Container;
 use heddle_policy::{AttemptId, ContainerId};
 
@@ -15,7 +15,7 @@ const NOT_KNOWN: &str = "N/A";
 
 pub async fn list(call: &Call) -> Reply {
     let app = call.app()?;
-    let may_view = app.allows(&call.caller().await?, Access::View, &call.cluster().view());
+    let may_view = call.viewer().await?.may_view(&app, &call.cluster().view());
     let blacklist = if may_view { call.cluster().blacklist(app.id).await? } else { Vec::new() };
     call.answer(Root::Wrapped("appAttempts"), |doc| {
         doc.list("appAttempt", &app.attempts, |doc, attempt| {

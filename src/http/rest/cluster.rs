@@ -52,7 +52,7 @@ pub async fn info(call: &Call) -> Reply {
 }
 
 pub async fn user_info(call: &Call) -> Reply {
-    let caller = call.caller().await?;
+    let caller = call.viewer().await?.who;
     call.answer(Root::Bare("clusterUserInfo"), |doc| {
         fields!(doc; "rmLoginUser" => crate::login::name(), "requestedUser" => caller.user);
     })

@@ -31,7 +31,7 @@ pub async fn submit(call: &Call) -> Reply {
     let context = read_context(&call.fields("application-submission-context")?)?;
     let submission = submission::read(context, call.caller().await?, &call.cluster().config().types)?;
     call.subject.set(audit::app_to_queue(submission.id, &submission.queue));
-    let app = call.cluster().submit(submission).await?;
+    let app = call.submit(submission).await?;
     let site = call.request.connection_info().clone();
     let location = format!("{}://{}{}/apps/{}", site.scheme(), site.host(), super::PREFIX, app.id);
     Ok(HttpResponse::Accepted().insert_header((LOCATION, location)).finish())

@@ -2,9 +2,8 @@
 
 use std::sync::Arc;
 
-use heddle_actors::cluster::{Access, AppRecord, AttemptRecord, AttemptState};
+use heddle_actors::cluster::{AppRecord, AttemptRecord, AttemptState};
 use heddle_policy::container::Container;
-use heddle_policy::placement::Identity;
 use heddle_policy::view::SchedulerView;
 use heddle_policy::{Millis, Name, Resources};
 use heddle_wire::messages as pb;
@@ -13,24 +12,27 @@ use crate::listing::{container_log_url, iso8601, tracking_url, usage_percentages
 use crate::rpc::Edge;
 use crate::rpc::convert::{Wired, attempt_state, count, put_node, put_size};
 use crate::rpc::user::Desk;
+use crate::security::viewer::Viewer;
 
 const UNAVAILABLE: &str = "N/A";
 
 /// Makes reports for one caller from one snapshot.
 pub struct AppReporter<'a> {
     edge: &'a Edge,
-    who: &'a Identity,
+    viewer: Viewer,
     pub view: Arc<SchedulerView>,
     now: Millis,
 }
 
 impl<'a> AppReporter<'a> {
-    pub fn new(Desk { edge, who }: &'a Desk) -> Self {
-        Self { edge, who, view: edge.cluster().view(), now: edge.cluster().now() }
+    pub fn new(desk: &'a Desk) -> Self {
+        let (edge, viewer) =
+            (&desk.edge, Viewer { who: desk.who.clone(), is_kept_out: desk.check_account().is_err() });
+        Self { edge, viewer, view: edge.cluster().view(), now: edge.cluster().now() }
     }
 
     pub fn may_view(&self, app: &AppRecord) -> bool {
-        app.allows(self.who, Access::View, &self.view)
+        self.viewer.may_view(app, &self.view)
     }
 
     /// Everyone sees the outline. The rest takes the right to view the application.
@@ -50,7 +52,7 @@ impl<'a> AppReporter<'a> {
             app_resource_usage: self.usage(app),
             current_application_attempt_id: Some(attempt.id.to_wire()),
             progress: app.progress,
-            am_rm_token: (awaits_its_am && self.who.user == *app.user())
+            am_rm_token: (awaits_its_am && self.viewer.who.user == *app.user())
                 .then(|| self.edge.issuer().rings().master_token(attempt.id)),
             ..outline
         }

@@ -34,8 +34,11 @@ pub struct Entry {
     /// Who acted for `user`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub real_user: Option<String>,
-    /// Whether a token showed who called. Otherwise the name was taken on trust.
+    /// Whether a token or the kernel showed who called, or showed an account that may name anyone.
     pub proved: bool,
+    /// The account on this machine that owns the calling socket.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub account: Option<String>,
     pub from: Option<IpAddr>,
     /// An HTTP method and path, or an RPC method.
     pub action: String,

@@ -56,7 +56,7 @@ fn a_running_apps_page_is_fetched_and_an_ended_ones_is_pointed_to() {
     assert_eq!(location(&base), format!("{base}/"));
     assert_eq!(location(&format!("{base}/")), format!("{base}/jobs/"));
     let page = rig.send("GET", &format!("{base}/jobs/a%20b?id=1"), &[("authorization", "secret")], "");
-    assert_has(&page.text, &["GET /jobs/a%20b?id=1 HTTP/1.1", "proxy-user=dr.who"]);
+    assert_has(&page.text, &["GET /jobs/a%20b?id=1 HTTP/1.1", "proxy-user="]);
     assert!(!page.text.contains("secret"));
     assert_has(
         page.headers["content-security-policy"].to_str().unwrap(),

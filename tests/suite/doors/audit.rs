@@ -42,7 +42,7 @@ fn each_write_is_one_line_with_who_made_it_and_no_secret_is_anywhere() {
             json!(["refused", "eve", true, format!("PUT /ws/v1/cluster/apps/{app}/state")]),
             json!(["refused", null, false, "POST /heddle/v1/submissions"]),
             json!(["granted", "node:n1", true, "POST /heddle/v1/nodes/n1:1/register"]),
-            json!(["refused", "mal\"lory", false, "submitApplication"]),
+            json!(["refused", "mal\"lory", true, "submitApplication"]),
         ]
     );
     assert!(text.contains(&format!("{app} to default")));

@@ -5,6 +5,7 @@ use prost::{DecodeError, Message};
 
 use super::{Connection, Request, Service, Session, Ticket};
 use crate::messages::RpcErrorCode;
+use crate::peer::Peer;
 use crate::schema::Described;
 use crate::{Method, RemoteError, exceptions, frame, protocols};
 
@@ -47,6 +48,11 @@ impl<'a> Call<'a> {
             return service.call(self);
         };
         self.fail(error)
+    }
+
+    /// Who owned the calling socket when the connection was accepted.
+    pub fn peer(&self) -> Peer {
+        self.session.peer
     }
 
     pub fn protocol(&self) -> &str {

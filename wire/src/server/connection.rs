@@ -18,6 +18,7 @@ use tokio::time::{Instant, Sleep, sleep};
 use super::call::{Destination, Outcome};
 use super::pending::Pending;
 use super::{Call, Limits, Service, Session, Step};
+use crate::peer::Peer;
 use crate::{RemoteError, sasl};
 
 const READ_SIZE: usize = 64 << 10;
@@ -83,8 +84,10 @@ impl Listener {
         let (socket, peer) = self.socket.accept().await?;
         let Ok(seat) = self.seats.clone().try_acquire_owned() else { return Ok(None) };
         socket.set_nodelay(true)?;
+        let mut session = Session::new(peer.ip(), self.limits, sasl::random_nonce);
+        session.peer = Peer::of(&socket);
         let state = State {
-            session: Session::new(peer.ip(), self.limits, sasl::random_nonce),
+            session,
             peer,
             input: Vec::new(),
             output: Vec::new(),

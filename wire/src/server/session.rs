@@ -7,6 +7,7 @@ use prost::Message;
 use super::Limits;
 use crate::frame::{self, call_id};
 use crate::messages::*;
+use crate::peer::Peer;
 use crate::tokens::BadToken;
 use crate::{Malformed, RemoteError, exceptions, sasl};
 
@@ -74,7 +75,8 @@ enum Phase {
 
 pub struct Session {
     phase: Phase,
-    peer: IpAddr,
+    from: IpAddr,
+    pub(super) peer: Peer,
     pub(super) limits: Limits,
     new_nonce: fn() -> String,
     /// Of the frame in hand.
@@ -83,10 +85,18 @@ pub struct Session {
 }
 
 impl Session {
-    pub fn new(peer: IpAddr, limits: Limits, new_nonce: fn() -> String) -> Self {
+    pub fn new(from: IpAddr, limits: Limits, new_nonce: fn() -> String) -> Self {
         let reply =
             RpcResponseHeader { server_ipc_version_num: frame::IPC_VERSION.into(), ..Default::default() };
-        Self { phase: Phase::Preamble, peer, limits, new_nonce, ticket: Ticket::NONE, reply }
+        Self {
+            phase: Phase::Preamble,
+            from,
+            peer: Peer::Unknown,
+            limits,
+            new_nonce,
+            ticket: Ticket::NONE,
+            reply,
+        }
     }
 
     /// Whether the handshake is over.
@@ -164,7 +174,7 @@ impl Session {
                 let context = frame::take_message(&mut frame).map_err(undecodable)?;
                 let caller =
                     token.take().map_or_else(|| named_user(context), |token| Ok(Caller::Token(token)))?;
-                gate.admit(caller, self.peer).map_err(unauthorized)?;
+                gate.admit(caller, self.from).map_err(unauthorized)?;
                 self.phase = Phase::Open;
             }
             (id, _) => return Err(bad_header(format!("call id {id} is out of place at this point"))),
