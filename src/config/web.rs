@@ -4,13 +4,15 @@ use std::net::IpAddr;
 use std::path::PathBuf;
 
 use super::reader::Reader;
-use super::report::{fault, quoted};
+use super::report::{Fault, fault, quoted};
 use super::values;
 
 pub const TOKENS_FILE: &str = "heddle.http.tokens-file";
 pub const TRUST_USER_NAME: &str = "heddle.http.trust-user-name";
 pub const NODE_ACCOUNTS: &str = "heddle.nodes.accounts";
 pub const ALLOWED_HOSTS: &str = "heddle.http.allowed-hosts";
+pub const PROXY_PORT: &str = "heddle.http.proxy.port";
+const PROXY_DOMAIN: &str = "heddle.http.proxy.domain";
 pub const MAX_CONNECTIONS: &str = "heddle.http.max-connections";
 const POLICY: &str = "yarn.http.policy";
 const CERTIFICATE_FILE: &str = "heddle.http.tls.certificate-file";
@@ -40,6 +42,10 @@ pub struct WebSettings {
     pub node_accounts: Vec<String>,
     /// More names that a request's `Host` header may carry.
     pub allowed_hosts: Vec<String>,
+    /// Where browsers are shown applications' own pages, if the operator has chosen a port.
+    pub proxy_port: Option<u16>,
+    /// Every name under it leads to the server, so each application's page can have its own. In lower case.
+    pub proxy_domain: Option<String>,
     pub policy: HttpPolicy,
     /// There is one whenever the policy has HTTPS.
     pub certificate: Option<CertificateFiles>,
@@ -55,6 +61,8 @@ impl Default for WebSettings {
             trust_user_name: None,
             node_accounts: Vec::new(),
             allowed_hosts: Vec::new(),
+            proxy_port: None,
+            proxy_domain: None,
             policy: HttpPolicy::HttpOnly,
             certificate: None,
             ca_file: None,
@@ -87,6 +95,8 @@ impl WebSettings {
             trust_user_name: reader.parsed(TRUST_USER_NAME, strict_flag),
             node_accounts: reader.list(NODE_ACCOUNTS),
             allowed_hosts: reader.list(ALLOWED_HOSTS),
+            proxy_port: reader.parsed(PROXY_PORT, port),
+            proxy_domain: reader.word(PROXY_DOMAIN).and_then(|_| reader.parsed(PROXY_DOMAIN, domain)),
             policy,
             certificate,
             ca_file: ca_file(reader),
@@ -113,6 +123,19 @@ impl WebSettings {
     pub fn trusts_names(&self, on_loopback: bool) -> bool {
         self.trust_user_name.unwrap_or(self.is_open(on_loopback))
     }
+}
+
+fn port(text: &str) -> Result<u16, Fault> {
+    text.trim().parse().map_err(|_| fault(format!("{} is not a port.", quoted(text)), "Write 0 to 65535."))
+}
+
+fn domain(text: &str) -> Result<String, Fault> {
+    let is_label =
+        |label: &str| !label.is_empty() && label.chars().all(|c| c.is_ascii_alphanumeric() || c == '-');
+    let name = Some(text.trim().to_ascii_lowercase()).filter(|name| name.split('.').all(is_label));
+    name.ok_or_else(|| {
+        fault(format!("{} is not a domain.", quoted(text)), "Write a name such as apps.example.com.")
+    })
 }
 
 pub(super) fn ca_file(reader: &Reader) -> Option<PathBuf> {

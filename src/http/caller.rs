@@ -4,6 +4,7 @@ use std::net::IpAddr;
 use std::sync::Arc;
 
 use actix_web::http::header;
+use actix_web::web;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
 use heddle_actors::cluster::{AppRecord, CallError, Submission};
@@ -12,6 +13,8 @@ use heddle_policy::{AttemptId, NodeId};
 
 use super::call::Call;
 use super::fault::Fault;
+use super::guard::Guard;
+use super::proxy::{Origin, Origins};
 use crate::config::web::{TOKENS_FILE, TRUST_USER_NAME};
 use crate::security::accounts::{Refusal, Sender, Standing};
 use crate::security::passes::AttemptClaim;
@@ -45,6 +48,10 @@ impl Call {
 
     pub fn address(&self) -> Option<IpAddr> {
         self.request.peer_addr().map(|peer| peer.ip().to_canonical())
+    }
+
+    pub(super) fn origins(&self) -> &Origins {
+        &self.request.app_data::<web::Data<Guard>>().expect("the server was started with it").origins
     }
 
     /// A browser keeps a Basic password and sends it unasked, so that is good only for reading.
@@ -156,6 +163,7 @@ impl Call {
         matches!(self.credential, Credential::None)
             && self.service.security.has_tokens()
             && self.sender.user.is_none()
+            && self.origins().of(&self.request) == Origin::Console
     }
 
     /// The node that `{node}` names, for a caller that is this node.

@@ -14,6 +14,7 @@ use actix_web::{HttpRequest, web};
 use heddle_wire::peer::Peer;
 
 use super::fault::{Fault, refuse};
+use super::proxy::{Origin, Origins};
 use crate::config::Loaded;
 use crate::config::web::{ALLOWED_HOSTS, is_loopback};
 
@@ -22,6 +23,7 @@ pub struct Guard {
     names: Vec<String>,
     /// A server that listens beyond loopback may be reached at addresses that it cannot know.
     any_address: bool,
+    pub(super) origins: Origins,
 }
 
 /// Stands before every route.
@@ -30,7 +32,7 @@ pub async fn screen(
     request: ServiceRequest,
     next: Next<BoxBody>,
 ) -> actix_web::Result<ServiceResponse> {
-    let Err(fault) = guard.check(request.head()) else { return next.call(request).await };
+    let Err(fault) = guard.check(request.request()) else { return next.call(request).await };
     let response = refuse(request.request(), &fault);
     Ok(request.into_response(response))
 }
@@ -75,14 +77,18 @@ pub fn peer_of(request: &HttpRequest) -> Peer {
 impl Guard {
     pub fn new<'a>(names: impl IntoIterator<Item = &'a str>, any_address: bool) -> Self {
         let names = names.into_iter().map(|name| name.trim().to_ascii_lowercase());
-        Self { names: names.filter(|name| !name.is_empty()).collect(), any_address }
+        Self {
+            names: names.filter(|name| !name.is_empty()).collect(),
+            any_address,
+            origins: Origins::default(),
+        }
     }
 
-    pub fn of_server(Loaded { server, .. }: &Loaded, hostname: &str) -> Self {
+    pub(super) fn of_server(Loaded { server, .. }: &Loaded, hostname: &str, origins: Origins) -> Self {
         let web = &server.web_address;
         let own = [&*web.host, &*web.bind_host, &*server.client_address.host, hostname];
         let allowed = server.web.allowed_hosts.iter().map(String::as_str);
-        Self::new(own.into_iter().chain(allowed), !server.web_is_on_loopback())
+        Self { origins, ..Self::new(own.into_iter().chain(allowed), !server.web_is_on_loopback()) }
     }
 
     fn knows(&self, host: &str) -> bool {
@@ -96,7 +102,12 @@ impl Guard {
         host.filter(|host| !host.parse::<Authority>().is_ok_and(|authority| self.knows(authority.host())))
     }
 
-    fn check(&self, request: &RequestHead) -> Result<(), Fault> {
+    fn check(&self, request: &HttpRequest) -> Result<(), Fault> {
+        let is_for_a_page = || ["/proxy/", "/static/"].iter().any(|top| request.path().starts_with(top));
+        if self.origins.of(request) != Origin::Console && !(request.method().is_safe() && is_for_a_page()) {
+            return Err(Fault::not_found("Only applications' own pages are served at this address."));
+        }
+        let request = request.head();
         if request.method.is_safe() {
             return Ok(());
         }

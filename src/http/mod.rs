@@ -48,7 +48,8 @@ fn console(config: &mut web::ServiceConfig) {
 
 pub fn start(service: Arc<Service>, port: &WebPort, workers: usize) -> io::Result<Server> {
     actix::spawn(metrics::sample(Arc::downgrade(&service)));
-    let guard = web::Data::new(guard::Guard::of_server(&service.loaded(), &service.hostname));
+    let guard =
+        web::Data::new(guard::Guard::of_server(&service.loaded(), &service.hostname, port.origins.clone()));
     let service = web::Data::from(service);
     port.serve(workers, move |config| {
         service.cluster.watch_this_thread();

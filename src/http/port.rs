@@ -18,8 +18,8 @@ use tokio::net::{TcpStream, lookup_host};
 use tokio::sync::Semaphore;
 
 use super::fault::{Fault, refuse};
-use super::proxy::VIA;
-use crate::config::web::{MAX_CONNECTIONS, WebSettings};
+use super::proxy::{Origins, VIA, is_localhost};
+use crate::config::web::{MAX_CONNECTIONS, PROXY_PORT, WebSettings};
 use crate::config::{Address, ServerSettings};
 use crate::security::tls;
 
@@ -31,6 +31,7 @@ const REFUSALS_AT_ONCE: usize = 1000;
 const KEEP_ALIVE: Duration = Duration::from_secs(75);
 /// How long calls in progress may take once the server has been told to stop.
 const SHUTDOWN_SECONDS: u64 = 1;
+const USUAL_PROXY_PORT: u16 = 8089;
 
 pub async fn listen(address: &Address) -> io::Result<TcpListener> {
     let address = lookup_host(address.listen_on()).await?.next().ok_or(io::ErrorKind::AddrNotAvailable)?;
@@ -39,12 +40,35 @@ pub async fn listen(address: &Address) -> io::Result<TcpListener> {
     socket.listen(BACKLOG)?.into_std()
 }
 
+/// The proxy needs a port of its own unless every application's page can have a name of its own.
+async fn listen_for_proxy(
+    ServerSettings { web, web_address, .. }: &ServerSettings,
+) -> io::Result<Option<TcpListener>> {
+    let at = |port| Address::plain(&web_address.bind_host, port);
+    let has_names =
+        web.proxy_domain.is_some() || is_localhost(&web_address.bind_host) && web.certificate.is_none();
+    let listening = match web.proxy_port {
+        Some(port) => listen(&at(port)).await,
+        None if has_names => return Ok(None),
+        None => match listen(&at(USUAL_PROXY_PORT)).await {
+            Err(_) => listen(&at(0)).await,
+            listening => listening,
+        },
+    };
+    let failed = |cause: io::Error| {
+        let address = at(web.proxy_port.unwrap_or(0));
+        io::Error::new(cause.kind(), format!("cannot listen on {address} ({PROXY_PORT}): {cause}"))
+    };
+    listening.map(Some).map_err(failed)
+}
+
 /// The sockets stay open until it is dropped, so one server can follow another on them.
 pub struct WebPort {
     /// Each with whether it speaks TLS.
     sockets: Vec<(TcpListener, bool)>,
     tls: Option<rustls::ServerConfig>,
     max_connections: usize,
+    pub(super) origins: Origins,
 }
 
 /// Marks a connection that came when the port was full.
@@ -63,13 +87,25 @@ impl WebPort {
             address.port = socket.local_addr()?.port();
             sockets.push((socket, address.tls));
         }
-        Self::on(sockets, &settings.web)
+        let mut origins = Origins { domain: settings.web.proxy_domain.clone(), port: None };
+        if let Some(socket) = listen_for_proxy(settings).await? {
+            let (port, tls) = (socket.local_addr()?.port(), settings.web.certificate.is_some());
+            tracing::info!(port, "browsers get applications' own pages from a second port ({PROXY_PORT})");
+            origins.port = Some((port, tls));
+            sockets.push((socket, tls));
+        }
+        Ok(Self { origins, ..Self::on(sockets, &settings.web)? })
     }
 
     pub fn on(sockets: Vec<(TcpListener, bool)>, settings: &WebSettings) -> io::Result<Self> {
         let certificate = settings.certificate.as_ref().filter(|_| sockets.iter().any(|&(_, tls)| tls));
         let max_connections = settings.max_connections.min(Semaphore::MAX_PERMITS);
-        Ok(Self { sockets, tls: certificate.map(tls::server).transpose()?, max_connections })
+        Ok(Self {
+            sockets,
+            tls: certificate.map(tls::server).transpose()?,
+            max_connections,
+            origins: Origins::default(),
+        })
     }
 
     pub fn serve(

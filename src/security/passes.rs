@@ -3,9 +3,10 @@
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD as BASE64;
 use heddle_actors::cluster::AppRecord;
-use heddle_policy::{AppId, AttemptId};
+use heddle_policy::{AppId, AttemptId, Millis};
 use heddle_wire::keys::{Key, Keys};
 use heddle_wire::messages::{MasterKey, NmTokenIdentifier, Token};
+use heddle_wire::peer::Peer;
 use heddle_wire::tokens::Identifier;
 
 use crate::rpc::convert::Wired;
@@ -38,6 +39,37 @@ impl AttemptClaim {
 
     pub fn holds(&self, key: &Key, app: &AppRecord) -> bool {
         key.signed(claim(self.attempt, app).as_bytes(), &self.signature)
+    }
+}
+
+/// Makes and checks the passes with which a browser reads one application's own page.
+pub struct PagePass<'a> {
+    pub key: &'a Key,
+    pub app: &'a AppRecord,
+    /// A browser sends a cookie to every port of a host, so a pass is of no use to another account.
+    pub peer: Peer,
+    pub now: Millis,
+}
+
+impl PagePass<'_> {
+    const LIFETIME: Millis = 3_600_000;
+
+    fn claim(&self, user: &str, expires: Millis) -> String {
+        format!("page {} {} {:?} {expires} {user}", self.app.id, self.app.details.submitted, self.peer)
+    }
+
+    pub fn issue(&self, user: &str) -> String {
+        let expires = self.now + Self::LIFETIME;
+        let signature = self.key.sign(self.claim(user, expires).as_bytes());
+        format!("{}.{expires}.{}", BASE64.encode(user), BASE64.encode(signature))
+    }
+
+    /// The user that it was issued to, while it holds.
+    pub fn holder(&self, pass: &str) -> Option<String> {
+        let [user, expires, signature] = pass.split('.').collect::<Vec<_>>()[..] else { return None };
+        let (user, expires) = (String::from_utf8(BASE64.decode(user).ok()?).ok()?, expires.parse().ok()?);
+        let is_true = self.key.signed(self.claim(&user, expires).as_bytes(), &BASE64.decode(signature).ok()?);
+        (is_true && self.now < expires).then_some(user)
     }
 }
 

@@ -82,3 +82,33 @@ fn submission_over_rest_can_be_turned_off() {
     let submission = json!({"application-id": "application_1_1", "unmanaged-AM": true});
     assert_eq!(rig.change("POST", "apps", submission).status, 403);
 }
+
+#[test]
+fn what_another_sites_page_has_a_browser_read_does_not_get_the_browsers_account() {
+    let rig = Rig::start();
+    let app = rig.submit("ann", "default", 1024);
+    let status = |path: &str, headers: &[(&str, &str)]| rig.send("GET", path, headers, "").status;
+    let (logs, outline) = (format!("/heddle/v1/apps/{app}/logs"), format!("/heddle/v1/apps/{app}"));
+    let (cross_site, window) = (("sec-fetch-site", "cross-site"), ("sec-fetch-dest", "document"));
+    for headers in [
+        &[("host", "rebound.example:8088")][..],
+        &[("host", "rebound.example:8088"), window],
+        &[("origin", "http://other.example")],
+        &[cross_site, ("sec-fetch-dest", "script")],
+    ] {
+        assert_eq!((status(&logs, headers), status(&outline, headers)), (403, 200), "{headers:?}");
+        assert_eq!(rig.send("GET", &outline, headers, "").json()["attempts"], json!([]));
+    }
+    assert_eq!((status(&logs, &[]), status(&logs, &[cross_site, window])), (200, 200));
+}
+
+#[test]
+fn with_acls_on_an_outline_has_no_diagnostics() {
+    let settings = [("yarn.acl.enable", "true"), ("yarn.admin.acl", "boss")];
+    let rig = Rig::with(&settings, &[("root.acl_administer_queue", " ")]);
+    let app = rig.submit("ann", "default", 1024);
+    rig.change("PUT", &format!("apps/{app}/state?user.name=ann"), json!({"state": "KILLED"}));
+    let diagnostics = |user| rig.rest(&format!("apps/{app}?user.name={user}"))["app"]["diagnostics"].clone();
+    assert_has(diagnostics("ann").as_str().unwrap(), &["killed"]);
+    assert_eq!(diagnostics("eve"), "");
+}

@@ -75,7 +75,18 @@ impl Rig {
     }
 
     pub fn send(&self, method: &str, path: &str, headers: &[(&str, &str)], body: &str) -> Reply {
-        let request = Request::builder().method(method).uri(format!("http://{}{path}", self.address()));
+        self.send_to(&self.address(), method, path, headers, body)
+    }
+
+    pub fn send_to(
+        &self,
+        address: &str,
+        method: &str,
+        path: &str,
+        headers: &[(&str, &str)],
+        body: &str,
+    ) -> Reply {
+        let request = Request::builder().method(method).uri(format!("http://{address}{path}"));
         let request = headers.iter().fold(request, |request, &(name, value)| request.header(name, value));
         let (head, mut body) = self.agent.run(request.body(body).unwrap()).unwrap().into_parts();
         let text = body.with_config().limit(u64::MAX).read_to_string().unwrap();
