@@ -1,13 +1,13 @@
 //! The accounts that containers run as.
 
 use std::ffi::CString;
-use std::fs::File;
+use std::fs::{self, File};
 use std::io;
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
 use nix::unistd::{self, User};
-use rustix::fs::OFlags;
+use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, openat, openat2};
+use rustix::io::Errno;
 use rustix::process::{Gid, Uid, getegid, geteuid, getgroups};
 use rustix::thread::{set_thread_groups, set_thread_res_gid, set_thread_res_uid};
 use serde::{Deserialize, Serialize};
@@ -72,9 +72,21 @@ impl Account {
 
     /// Opens a plain file of the account's for reading. A pipe or a device in its place is not waited for.
     pub fn open(&self, path: &Path) -> io::Result<File> {
-        let flags = (OFlags::NONBLOCK | OFlags::NOCTTY).bits() as i32;
-        let file = self.act(|| File::options().read(true).custom_flags(flags).open(path))?;
+        let file = self.open_with(path, OFlags::NONBLOCK | OFlags::NOCTTY)?;
         if file.metadata()?.is_file() { Ok(file) } else { Err(io::Error::other("it is not a regular file")) }
+    }
+
+    /// Links such as `/proc/self/cwd` are not followed: they are the agent's, and lead past closed folders.
+    pub fn open_with(&self, path: &Path, flags: OFlags) -> io::Result<File> {
+        let flags = flags | OFlags::CLOEXEC;
+        self.act(|| {
+            let opened = match openat2(CWD, path, flags, Mode::empty(), ResolveFlags::NO_MAGICLINKS) {
+                // The kernel is older than 5.6, or a filter bars the call.
+                Err(Errno::NOSYS | Errno::PERM) => openat(CWD, fs::canonicalize(path)?, flags, Mode::empty()),
+                opened => opened,
+            };
+            Ok(opened?.into())
+        })
     }
 
     /// Makes this thread, and the processes that it starts, the account's for good.

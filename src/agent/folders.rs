@@ -16,6 +16,19 @@ pub fn about(path: &Path) -> impl Fn(io::Error) -> io::Error {
     move |cause| io::Error::new(cause.kind(), format!("{}: {cause}", path.display()))
 }
 
+/// What is in a folder, or nothing if it cannot be read.
+pub fn children(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
+}
+
+/// Makes a folder, if need be, and proves that it can be written.
+pub fn try_writing(folder: &Path) -> io::Result<()> {
+    // Two checks may be under way at once.
+    let probe = folder.join(format!(".heddle-probe-{:08x}", rand::random::<u32>()));
+    fs::create_dir_all(&probe)?;
+    fs::remove_dir(&probe)
+}
+
 /// `name` as a path that stays beneath whatever it is joined to. A leading `/` is dropped, as `tar` does.
 pub fn beneath(name: &Path) -> io::Result<PathBuf> {
     if name.components().any(|part| part == Component::ParentDir) {

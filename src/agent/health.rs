@@ -1,10 +1,11 @@
 //! Whether the node should be given work: its disks, and the operator's scripts.
 
 use std::collections::BTreeMap;
+use std::io;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::rc::Rc;
-use std::{fs, io};
+use std::time::Duration;
 
 use heddle_wire::messages::NodeHealthStatus;
 use rustix::process::{Pid, Signal, kill_process_group};
@@ -13,24 +14,30 @@ use tokio::process::Command;
 use tokio::task::spawn_blocking;
 use tokio::time::{sleep, timeout};
 
+use super::clock::now;
+use super::folders;
 use super::host::Host;
-use super::node::{Node, now};
+use super::node::Node;
 use crate::config::{DiskLimits, HealthScript};
 
 const MAX_SCRIPT_OUTPUT: u64 = 64 << 10;
+/// A disk that was found bad is checked at least this often, so that the node is soon back.
+const RECHECK: Duration = Duration::from_secs(10);
 
 #[derive(Default)]
 pub struct Health {
-    pub local: Disks,
-    pub logs: Disks,
+    local: Disks,
+    logs: Disks,
     /// What each script that is unhappy has said.
     complaints: BTreeMap<PathBuf, String>,
     checked_at: u64,
 }
 
 #[derive(Default)]
-pub struct Disks {
-    pub good: Vec<PathBuf>,
+struct Disks {
+    good: Vec<PathBuf>,
+    /// Those of the bad disks that work, and are only too full.
+    full: Vec<PathBuf>,
     faults: Vec<String>,
 }
 
@@ -40,7 +47,10 @@ impl Disks {
         for folder in folders {
             match limits.map_or(Ok(()), |limits| check_disk(folder, limits)) {
                 Ok(()) => disks.good.push(folder.clone()),
-                Err(fault) => disks.faults.push(format!("{}: {fault}", folder.display())),
+                Err(fault) => {
+                    disks.full.extend((fault.kind() == io::ErrorKind::StorageFull).then(|| folder.clone()));
+                    disks.faults.push(format!("{}: {fault}", folder.display()));
+                }
             }
         }
         disks
@@ -50,8 +60,10 @@ impl Disks {
         self.good.len() + self.faults.len()
     }
 
-    fn are_enough(&self, least_fraction: f32) -> bool {
-        !self.good.is_empty() && self.good.len() as f32 >= self.count() as f32 * least_fraction
+    /// An unhealthy node loses its containers, so while it has any, a disk that is only too full counts.
+    fn are_enough(&self, least_fraction: f32, is_busy: bool) -> bool {
+        let working = self.good.len() + if is_busy { self.full.len() } else { 0 };
+        working > 0 && working as f32 >= self.count() as f32 * least_fraction
     }
 
     fn report(&self, name: &str) -> Option<String> {
@@ -61,28 +73,32 @@ impl Disks {
 }
 
 fn check_disk(folder: &Path, limits: DiskLimits) -> io::Result<()> {
-    let probe = folder.join(".heddle-probe");
-    fs::create_dir_all(&probe)?;
-    fs::remove_dir(&probe)?;
+    folders::try_writing(folder)?;
     let space = rustix::fs::statvfs(folder)?;
     let used_percent = 100.0 - 100.0 * space.f_bavail as f32 / space.f_blocks.max(1) as f32;
+    let too_full = |why| Err(io::Error::new(io::ErrorKind::StorageFull, why));
     if used_percent > limits.max_used_percent {
-        Err(io::Error::other(format!("used space above threshold of {:.1}%", limits.max_used_percent)))
+        too_full(format!("used space above threshold of {:.1}%", limits.max_used_percent))
     } else if space.f_bavail.saturating_mul(space.f_frsize) >> 20 < limits.min_free_mb {
-        Err(io::Error::other(format!("free space below limit of {} MB", limits.min_free_mb)))
+        too_full(format!("free space below limit of {} MB", limits.min_free_mb))
     } else {
         Ok(())
     }
 }
 
 impl Health {
+    /// The local folders, and the log folders, that a new container may use.
+    pub fn usable(&self) -> [Vec<PathBuf>; 2] {
+        [&self.local, &self.logs]
+            .map(|disks| if disks.good.is_empty() { &disks.full } else { &disks.good }.clone())
+    }
+
     pub fn status(&self, host: &Host) -> NodeHealthStatus {
         let least = host.settings.disk_limits.map_or(0.0, |limits| limits.min_good_fraction);
         let disks = self.local.report("local-dirs").into_iter().chain(self.logs.report("log-dirs"));
         NodeHealthStatus {
             is_node_healthy: self.complaints.is_empty()
-                && self.local.are_enough(least)
-                && self.logs.are_enough(least),
+                && [&self.local, &self.logs].iter().all(|it| it.are_enough(least, !host.live.is_empty())),
             health_report: self.complaints.values().cloned().chain(disks).collect::<Vec<_>>().join("; "),
             last_health_report_time: self.checked_at as i64,
         }
@@ -102,7 +118,7 @@ fn note(node: &Node, change: impl FnOnce(&mut Health)) {
     }
 }
 
-async fn check_disks(node: &Node) {
+pub async fn check_disks(node: &Node) {
     let host = node.host.clone();
     let check = move || {
         [&host.layout.local_dirs, &host.layout.log_dirs].map(|it| Disks::check(it, host.settings.disk_limits))
@@ -120,7 +136,14 @@ pub async fn start(node: Rc<Node>) {
     }
     actix::spawn(async move {
         loop {
-            sleep(node.host.settings.disk_interval).await;
+            let (interval, is_sound) = {
+                let health = node.health.borrow();
+                (
+                    node.host.settings.disk_interval,
+                    health.local.faults.is_empty() && health.logs.faults.is_empty(),
+                )
+            };
+            sleep(if is_sound { interval } else { interval.min(RECHECK) }).await;
             check_disks(&node).await;
         }
     });

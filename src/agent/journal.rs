@@ -9,15 +9,17 @@ use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::{fs, io};
 
-use heddle_wire::messages::ContainerTokenIdentifier;
+use heddle_wire::Message;
+use heddle_wire::messages::{ContainerLaunchContext, ContainerTokenIdentifier};
 use rustix::process::geteuid;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::cache;
 use super::cgroups::Cgroup;
-use super::folders::about;
+use super::folders::{about, children};
 use super::host::Tenant;
+use super::mark::Mark;
 use super::processes::ProcessId;
 
 pub struct Journal(PathBuf);
@@ -52,6 +54,9 @@ pub struct ContainerRecord {
     pub gpus: Vec<u32>,
     pub cgroup: Option<Cgroup>,
     pub keeper: Option<ProcessId>,
+    pub mark: Option<Mark>,
+    /// The machine's boot in which it was accepted.
+    pub boot: Option<String>,
     /// Why the agent is stopping it.
     pub stop: Option<End>,
     pub end: Option<End>,
@@ -92,6 +97,15 @@ impl Journal {
         Ok(Self(folder.to_owned()))
     }
 
+    /// Removes the launches that were saved by an agent that was killed before it saved their records.
+    pub fn drop_stray_launches(&self) {
+        for file in children(&self.0).filter(|file| file.extension().is_some_and(|it| it == "launch")) {
+            if !file.with_extension("json").exists() {
+                let _ = fs::remove_file(file);
+            }
+        }
+    }
+
     fn file(&self, id: impl Display, extension: &str) -> PathBuf {
         self.0.join(format!("{id}.{extension}"))
     }
@@ -101,14 +115,34 @@ impl Journal {
         self.file(id, "result")
     }
 
-    /// A full disk is no reason to fail work that is running, so a failure is only logged.
+    pub fn record_file(&self, id: impl Display) -> PathBuf {
+        self.file(id, "json")
+    }
+
+    /// It exists until the container's command starts, so that a restarted agent can finish the launch.
+    pub fn launch_file(&self, id: impl Display) -> PathBuf {
+        self.file(id, "launch")
+    }
+
+    pub fn save_launch(&self, id: impl Display, context: &ContainerLaunchContext) {
+        self.write(&id, self.launch_file(&id), Ok(context.encode_to_vec()));
+    }
+
+    pub fn load_launch(&self, id: impl Display) -> Option<ContainerLaunchContext> {
+        ContainerLaunchContext::decode(&*fs::read(self.launch_file(id)).ok()?).ok()
+    }
+
     pub fn save(&self, id: impl Display, record: &impl Serialize) {
-        let (draft, file) = (self.file(&id, "draft"), self.file(&id, "json"));
-        let write = || {
-            fs::write(&draft, serde_json::to_vec(record)?)?;
-            fs::rename(&draft, &file)
-        };
-        if let Err(error) = write() {
+        self.write(&id, self.record_file(&id), serde_json::to_vec(record).map_err(io::Error::from));
+    }
+
+    /// A full disk is no reason to fail work that is running, so a failure is only logged.
+    fn write(&self, id: impl Display, file: PathBuf, bytes: io::Result<Vec<u8>>) {
+        let draft = self.file(&id, "draft");
+        let written =
+            bytes.and_then(|bytes| fs::write(&draft, bytes)).and_then(|()| fs::rename(&draft, &file));
+        if let Err(error) = written {
+            let _ = fs::remove_file(draft);
             tracing::warn!(%error, "could not write {}, so a restart may lose {id}", file.display());
         }
     }
@@ -133,7 +167,7 @@ impl Journal {
     }
 
     pub fn forget(&self, id: impl Display) {
-        for file in [self.result_file(&id), self.file(&id, "json")] {
+        for file in ["result", "launch", "draft", "json"].map(|extension| self.file(&id, extension)) {
             let _ = fs::remove_file(file);
         }
     }

@@ -2,15 +2,17 @@
 //!
 //! Every process that the container orphans becomes the keeper's child, so none can slip away, with or
 //! without cgroups. The keeper does not depend on the agent: it writes the container's result to a file,
-//! where a restarted agent finds it.
+//! where a restarted agent finds it. If no agent comes, it ends the container.
 
+use std::fs::File;
 use std::io::{self, Write};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use std::{fs, thread};
 
+use rustix::fs::{FlockOperation, flock};
 use rustix::io::Errno;
 use rustix::process::{self, Pid, Signal, WaitOptions};
 use serde::{Deserialize, Serialize};
@@ -19,12 +21,15 @@ use tokio::time::{sleep, timeout};
 
 use super::account::Account;
 use super::cgroups::Cgroup;
+use super::mark::Mark;
 use super::processes::{self, ProcessId, Table};
 use super::script;
 
 /// The hidden subcommand that runs [`run`].
 pub const SUBCOMMAND: &str = "keep-container";
 const KILL_PAUSE: Duration = Duration::from_millis(10);
+const AGENT_POLL: Duration = Duration::from_secs(1);
+const RESULT_BYTES: usize = 1024;
 
 /// What a keeper reads from its standard input.
 #[derive(Serialize, Deserialize)]
@@ -33,11 +38,25 @@ pub struct Orders {
     pub work_dir: PathBuf,
     pub cgroup: Option<Cgroup>,
     pub kill_delay: Duration,
+    pub mark: Option<Mark>,
+    pub agent_pid: u32,
+    /// How long the container may run with no agent.
+    pub unwatched_timeout: Duration,
+    pub record_file: PathBuf,
+    pub launch_file: PathBuf,
     pub result_file: PathBuf,
 }
 
-/// The script's exit code, or why it could not be started.
-pub type Outcome = Result<i32, String>;
+#[derive(Serialize, Deserialize)]
+pub enum Outcome {
+    /// The script's exit code.
+    #[serde(rename = "Ok")]
+    Exited(i32),
+    #[serde(rename = "Err")]
+    NotStarted(String),
+    /// Why the keeper cut it short.
+    Stopped(String),
+}
 
 /// Starts a keeper, which does nothing until it has its [`Orders`].
 pub fn spawn(title: &str) -> io::Result<(tokio::process::Child, ProcessId)> {
@@ -65,23 +84,34 @@ pub fn run() -> io::Result<()> {
     process::set_child_subreaper(Some(process::getpid()))?;
     let orders: Orders = serde_json::from_reader(io::stdin().lock())?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let outcome: Outcome = runtime.block_on(keep(&orders)).map_err(|cause| cause.to_string());
-    fs::write(&orders.result_file, serde_json::to_vec(&outcome)?)
+    // The room is taken now, as the container may fill the disk. The result is written over the blanks.
+    let _ = fs::write(&orders.result_file, [b' '; RESULT_BYTES]);
+    let outcome =
+        runtime.block_on(keep(&orders)).unwrap_or_else(|cause| Outcome::NotStarted(cause.to_string()));
+    let mut file = File::options().write(true).create(true).truncate(false).open(&orders.result_file)?;
+    file.write_all(&serde_json::to_vec(&outcome)?)
 }
 
-async fn keep(orders: &Orders) -> io::Result<i32> {
+async fn keep(orders: &Orders) -> io::Result<Outcome> {
     let (mut stop, deaths) = (unix::signal(SignalKind::terminate())?, unix::signal(SignalKind::child())?);
     // An agent started with `nohup` or `&` ignores these. The script would inherit that, but not a handler.
     for kind in [SignalKind::hangup(), SignalKind::interrupt(), SignalKind::quit()] {
         drop(unix::signal(kind)?);
     }
+    orders.mark.map_or(Ok(()), Mark::put_on_this_process)?;
+    // While this file exists an agent may launch the container again.
+    if orders.launch_file.exists() {
+        fs::remove_file(&orders.launch_file)?;
+    }
     let mut shell = start_shell(orders)?;
     let mut family = Family { shell: Pid::from_child(&shell), code: None, deaths };
     let released = release(&mut shell, orders.cgroup.as_ref());
-    tokio::select! {
-        () = family.until(|code| code.is_some()) => {}
-        _ = stop.recv() => {}
-    }
+    let stopped = tokio::select! {
+        biased;
+        () = family.until(|code| code.is_some()) => None,
+        _ = stop.recv() => Some("its keeper got SIGTERM".to_owned()),
+        why = unwatched(orders) => Some(why),
+    };
     if family.reap() {
         signal_all(Signal::TERM);
         let _ = timeout(orders.kill_delay, family.until(|_| false)).await;
@@ -91,7 +121,31 @@ async fn keep(orders: &Orders) -> io::Result<i32> {
         sleep(KILL_PAUSE).await;
     }
     released?;
-    family.code.ok_or_else(|| io::Error::other("the script's exit code was lost"))
+    let outcome = stopped.map(Outcome::Stopped).or(family.code.map(Outcome::Exited));
+    outcome.ok_or_else(|| io::Error::other("the script's exit code was lost"))
+}
+
+/// Returns when no agent is going to report on the container, and says why.
+async fn unwatched(orders: &Orders) -> String {
+    // An agent holds a lock on the folder of its records.
+    let has_successor = || {
+        let folder = orders.record_file.parent().and_then(|folder| File::open(folder).ok());
+        folder.is_some_and(|it| flock(&it, FlockOperation::NonBlockingLockShared) == Err(Errno::WOULDBLOCK))
+    };
+    let mut watched = Instant::now();
+    loop {
+        sleep(AGENT_POLL).await;
+        if process::getppid().is_some_and(|parent| parent.as_raw_nonzero().get() as u32 == orders.agent_pid) {
+            watched = Instant::now();
+        } else if !orders.record_file.try_exists().unwrap_or(true) {
+            return "the agent's record of it is gone".to_owned();
+        } else if has_successor() {
+            watched = Instant::now();
+        } else if watched.elapsed() >= orders.unwatched_timeout {
+            let waited = humantime::format_duration(orders.unwatched_timeout);
+            return format!("no agent ran for {waited} (heddle.agent.unwatched-timeout-ms)");
+        }
+    }
 }
 
 /// The shell waits for a line before it runs the script, so that it can be put in its cgroup first.

@@ -4,6 +4,9 @@ use std::path::{Path, PathBuf};
 
 use heddle_policy::{AppId, ContainerId};
 
+pub const APP_CACHE: &str = "appcache";
+pub const FILE_CACHE: &str = "filecache";
+
 #[derive(Clone, Debug)]
 pub struct Layout {
     pub local_dirs: Vec<PathBuf>,
@@ -32,5 +35,5 @@ pub fn user_dir(root: &Path, user: &str) -> PathBuf {
 }
 
 pub fn app_dir(root: &Path, user: &str, app: AppId) -> PathBuf {
-    user_dir(root, user).join("appcache").join(app.to_string())
+    user_dir(root, user).join(APP_CACHE).join(app.to_string())
 }

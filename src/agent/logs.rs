@@ -1,7 +1,7 @@
 //! Serves containers' logs, at the NodeManager's addresses and in its formats.
 
 use std::fs::{self, File};
-use std::io::{self, Cursor, Read, Seek, SeekFrom};
+use std::io::{self, Cursor, ErrorKind, Read, Seek, SeekFrom};
 use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::LazyLock;
@@ -18,7 +18,6 @@ use percent_encoding::percent_decode_str;
 
 use super::account::Account;
 use super::host::Host;
-use crate::config::web::is_loopback;
 use crate::http::{Whole, chunks, escaped};
 use crate::logs::{self, LogFile};
 use crate::security::passes::{LOG_PASS_HEADER, app_of_log_pass};
@@ -64,17 +63,18 @@ impl Folder {
         static GROUPS: LazyLock<(Groups, Clock)> = LazyLock::new(|| (Groups::default(), Clock::running()));
         let container: ContainerId =
             request.match_info().query("container").parse().map_err(ErrorBadRequest)?;
+        let pass = request.headers().get(LOG_PASS_HEADER).and_then(|pass| pass.to_str().ok());
+        let passed = pass.and_then(|pass| app_of_log_pass(pass, host.node_keys.lock().as_ref()?));
+        // A caller who may read nothing does not learn which applications have run here.
+        let reader = match passed == Some(container.app()) {
+            true => None,
+            false => Some(super::web::reader(host, request, options.user.as_deref()).await?),
+        };
         let absent = || ErrorNotFound(format!("This node has no logs of {container}.\n"));
         let tenant = host.apps.get(&container.app()).map(|tenant| tenant.clone()).ok_or_else(absent)?;
 
-        let access = &host.settings.log_access;
-        let trusts_names = host.settings.web.trusts_names(is_loopback(&host.bind_host));
-        let user = options.user.as_deref().filter(|_| trusts_names).unwrap_or(&access.static_user);
-        let pass = request.headers().get(LOG_PASS_HEADER).and_then(|pass| pass.to_str().ok());
-        let passed = pass.and_then(|pass| app_of_log_pass(pass, host.node_keys.lock().as_ref()?));
-        if let Some(admins) =
-            access.admins.as_ref().filter(|_| user != tenant.user && passed != Some(container.app()))
-        {
+        let other_user = reader.as_deref().filter(|user| *user != tenant.user);
+        if let Some((admins, user)) = host.settings.log_access.admins.as_ref().zip(other_user) {
             let who = Identity { user: user.into(), groups: GROUPS.0.of(user, GROUPS.1.now()).await };
             if !admins.allows(&who) && !tenant.view_acl.is_some_and(|acl| Acl::parse(&acl).allows(&who)) {
                 return Err(ErrorForbidden(format!("User {user} may not view the logs of {container}.\n")));
@@ -103,13 +103,17 @@ impl Folder {
     }
 }
 
-/// Plain files only, by name.
+/// Plain files only, by name. A bad disk is an error only if no other has any.
 fn files_in(dirs: Vec<PathBuf>) -> io::Result<Vec<(LogFile, PathBuf)>> {
-    let mut files = Vec::new();
+    let (mut files, mut fault) = (Vec::new(), None);
     for dir in dirs {
         let entries = match fs::read_dir(dir) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => continue,
-            entries => entries?,
+            Ok(entries) => entries,
+            Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => continue,
+            Err(error) => {
+                fault = Some(error);
+                continue;
+            }
         };
         let described = entries.flatten().filter_map(|entry| {
             let facts = entry.metadata().ok().filter(fs::Metadata::is_file)?;
@@ -120,7 +124,7 @@ fn files_in(dirs: Vec<PathBuf>) -> io::Result<Vec<(LogFile, PathBuf)>> {
         files.extend(described.take(MAX_FILES));
     }
     files.sort_by(|(a, _), (b, _)| a.name.cmp(&b.name));
-    Ok(files)
+    fault.filter(|_| files.is_empty()).map_or(Ok(files), Err)
 }
 
 async fn list(

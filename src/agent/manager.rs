@@ -14,11 +14,12 @@ use heddle_wire::tokens::{BadToken, Identifier};
 use heddle_wire::{Message, Method, RemoteError, exceptions, messages as pb};
 
 use super::account::Account;
-use super::cache;
+use super::cache::Requester;
 use super::container::{self, Container, Launch, Link};
 use super::host::Tenant;
 use super::journal::{AppRecord, ContainerRecord, End};
-use super::node::{Node, now};
+use super::node::Node;
+use super::processes;
 use crate::rpc::convert::{Wired, put_node};
 
 const UNKNOWN_SERVICE: &str = "org.apache.hadoop.yarn.exceptions.InvalidAuxServiceException";
@@ -172,7 +173,8 @@ impl Manager {
             pb::StartContainersResponse { services_meta_data: metadata.collect(), ..Default::default() };
         for (grant, context) in verified.collect::<Result<Vec<_>, BadToken>>()? {
             let id = grant.container_id;
-            let permitted = grant.permits(&self.caller, trust.rm_identifier, now() as i64);
+            let now = self.node.token_clock.borrow_mut().time_for(grant.expiry_time_stamp);
+            let permitted = grant.permits(&self.caller, trust.rm_identifier, now);
             let permitted = permitted
                 .map_err(|bad| RemoteError::yarn(format!("Unauthorized request to start container. {bad}.")));
             match permitted.and_then(|()| self.start(grant, context, &key)) {
@@ -203,10 +205,13 @@ impl Manager {
             .collect::<Result<Vec<_>, _>>()
             .map_err(RemoteError::yarn)?;
         let tenant = self.admit_app(id, &grant.app_submitter, &context, key)?;
-        let resources = links.iter().map(|link| cache::key(&link.resource, &tenant.user, id.app())).collect();
+        let requester = Requester::new(&tenant, &grant);
+        let resources = links.iter().map(|link| requester.key(&link.resource)).collect();
         tracing::info!(container = %id, user = tenant.user, "container accepted");
-        let container =
-            node.insert(Container::new(id, ContainerRecord { grant, resources, ..Default::default() }));
+        let boot = processes::boot_id().map(str::to_owned);
+        let record = ContainerRecord { grant, resources, boot, ..Default::default() };
+        let container = node.insert(Container::new(id, record));
+        node.journal.save_launch(id, &context);
         node.save(&container);
         actix::spawn(container::run(node.clone(), container, Launch { tenant, links, context }));
         Ok(())

@@ -6,6 +6,7 @@
 pub mod account;
 mod cache;
 mod cgroups;
+mod clock;
 mod container;
 mod folders;
 mod health;
@@ -16,6 +17,7 @@ pub mod layout;
 mod logs;
 mod machine;
 mod manager;
+mod mark;
 mod monitor;
 mod node;
 mod premises;
@@ -23,7 +25,9 @@ mod processes;
 mod script;
 pub mod services;
 mod shuffle;
+mod space;
 mod tracker;
+mod usercache;
 pub mod web;
 
 use std::cell::RefCell;
@@ -48,6 +52,7 @@ use premises::Premises;
 use tokio::signal::unix::{SignalKind, signal};
 use tracker::Tracker;
 
+pub(crate) use self::container::is_lost;
 pub(crate) use self::script::is_variable_name;
 use crate::config::{self, Address, AgentSettings, Source};
 use crate::{http, rpc};
@@ -84,10 +89,7 @@ impl Agent {
     pub async fn start(settings: AgentSettings, data: Option<&Path>) -> io::Result<Self> {
         let Premises { layout, journal, locks } = Premises::open(&settings, data)?;
         if settings.expects_log_aggregation {
-            let seconds = settings.log_retention.as_secs();
-            tracing::warn!(
-                "logs are not aggregated: they stay on this node for {seconds} s (yarn.nodemanager.log.retain-seconds)"
-            );
+            tracing::warn!("logs are not aggregated: they stay on this node until they are removed by hand");
         }
         let (name, bind_host) = machine::names(&settings);
         let (calls, pages, ports) = listen(&settings, &bind_host, &journal).await?;
@@ -103,7 +105,7 @@ impl Agent {
             node_keys: Default::default(),
         });
         let node = Rc::new(Node {
-            cache: Cache::open(host.clone()).await,
+            cache: Cache::open(host.clone()),
             cgroups: open_cgroups(&host),
             services: services::start(&host).await?,
             host: host.clone(),
@@ -111,6 +113,8 @@ impl Agent {
             size: RefCell::new(size),
             trust: Default::default(),
             is_registered: Default::default(),
+            has_orders: Default::default(),
+            token_clock: Default::default(),
             health: Default::default(),
             usage: Default::default(),
             news: Default::default(),
@@ -120,6 +124,7 @@ impl Agent {
         });
         node.recover();
         health::start(node.clone()).await;
+        actix::spawn(space::watch(node.clone()));
         actix::spawn(monitor::run(node.clone()));
         actix::spawn(manager::run(node.clone(), calls));
         let server = web::start(host, pages)?;

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::io::ErrorKind;
 use std::rc::Rc;
 use std::sync::Arc;
-use std::time::{Duration, UNIX_EPOCH};
+use std::time::{Duration, Instant};
 
 use heddle_policy::lifecycle::exit;
 use heddle_policy::{AppId, ContainerId};
@@ -17,22 +17,18 @@ use tokio::time::sleep;
 
 use super::cache::Cache;
 use super::cgroups::{Cgroups, Limits};
+use super::clock::{TokenClock, now};
 use super::container::{self, Container};
 use super::health::Health;
 use super::host::Host;
 use super::journal::{AppRecord, ContainerRecord, End, Journal};
 use super::monitor::{Usage, killed_by_cgroup};
 use super::services::AuxService;
-use super::{folders, machine};
+use super::{folders, machine, processes, usercache};
 
 /// How long a container that the ResourceManager has finished with is still known here, at least.
-const MEMORY_MILLIS: u64 = 600_000;
+const MEMORY: Duration = Duration::from_secs(600);
 const END_POLL: Duration = Duration::from_millis(20);
-
-/// Tokens carry wall-clock times, and the journal's times must outlive the process.
-pub fn now() -> u64 {
-    UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64
-}
 
 /// What the ResourceManager gave at registration.
 pub struct Trust {
@@ -50,6 +46,9 @@ pub struct Node {
     pub size: RefCell<pb::Resource>,
     pub trust: RefCell<Option<Trust>>,
     pub is_registered: watch::Sender<bool>,
+    /// Whether a heartbeat has been answered, and so whether it is known which containers are to stop.
+    pub has_orders: watch::Sender<bool>,
+    pub token_clock: RefCell<TokenClock>,
     pub health: RefCell<Health>,
     pub usage: Cell<Usage>,
     /// Brings the next heartbeat forward.
@@ -60,15 +59,22 @@ pub struct Node {
     /// Until the ResourceManager has taken note of their end.
     pub containers: RefCell<BTreeMap<ContainerId, Rc<Container>>>,
     /// After that, until their tokens could no longer start them again.
-    pub past: RefCell<HashMap<ContainerId, u64>>,
+    pub past: RefCell<HashMap<ContainerId, Instant>>,
 }
 
 impl Node {
     /// Takes over what an earlier agent left running.
     pub fn recover(self: &Rc<Self>) {
-        for (id, record) in self.journal.all::<ContainerId, ContainerRecord>() {
+        for (id, mut record) in self.journal.all::<ContainerId, ContainerRecord>() {
+            let has_rebooted = record.boot.as_deref().zip(processes::boot_id()).is_some_and(|(a, b)| a != b);
+            if has_rebooted {
+                // The keeper's process id is another program's now.
+                record.keeper = None;
+            }
             let container = self.insert(Container::new(id, record));
-            if container.is_live() {
+            if container.is_live() && has_rebooted {
+                actix::spawn(container::end_after_reboot(self.clone(), container));
+            } else if container.is_live() {
                 actix::spawn(container::resume(self.clone(), container));
             }
         }
@@ -80,12 +86,19 @@ impl Node {
                 }
             }
             if let Some(ended_at) = record.ended_at {
-                actix::spawn(self.clone().clear_away(app, ended_at));
+                let ago = Duration::from_millis(now().saturating_sub(ended_at));
+                actix::spawn(self.clone().clear_away(app, ago));
             }
             self.host.apps.insert(app, record.tenant.clone());
             self.apps.borrow_mut().insert(app, record);
         }
         self.trim_cache();
+        let is_known = |app| self.apps.borrow().contains_key(&app);
+        let (node, unknown) = (self.clone(), usercache::unknown_apps(&self.host.layout, is_known));
+        actix::spawn(async move {
+            folders::remove(unknown).await;
+            node.remove_unused_user_dirs();
+        });
     }
 
     pub fn insert(&self, container: Container) -> Rc<Container> {
@@ -173,27 +186,41 @@ impl Node {
         let Some(container) = self.container(id).filter(|container| !container.is_live()) else { return };
         self.containers.borrow_mut().remove(&id);
         self.journal.forget(id);
-        let (now, mut past) = (now(), self.past.borrow_mut());
+        let (now, mut past) = (Instant::now(), self.past.borrow_mut());
         // Sweeping only when the map would grow keeps the cost of each entry constant.
         if past.len() == past.capacity() {
             past.retain(|_, until| *until >= now);
         }
-        past.insert(id, (container.record().grant.expiry_time_stamp as u64).max(now + MEMORY_MILLIS));
+        let expiry = container.record().grant.expiry_time_stamp;
+        let life = expiry.saturating_sub(self.token_clock.borrow_mut().time_for(expiry));
+        past.insert(id, now + MEMORY.max(Duration::from_millis(life.clamp(0, u32::MAX.into()) as u64)));
     }
 
     pub fn trim_cache(&self) {
         let in_use =
             self.live().into_iter().flat_map(|container| container.record().resources.clone()).collect();
-        self.cache.trim(&in_use, |app| self.is_running(app));
+        if self.cache.trim(&in_use, |app| self.is_running(app)) {
+            self.remove_unused_user_dirs();
+        }
+    }
+
+    fn remove_unused_user_dirs(&self) {
+        let apps = self.apps.borrow();
+        let is_busy = |app: &AppRecord, user: &str| app.ended_at.is_none() && app.tenant.user == user;
+        let containers = self.live();
+        usercache::remove_empty(&self.host.layout, |user| {
+            apps.values().any(|app| is_busy(app, user))
+                || containers.iter().any(|container| container.record().grant.app_submitter == user)
+        });
     }
 
     pub fn end_app(self: &Rc<Self>, app: AppId) {
         let mut apps = self.apps.borrow_mut();
         let Some(record) = apps.get_mut(&app).filter(|record| record.ended_at.is_none()) else { return };
-        let ended_at = *record.ended_at.insert(now());
+        record.ended_at = Some(now());
         record.service_data.clear();
         self.journal.save(app, record);
-        actix::spawn(self.clone().clear_away(app, ended_at));
+        actix::spawn(self.clone().clear_away(app, Duration::ZERO));
     }
 
     /// Stops the containers that `chosen` picks, and waits for their end.
@@ -210,14 +237,13 @@ impl Node {
             return;
         };
         folders::remove(self.host.layout.app_dirs(&user, app)).await;
+        self.remove_unused_user_dirs();
     }
 
     /// Removes what an ended application has left: its files at once, and its logs in due course.
-    async fn clear_away(self: Rc<Self>, app: AppId, ended_at: u64) {
-        let (settings, layout) = (&self.host.settings, &self.host.layout);
-        let after = |wait: Duration| {
-            sleep(wait.saturating_sub(Duration::from_millis(now().saturating_sub(ended_at))))
-        };
+    async fn clear_away(self: Rc<Self>, app: AppId, ended_ago: Duration) {
+        let (settings, layout, began) = (&self.host.settings, &self.host.layout, Instant::now());
+        let after = |wait: Duration| sleep(wait.saturating_sub(ended_ago + began.elapsed()));
         let why = End::new(exit::KILLED_AFTER_APP, "Container killed on application-finish event.");
         self.stop_all(|id| id.app() == app, why).await;
         self.services.iter().for_each(|service| service.stop_app(app));
@@ -225,7 +251,12 @@ impl Node {
         after(settings.debug_delay).await;
         self.remove_files(app).await;
         after(settings.log_retention).await;
-        folders::remove(layout.app_log_dirs(app)).await;
+        if !settings.expects_log_aggregation {
+            folders::remove(layout.app_log_dirs(app)).await;
+        } else if layout.app_log_dirs(app).any(|dir| dir.try_exists().unwrap_or(true)) {
+            // Nothing has uploaded the logs, so they stay, with the record that says who may read them.
+            return;
+        }
         self.host.apps.remove(&app);
         self.apps.borrow_mut().remove(&app);
         self.journal.forget(app);

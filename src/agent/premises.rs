@@ -1,17 +1,24 @@
 //! Choosing the agent's folders, and keeping other agents out of them.
 
 use std::fs::{self, File};
-use std::io;
+use std::io::{self, ErrorKind};
+use std::os::unix::fs::MetadataExt;
 use std::path::{self, Path, PathBuf};
+use std::thread;
+use std::time::Duration;
 
 use rustix::fs::{FlockOperation, Mode, flock};
+use rustix::io::Errno;
+use rustix::process::geteuid;
 use sha1::{Digest, Sha1};
 
 use super::account::Account;
-use super::folders::about;
+use super::folders::{about, try_writing};
 use super::journal::Journal;
 use super::layout::Layout;
 use crate::config::AgentSettings;
+
+const STATE: &str = "heddle-agent";
 
 pub struct Premises {
     pub layout: Layout,
@@ -29,7 +36,8 @@ impl Premises {
         let shared =
             shared.transpose().map_err(|why| io::Error::other(format!("cannot run containers: {why}")))?;
         let can_enter = |folder: &Path| {
-            shared.as_ref().is_none_or(|it| it.act(|| fs::metadata(folder.join("."))).is_ok())
+            let fault = shared.as_ref().and_then(|it| it.act(|| fs::metadata(folder.join("."))).err());
+            fault.is_none_or(|fault| fault.kind() != ErrorKind::PermissionDenied)
         };
 
         let mut base = path::absolute(data.unwrap_or(&settings.tmp_dir))?;
@@ -45,6 +53,9 @@ impl Premises {
                 open.display()
             );
             base = open;
+        }
+        if needs_base && base.starts_with(&settings.tmp_dir) {
+            require_own(&settings.tmp_dir).map_err(about(&settings.tmp_dir))?;
         }
         let or_default = |folders: &[PathBuf], name| match folders {
             [] => Ok(vec![path::absolute(base.join(name))?]),
@@ -67,26 +78,57 @@ impl Premises {
             return Err(about(closed)(io::Error::other(why)));
         }
 
-        let first_disk = layout.local_dirs.iter().find(is_made).unwrap_or(&layout.local_dirs[0]);
-        let state = settings.state_dir.as_deref().or(data).unwrap_or(first_disk);
+        let state =
+            settings.state_dir.as_deref().or(data).unwrap_or_else(|| disk_for_state(&layout.local_dirs));
         fs::create_dir_all(state).map_err(about(state))?;
-        let state = path::absolute(state.join("heddle-agent"))?;
+        let state = path::absolute(state.join(STATE))?;
+        let mut disks: Vec<_> = layout.local_dirs.iter().collect();
+        disks.sort();
+        disks.dedup();
+        let mut locks = Vec::new();
+        for disk in disks {
+            match lock(disk) {
+                Err(taken) if taken.kind() == ErrorKind::WouldBlock => return Err(about(disk)(taken)),
+                locked => locks.extend(locked.ok()),
+            }
+        }
         let journal = Journal::open(&state)?;
-        let mut held: Vec<_> = layout.local_dirs.iter().filter(is_made).chain([&state]).collect();
-        held.sort();
-        held.dedup();
-        let locks =
-            held.into_iter().map(|folder| lock(folder).map_err(about(folder))).collect::<io::Result<_>>()?;
+        locks.push(lock(&state).map_err(about(&state))?);
+        journal.drop_stray_launches();
         Ok(Self { layout, journal, locks })
     }
 }
 
+/// The working disk that had the state last, or else the first. So a disk that fails or returns moves nothing.
+fn disk_for_state(disks: &[PathBuf]) -> &Path {
+    let works =
+        |disk: &&PathBuf| try_writing(disk).err().is_none_or(|it| it.kind() == ErrorKind::StorageFull);
+    let last_used = |disk: &&PathBuf| fs::metadata(disk.join(STATE)).and_then(|state| state.modified()).ok();
+    disks.iter().filter(works).rev().max_by_key(last_used).unwrap_or(&disks[0])
+}
+
+/// Anyone can make a folder in `/tmp` ahead of the agent, and could then swap the scripts that it runs.
+fn require_own(folder: &Path) -> io::Result<()> {
+    const WORLD_WRITES: u32 = 0o002;
+    if fs::create_dir_all(folder).is_err() {
+        return Ok(());
+    }
+    let is_in_the_open = fs::metadata(folder.join("..")).is_ok_and(|above| above.mode() & WORLD_WRITES != 0);
+    let found = folder.symlink_metadata()?;
+    if (is_in_the_open || found.is_symlink()) && ![0, geteuid().as_raw()].contains(&found.uid()) {
+        return Err(io::Error::other("it belongs to another user; name another folder in hadoop.tmp.dir"));
+    }
+    Ok(())
+}
+
+/// It tries for a moment, since a keeper holds the lock while it looks for an agent.
 fn lock(folder: &Path) -> io::Result<File> {
     let file = File::open(folder)?;
-    match flock(&file, FlockOperation::NonBlockingLockExclusive) {
-        Err(rustix::io::Errno::WOULDBLOCK) => {
-            Err(io::Error::other("another agent uses it; give each its own --data"))
+    for _ in 0..50 {
+        match flock(&file, FlockOperation::NonBlockingLockExclusive) {
+            Err(Errno::WOULDBLOCK) => thread::sleep(Duration::from_millis(20)),
+            locked => return Ok(locked.map(|()| file)?),
         }
-        locked => Ok(locked.map(|()| file)?),
     }
+    Err(io::Error::new(ErrorKind::WouldBlock, "another agent uses it; give each its own --data"))
 }

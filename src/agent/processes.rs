@@ -1,9 +1,10 @@
 //! The machine's processes, as `/proc` shows them.
 
 use std::collections::HashMap;
+use std::sync::LazyLock;
 
 use procfs::process::{self, Stat};
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{Pid, PidfdFlags, Signal, kill_process, pidfd_open, pidfd_send_signal};
 use serde::{Deserialize, Serialize};
 
 /// A pid is reused, and a pid with its start time is not.
@@ -27,9 +28,18 @@ impl ProcessId {
     }
 
     pub fn signal(self, signal: Signal) {
+        // The descriptor is taken before the check, so the signal goes to the process that was checked.
+        let handle = Pid::from_raw(self.pid.max(0)).and_then(|pid| pidfd_open(pid, PidfdFlags::empty()).ok());
         if self.is_alive() {
-            send(self.pid, signal);
+            match handle {
+                Some(handle) => drop(pidfd_send_signal(handle, signal)),
+                None => send(self.pid, signal),
+            }
         }
+    }
+
+    pub fn started_before(self, other: &Stat) -> bool {
+        self.started <= other.starttime
     }
 }
 
@@ -37,6 +47,12 @@ impl From<&Stat> for ProcessId {
     fn from(stat: &Stat) -> Self {
         Self { pid: stat.pid, started: stat.starttime }
     }
+}
+
+/// Start times count from the boot, so a [`ProcessId`] means nothing under another one.
+pub fn boot_id() -> Option<&'static str> {
+    static ID: LazyLock<Option<String>> = LazyLock::new(|| procfs::sys::kernel::random::boot_id().ok());
+    ID.as_deref()
 }
 
 /// A process that has gone meanwhile needs no signal, so failure is passed over.
@@ -71,12 +87,14 @@ impl Table {
         found
     }
 
-    /// The living members of a session.
-    pub fn session(&self, id: i32) -> impl Iterator<Item = i32> {
-        self.0
-            .values()
-            .flatten()
-            .filter(move |stat| stat.session == id && stat.state != 'Z')
-            .map(|stat| stat.pid)
+    /// The living processes that `chosen` picks, and their descendants.
+    pub fn families(mut self, chosen: impl Fn(&Stat) -> bool) -> Vec<ProcessId> {
+        let is_alive = |stat: &&Stat| stat.state != 'Z';
+        let heads = self.0.values().flatten().filter(is_alive).filter(|stat| chosen(stat));
+        let mut found: Vec<_> = heads.map(ProcessId::from).collect();
+        for head in found.clone() {
+            found.extend(self.take_descendants(head.pid).iter().filter(is_alive).map(ProcessId::from));
+        }
+        found
     }
 }

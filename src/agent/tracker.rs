@@ -58,7 +58,8 @@ impl Tracker {
     }
 
     pub async fn unregister(&mut self) {
-        if *self.node.is_registered.borrow() {
+        // A container that was accepted from here on would be lost.
+        if self.node.is_registered.send_replace(false) {
             let request = pb::UnRegisterNodeManagerRequest { node_id: put_node(&self.node.host.node) };
             // A node that cannot say goodbye expires.
             drop(timeout(FAREWELL_TIMEOUT, self.line.call::<UnRegisterNodeManager>(&request)).await);
@@ -119,6 +120,7 @@ impl Tracker {
             response_id = reply.response_id;
             let interval = u64::try_from(reply.next_heart_beat_interval).ok().filter(|millis| *millis > 0);
             obey(&self.node, reply, &request.node_status.containers_statuses);
+            self.node.has_orders.send_if_modified(|has_orders| !std::mem::replace(has_orders, true));
             drop(
                 timeout(interval.map_or(DEFAULT_INTERVAL, Duration::from_millis), self.node.news.notified())
                     .await,

@@ -9,6 +9,7 @@ use heddle_policy::resources::VCORES;
 
 use super::address::{Address, Port, address, host_and_port};
 use super::agent_services::{LogAccess, ShuffleSettings};
+use super::properties::{Layer, Properties};
 use super::reader::Reader;
 use super::report::{Fault, fault, quoted};
 use super::web::WebSettings;
@@ -53,8 +54,11 @@ pub struct AgentSettings {
     /// The most that one resource may hold, packed or unpacked.
     pub max_resource_bytes: u64,
     pub fetchers: usize,
+    /// For one call to a NameNode, and for a DataNode's silence. `None` leaves it to [`Self::hdfs_site`].
+    pub namenode_timeout: Option<Duration>,
+    pub datanode_timeout: Option<Duration>,
     pub log_retention: Duration,
-    /// Whether the operator counts on logs being copied off the node, which the agent does not do.
+    /// Whether the operator counts on logs being copied off the node. The agent's copy is then the only one.
     pub expects_log_aggregation: bool,
     pub debug_delay: Duration,
 
@@ -62,6 +66,12 @@ pub struct AgentSettings {
     pub admin_env: Vec<(String, String)>,
     pub home_dir: String,
     pub kill_delay: Duration,
+    /// How long a container runs on with no agent.
+    pub unwatched_timeout: Duration,
+    /// The runtime of a container that names none.
+    pub default_runtime: Option<String>,
+    /// The setting by which no container may run as a plain process, if there is one.
+    pub host_runtime_ban: Option<String>,
     pub users: UserSettings,
     pub monitor: MonitorSettings,
     pub cgroups: CgroupSettings,
@@ -69,6 +79,10 @@ pub struct AgentSettings {
     pub disk_interval: Duration,
     /// `None` switches the disk checks off.
     pub disk_limits: Option<DiskLimits>,
+    /// The bytes of each disk that containers may not fill. `None` goes by the disk's size.
+    pub disk_reserve: Option<u64>,
+    /// How long a container that is filling a disk stays paused before it is ended.
+    pub disk_pause: Duration,
     pub health_scripts: Vec<HealthScript>,
 
     pub log_access: LogAccess,
@@ -136,6 +150,9 @@ fn above_zero(reader: &Reader, setting: &str) -> Option<f32> {
 }
 
 impl AgentSettings {
+    pub const NAMENODE_TIMEOUT: &str = "ipc.client.rpc-timeout.ms";
+    pub const DATANODE_TIMEOUT: &str = "dfs.client.socket-timeout";
+
     pub(super) fn read(reader: &Reader) -> Self {
         let tmp_dir = tmp_dir(reader);
         let name = |text: String| Some(text).filter(|host| host != "0.0.0.0");
@@ -190,6 +207,8 @@ impl AgentSettings {
                 .unwrap_or(65_536)
                 .saturating_mul(1 << 20),
             fetchers: reader.at_least::<u16>(&nm("localizer.fetch.thread-count"), 1).unwrap_or(4).into(),
+            namenode_timeout: timeout(reader, Self::NAMENODE_TIMEOUT),
+            datanode_timeout: timeout(reader, Self::DATANODE_TIMEOUT),
             log_retention: seconds("log.retain-seconds", 10_800),
             expects_log_aggregation: reader.flag("yarn.log-aggregation-enable", false),
             debug_delay: seconds("delete.debug-delay-sec", 0),
@@ -198,6 +217,9 @@ impl AgentSettings {
             home_dir: reader.word(&nm("user-home-dir")).unwrap_or_else(|| "/home/".to_owned()),
             kill_delay: millis(reader, "sleep-delay-before-sigkill.ms", 0)
                 .unwrap_or(Duration::from_millis(250)),
+            unwatched_timeout: unwatched_timeout(reader),
+            default_runtime: default_runtime(reader),
+            host_runtime_ban: host_runtime_ban(reader),
             users: users(reader),
             monitor: monitor(reader),
             cgroups: cgroups(reader),
@@ -206,9 +228,65 @@ impl AgentSettings {
             disk_interval: millis(reader, "disk-health-checker.interval-ms", 1)
                 .unwrap_or(Duration::from_secs(120)),
             disk_limits: disk_limits(reader),
+            disk_reserve: reader
+                .at_least::<u64>("heddle.agent.disk-reserve-mb", 0)
+                .map(|mb| mb.saturating_mul(1 << 20)),
+            disk_pause: Duration::from_millis(
+                reader.at_least("heddle.agent.disk-pause-ms", 0).unwrap_or(60_000),
+            ),
             health_scripts: health_scripts(reader),
         }
     }
+
+    /// The HDFS client's files as they are now. The client itself reports what is wrong with them.
+    pub fn hdfs_site(&self) -> Properties {
+        let of_hadoop = || Some(Path::new(&env::var_os("HADOOP_HOME")?).join("etc/hadoop"));
+        let Some(folder) = self.conf_dir.clone().or_else(of_hadoop) else { return Properties::default() };
+        let mut reader = Reader::new(&folder);
+        for name in ["core-site.xml", "hdfs-site.xml"] {
+            if let Some(file) = reader.open(&folder.join(name)) {
+                reader.add(&file, Layer::File);
+            }
+        }
+        reader.finish().0
+    }
+}
+
+/// To Hadoop 0 is no limit, which here leaves the default.
+fn timeout(reader: &Reader, key: &str) -> Option<Duration> {
+    reader.int(key).filter(|millis| *millis > 0).map(|millis| Duration::from_millis(millis as u64))
+}
+
+/// By default a container outlasts its agent for at least as long as the ResourceManager waits for the node.
+fn unwatched_timeout(reader: &Reader) -> Duration {
+    const LEAST: i64 = 600_000;
+    let expiry = reader.long("yarn.nm.liveness-monitor.expiry-interval-ms").unwrap_or(LEAST).max(LEAST);
+    Duration::from_millis(reader.at_least("heddle.agent.unwatched-timeout-ms", 1).unwrap_or(expiry as u64))
+}
+
+fn default_runtime(reader: &Reader) -> Option<String> {
+    let key = nm("runtime.linux.type");
+    let runtime = reader.word(&key).filter(|runtime| runtime != "default")?;
+    let what =
+        format!("The agent has no runtime {}, so a container that names no other fails.", quoted(&runtime));
+    reader.warn(&key, fault(what, "Remove the key, or keep the NodeManager on this machine."));
+    Some(runtime)
+}
+
+fn host_runtime_ban(reader: &Reader) -> Option<String> {
+    let (sandbox, allowed) = (nm("runtime.linux.sandbox-mode"), nm("runtime.linux.allowed-runtimes"));
+    let mode = reader.word(&sandbox).filter(|mode| !mode.eq_ignore_ascii_case("disabled"));
+    let runtimes = reader.list(&allowed);
+    let (key, why) = if let Some(mode) = mode {
+        (&sandbox, format!("{sandbox} is {}, and the agent has no Java sandbox", quoted(&mode)))
+    } else if !runtimes.is_empty() && !runtimes.iter().any(|name| name.eq_ignore_ascii_case("default")) {
+        (&allowed, format!("{allowed} leaves out default, which is the agent's only runtime"))
+    } else {
+        return None;
+    };
+    let advice = "Remove the key if containers may run on the host, or keep the NodeManager on this machine.";
+    reader.warn(key, fault(format!("Every container will fail: {why}."), advice));
+    Some(why)
 }
 
 fn trackers(reader: &Reader) -> Vec<Address> {

@@ -7,9 +7,13 @@ use std::path::{Path, PathBuf};
 use heddle_wire::messages::{self as pb, LocalResourceType, LocalResourceVisibility};
 use regex::Regex;
 
-use super::source::{Source, WORLD_ENTERS, WORLD_READS};
+use super::Requester;
+use super::download::Cancel;
+use super::hdfs::Hdfs;
+use super::local::Local;
+use super::source::{Source, Status, WORLD_ENTERS, WORLD_READS};
 use super::unpack::{Format, Tree};
-use crate::agent::host::Tenant;
+use crate::agent::space::Disk;
 use crate::config::AgentSettings;
 
 /// Links in a source folder may form a circle.
@@ -51,11 +55,29 @@ impl Resource {
     }
 
     /// Puts the resource in the empty folder `into`, under its own name, and returns its size.
-    pub fn fetch(&self, tenant: &Tenant, settings: &AgentSettings, into: &Path) -> io::Result<u64> {
-        let source = Source::open(&self.origin, tenant, settings.conf_dir.as_deref())?;
-        let is_folder = self.check(&source)?;
-        let (name, mut copy) = (Path::new(&self.name), Tree::new(into, settings.max_resource_bytes));
-        copy_all(&source, &self.path, &mut copy, name)?;
+    pub fn fetch(
+        &self,
+        requester: &Requester,
+        settings: &AgentSettings,
+        into: &Path,
+        cancel: &Cancel,
+    ) -> io::Result<u64> {
+        let source: Box<dyn Source> = match self.origin.split(':').next() {
+            Some("file") => Box::new(Local::new(requester, self.is_public())),
+            Some("hdfs" | "viewfs") => Box::new(Hdfs::open(&self.origin, &requester.user, settings, cancel)?),
+            _ => return Err(io::Error::other("the agent reads only file://, hdfs:// and viewfs://")),
+        };
+        let tree = |root: &Path| {
+            let (disk, reserve, cancel) = (into.to_owned(), settings.disk_reserve, cancel.clone());
+            Tree::new(root, settings.max_resource_bytes).guarded_by(move |written| {
+                cancel.check()?;
+                require_room(&disk, reserve, written)
+            })
+        };
+        let status = self.check(&*source)?;
+        let (name, is_folder, mut copy) = (Path::new(&self.name), status.is_folder, tree(into));
+        self.copy_all(&*source, &self.path, status, &mut copy, name)?;
+        drop(source);
         let copied = copy.finish()?;
         let format = Format::of(&self.name).filter(|_| !is_folder && self.kind != LocalResourceType::File);
         let Some(format) = format else { return Ok(copied) };
@@ -64,7 +86,7 @@ impl Resource {
         let archive = File::open(&folder)?;
         fs::remove_file(&folder)?;
         fs::create_dir(&folder)?;
-        let mut tree = Tree::new(&folder, settings.max_resource_bytes);
+        let mut tree = tree(&folder);
         if self.kind == LocalResourceType::Pattern && format == Format::Jar {
             let whole = format!("^(?:{})$", self.pattern.as_deref().unwrap_or(".*"));
             tree.add_file(name, &archive)?;
@@ -75,37 +97,69 @@ impl Resource {
         tree.finish()
     }
 
-    /// Makes sure that the source is what was submitted, and says whether it is a folder.
-    fn check(&self, source: &Source<'_>) -> io::Result<bool> {
+    pub fn is_public(&self) -> bool {
+        self.visibility == LocalResourceVisibility::Public
+    }
+
+    /// Makes sure that the source is what was submitted.
+    fn check(&self, source: &dyn Source) -> io::Result<Status> {
         let status = source.status(&self.path)?;
+        if self.is_public() {
+            require_public(source, &self.path, &status, None)?;
+        }
         if status.modified_ms != self.timestamp {
             let (expected, was) = (self.timestamp, status.modified_ms);
             return Err(io::Error::other(format!(
                 "it changed on src filesystem (expected {expected}, was {was})"
             )));
         }
-        let is_open = |folder| source.status(folder).is_ok_and(|status| status.mode & WORLD_ENTERS != 0);
-        if self.visibility == LocalResourceVisibility::Public
-            && !(status.mode & WORLD_READS != 0 && self.path.ancestors().skip(1).all(is_open))
-        {
-            return Err(io::Error::other(
-                "it is not publicly accessible, so it cannot be in the public cache",
-            ));
+        Ok(status)
+    }
+
+    fn copy_all(
+        &self,
+        source: &dyn Source,
+        from: &Path,
+        status: Status,
+        tree: &mut Tree,
+        name: &Path,
+    ) -> io::Result<()> {
+        if !status.is_folder {
+            return tree.add_file(name, source.read(from)?).map(drop);
         }
-        Ok(status.is_folder)
+        if name.components().count() > MAX_DEPTH {
+            return Err(io::Error::other(format!("its folders are nested over {MAX_DEPTH} deep")));
+        }
+        tree.add_folder(name)?;
+        for child in source.children(from)? {
+            let status = source.status(&child)?;
+            if self.is_public() {
+                require_public(source, &child, &status, Some(from))?;
+            }
+            self.copy_all(source, &child, status, tree, &name.join(child.file_name().unwrap_or_default()))?;
+        }
+        Ok(())
     }
 }
 
-fn copy_all(source: &Source<'_>, from: &Path, tree: &mut Tree, name: &Path) -> io::Result<()> {
-    if !source.status(from)?.is_folder {
-        return tree.add_file(name, source.read(from)?).map(drop);
+/// Everybody gets a public copy, so everybody must be able to read the original. `open` is known to be so.
+fn require_public(source: &dyn Source, path: &Path, status: &Status, open: Option<&Path>) -> io::Result<()> {
+    let needed = if status.is_folder { WORLD_READS | WORLD_ENTERS } else { WORLD_READS };
+    let mut is_public = status.mode & needed == needed;
+    let real = source.real_path(path)?;
+    for way in [path].into_iter().chain((real != path).then_some(&*real)) {
+        for folder in way.ancestors().skip(1).take_while(|folder| Some(*folder) != open) {
+            is_public = is_public && source.status(folder)?.mode & WORLD_ENTERS != 0;
+        }
     }
-    if name.components().count() > MAX_DEPTH {
-        return Err(io::Error::other(format!("its folders are nested over {MAX_DEPTH} deep")));
-    }
-    tree.add_folder(name)?;
-    for child in source.children(from)? {
-        copy_all(source, &child, tree, &name.join(child.file_name().unwrap_or_default()))?;
+    let refusal = "it is not publicly accessible, so it cannot be in the public cache";
+    is_public.then_some(()).ok_or_else(|| io::Error::other(refusal))
+}
+
+fn require_room(folder: &Path, reserve: Option<u64>, written: u64) -> io::Result<()> {
+    if Disk::under(folder, reserve).is_ok_and(|disk| disk.is_short() && written > disk.overlooked()) {
+        let why = "it would fill the disk (heddle.agent.disk-reserve-mb)";
+        return Err(io::Error::new(io::ErrorKind::StorageFull, why));
     }
     Ok(())
 }

@@ -13,6 +13,7 @@ use tar::EntryType;
 
 use crate::agent::folders::{about, beneath};
 
+const PIECE_BYTES: u64 = 1 << 20;
 const MAX_ENTRIES: u64 = 1_000_000;
 /// Of a tar archive's bytes that are not files' contents. Names and links are held in memory.
 const MAX_HEADER_BYTES: u64 = 256 << 20;
@@ -62,11 +63,24 @@ pub struct Tree {
     entries: u64,
     /// Each link's path and target.
     links: Vec<(PathBuf, PathBuf)>,
+    guard: Box<dyn Fn(u64) -> io::Result<()>>,
 }
 
 impl Tree {
     pub fn new(root: &Path, max_bytes: u64) -> Self {
-        Self { root: root.to_owned(), max_bytes, bytes: 0, entries: 0, links: Vec::new() }
+        Self {
+            root: root.to_owned(),
+            max_bytes,
+            bytes: 0,
+            entries: 0,
+            links: Vec::new(),
+            guard: Box::new(|_| Ok(())),
+        }
+    }
+
+    /// `guard` is told the bytes so far before each piece of a file, and may stop the work.
+    pub fn guarded_by(self, guard: impl Fn(u64) -> io::Result<()> + 'static) -> Self {
+        Self { guard: Box::new(guard), ..self }
     }
 
     /// Makes room for an entry. A later entry replaces an earlier file of the same name.
@@ -91,7 +105,15 @@ impl Tree {
         let mut file =
             OpenOptions::new().write(true).create_new(true).mode(0o555).open(path).map_err(about(name))?;
         let room = self.max_bytes - self.bytes;
-        let written = io::copy(&mut content.take(room.saturating_add(1)), &mut file)?;
+        let (mut content, mut written) = (content.take(room.saturating_add(1)), 0);
+        loop {
+            (self.guard)(self.bytes.saturating_add(written))?;
+            let piece = io::copy(&mut content.by_ref().take(PIECE_BYTES), &mut file)?;
+            written += piece;
+            if piece < PIECE_BYTES {
+                break;
+            }
+        }
         if written > room {
             let limit = self.max_bytes >> 20;
             return Err(io::Error::other(format!(

@@ -6,10 +6,21 @@ use std::io::{self, Read, Seek, SeekFrom};
 use heddle_policy::ContainerId;
 
 use crate::agent::host::Host;
+use crate::agent::journal::End;
 
 /// Hadoop's code for a container whose own is unknown.
-pub const LOST: i32 = 154;
+const LOST: i32 = 154;
+const WHY_LOST: &str = "The container was lost: its keeper was killed, or the machine restarted.";
 const TAIL_BYTES: u64 = 4096;
+
+pub fn lost() -> End {
+    End::new(LOST, WHY_LOST)
+}
+
+/// A command can exit with the same code by itself.
+pub fn is_lost(status: i32, diagnostics: &str) -> bool {
+    status == LOST && diagnostics.starts_with(WHY_LOST)
+}
 
 pub fn of_failure(host: &Host, id: ContainerId, code: i32) -> String {
     let mut text =

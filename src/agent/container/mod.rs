@@ -2,52 +2,45 @@
 
 mod diagnostics;
 mod environment;
+mod launch;
+mod runtime;
 mod workspace;
 
-use std::cell::{Ref, RefCell};
-use std::path::PathBuf;
+use std::cell::{Cell, Ref, RefCell};
 use std::rc::Rc;
 use std::time::Duration;
 
-use futures_util::future::try_join_all;
+pub use diagnostics::is_lost;
 use heddle_policy::ContainerId;
 use heddle_policy::lifecycle::exit;
 use heddle_wire::messages::{self as pb, SignalContainerCommand};
+pub use launch::Launch;
 use rustix::process::{Pid, Signal, kill_process_group};
-use tokio::io::AsyncWriteExt;
 use tokio::sync::Notify;
 use tokio::task::spawn_blocking;
 use tokio::time::sleep;
 pub use workspace::Link;
-use workspace::Workspace;
 
-use super::host::Tenant;
 use super::journal::{ContainerRecord, End};
-use super::keeper::{self, Orders};
+use super::keeper::{self, Outcome};
 use super::node::Node;
-use super::processes::{self, Table};
-use super::{cache, folders, layout, monitor};
+use super::processes::{ProcessId, Table};
+use super::{folders, health, mark, monitor, space};
 
 const POLL: Duration = Duration::from_millis(100);
 const SWEEPS: usize = 50;
-const GPU: &str = "yarn.io/gpu";
 
 pub struct Container {
     pub id: ContainerId,
     record: RefCell<ContainerRecord>,
     pub stopping: Notify,
-}
-
-/// What a container was started with.
-pub struct Launch {
-    pub tenant: Tenant,
-    pub links: Vec<Link>,
-    pub context: pb::ContainerLaunchContext,
+    /// Set while it is paused for filling a disk.
+    pub is_paused: Cell<bool>,
 }
 
 impl Container {
     pub fn new(id: ContainerId, record: ContainerRecord) -> Self {
-        Self { id, record: RefCell::new(record), stopping: Notify::new() }
+        Self { id, record: RefCell::new(record), stopping: Notify::new(), is_paused: Cell::new(false) }
     }
 
     pub fn record(&self) -> Ref<'_, ContainerRecord> {
@@ -94,16 +87,20 @@ impl Container {
             shell.and_then(|shell| Pid::from_raw(shell.pid)).map(|group| kill_process_group(group, signal))
         });
     }
+
+    async fn remove_work_dir(&self, node: &Node) {
+        let user = self.record().grant.app_submitter.clone();
+        let app_dirs = node.host.layout.app_dirs(&user, self.id.app());
+        folders::remove(app_dirs.map(|dir| dir.join(self.id.to_string()))).await;
+    }
 }
 
 pub async fn run(node: Rc<Node>, container: Rc<Container>, launch: Launch) {
-    let failure = match start(&node, &container, launch).await {
+    let started = launch.start(&node, &container).await;
+    drop(launch);
+    let failure = match started {
         Ok(mut keeper) => {
-            let session = container.record().keeper.map(|keeper| keeper.pid);
-            if !keeper.wait().await.is_ok_and(|status| status.success()) {
-                // The keeper was killed, and whatever it kept is loose.
-                sweep(|| session.map_or(Vec::new(), |id| Table::read().session(id).collect())).await;
-            }
+            drop(keeper.wait().await);
             None
         }
         Err(failure) => Some(failure),
@@ -111,7 +108,7 @@ pub async fn run(node: Rc<Node>, container: Rc<Container>, launch: Launch) {
     finish(&node, &container, failure).await;
 }
 
-/// Follows a container that an earlier agent accepted.
+/// Follows a container that an earlier agent accepted, and launches it if that agent did not.
 pub async fn resume(node: Rc<Node>, container: Rc<Container>) {
     let keeper = container.record().keeper;
     if container.record().stop.is_some() {
@@ -120,158 +117,84 @@ pub async fn resume(node: Rc<Node>, container: Rc<Container>) {
     while keeper.is_some_and(|keeper| keeper.is_alive()) {
         sleep(POLL).await;
     }
-    let failure = keeper
-        .is_none()
-        .then(|| End::new(exit::ABORTED, "The agent restarted before it launched the container."));
-    finish(&node, &container, failure).await;
-}
-
-fn not_launched(cause: impl std::fmt::Display) -> End {
-    End::new(exit::NONE, format!("The container could not be launched: {cause}"))
-}
-
-async fn start(node: &Node, container: &Container, launch: Launch) -> Result<tokio::process::Child, End> {
-    let (id, tenant) = (container.id, &launch.tenant);
-    let stopped = || container.record().stop.clone().map_or(Ok(()), Err);
-    let (local_dirs, log_dirs) = {
-        let health = node.health.borrow();
-        (health.local.good.clone(), health.logs.good.clone())
+    let outcome = keeper::outcome(&node.journal.result_file(container.id));
+    let Some(launch) = Launch::unfinished(&node, &container).filter(|_| outcome.is_none()) else {
+        return finish(&node, &container, keeper.is_none().then(launch::interrupted)).await;
     };
-    let turn = id.number as usize + id.app().number as usize;
-    let pick = |disks: &[PathBuf]| disks.get(turn % disks.len().max(1)).cloned();
-    let Some((root, log_root)) = pick(&local_dirs).zip(pick(&log_dirs)) else {
-        let report = node.health.borrow().status(&node.host).health_report;
-        return Err(End::new(exit::DISKS_FAILED, format!("The node has no usable disk: {report}")));
-    };
-
-    let fetch = |link: &Link| {
-        let (link, root) = (link.clone(), &root);
-        async move {
-            let key = cache::key(&link.resource, &tenant.user, id.app());
-            let target = node.cache.get(key, &link.resource, tenant, root).await;
-            Ok((link.name, target.map_err(|why| End::new(exit::NONE, why))?))
+    container.change(|record| record.keeper = None);
+    container.remove_work_dir(&node).await;
+    // The ResourceManager may have given the container up meanwhile.
+    let mut has_orders = node.has_orders.subscribe();
+    if container.record().stop.is_none() {
+        tokio::select! {
+            _ = has_orders.wait_for(|has_orders| *has_orders) => {}
+            () = container.stopping.notified() => {}
         }
-    };
-    let gather = async {
-        let links = try_join_all(launch.links.iter().map(fetch)).await?;
-        take_gpus(node, container).await.map(|()| links)
-    };
-    let links = tokio::select! {
-        links = gather => links?,
-        () = container.stopping.notified() => Vec::new(),
-    };
-    stopped()?;
-    if !links.is_empty() {
-        node.trim_cache();
     }
-
-    let workspace = Workspace {
-        account: tenant.account.clone(),
-        app_dirs: local_dirs.iter().map(|root| layout::app_dir(root, &tenant.user, id.app())).collect(),
-        user_dirs: local_dirs.iter().map(|root| layout::user_dir(root, &tenant.user)).collect(),
-        work_dir: layout::app_dir(&root, &tenant.user, id.app()).join(id.to_string()),
-        log_dir: log_root.join(id.app().to_string()).join(id.to_string()),
-        links,
-    };
-    let script = environment::script(node, container, &launch, &workspace).text().map_err(not_launched)?;
-    let (work_dir, tokens) = (workspace.work_dir.clone(), launch.context.tokens.clone());
-    let built = spawn_blocking(move || workspace.build(&script, tokens)).await;
-    built.map_err(not_launched)?.map_err(not_launched)?;
-    stopped()?;
-    start_keeper(node, container, tenant, work_dir).await.map_err(not_launched)
+    run(node, container, launch).await;
 }
 
-/// The scheduler gives a GPU away as soon as it takes it back, so its last holder may still be stopping.
-async fn take_gpus(node: &Node, container: &Container) -> Result<(), End> {
-    let all = &node.host.settings.gpus;
-    let wanted = container
-        .record()
-        .grant
-        .resource
-        .resource_value_map
-        .iter()
-        .find(|it| it.key == GPU)
-        .map(|it| it.value);
-    let Some(wanted) = wanted.filter(|count| *count > 0).map(|count| count as usize) else { return Ok(()) };
-    if wanted > all.len() {
-        return Err(not_launched(format!("it needs {wanted} GPUs, and the node has {}", all.len())));
-    }
-    loop {
-        let taken: Vec<_> = node.live().iter().flat_map(|other| other.record().gpus.clone()).collect();
-        let free: Vec<_> = all.iter().copied().filter(|gpu| !taken.contains(gpu)).take(wanted).collect();
-        if free.len() == wanted {
-            container.change(|record| record.gpus = free);
-            return Ok(());
-        }
-        sleep(POLL).await;
-    }
-}
-
-/// The keeper is in the journal before it has its orders, so nothing runs that a restart would not find.
-async fn start_keeper(
-    node: &Node,
-    container: &Container,
-    tenant: &Tenant,
-    work_dir: PathBuf,
-) -> std::io::Result<tokio::process::Child> {
-    let name = container.id.to_string();
-    let (mut child, keeper) = keeper::spawn(&name)?;
-    let cgroup = node.cgroups.as_ref().map(|cgroups| cgroups.of(&name));
-    container.change(|record| (record.keeper, record.cgroup) = (Some(keeper), cgroup.clone()));
-    node.save(container);
-    if let Some((cgroups, cgroup)) = node.cgroups.as_ref().zip(cgroup.as_ref()) {
-        cgroups.create(cgroup, node.limits(container))?;
-    }
-    let orders = Orders {
-        account: tenant.account.clone(),
-        work_dir,
-        cgroup,
-        kill_delay: node.host.settings.kill_delay,
-        result_file: node.journal.result_file(container.id),
-    };
-    if let Some(mut input) = child.stdin.take() {
-        input.write_all(&serde_json::to_vec(&orders)?).await?;
-    }
-    Ok(child)
+/// Reports a container that was accepted before the machine restarted.
+pub async fn end_after_reboot(node: Rc<Node>, container: Rc<Container>) {
+    finish(&node, &container, None).await;
 }
 
 /// Kills what `find` finds until nothing is left, within reason.
-async fn sweep(find: impl Fn() -> Vec<i32>) {
+async fn sweep(find: impl AsyncFn() -> Vec<ProcessId>) {
     for _ in 0..SWEEPS {
-        let found = find();
+        let found = find().await;
         if found.is_empty() {
             return;
         }
-        found.into_iter().for_each(|pid| processes::send(pid, Signal::KILL));
+        found.into_iter().for_each(|process| process.signal(Signal::KILL));
         sleep(POLL).await;
     }
 }
 
 async fn finish(node: &Node, container: &Container, failure: Option<End>) {
-    let (id, cgroup) = (container.id, container.record().cgroup.clone());
+    let ContainerRecord { cgroup, keeper, mark, .. } = container.record().clone();
+    let id = container.id;
+    let outcome = keeper::outcome(&node.journal.result_file(id));
+    // A keeper that has left no outcome was killed, and whatever it kept is loose.
+    if let Some(keeper) = keeper.filter(|_| outcome.is_none()) {
+        sweep(async || spawn_blocking(move || mark::survivors(id, keeper, mark)).await.unwrap_or_default())
+            .await;
+    }
     let mut over_memory = None;
     if let Some(cgroup) = cgroup {
-        sweep(|| cgroup.members()).await;
+        let members = async || cgroup.members().into_iter().filter_map(ProcessId::of).collect();
+        sweep(members).await;
         over_memory =
             cgroup.was_over_its_limit().then(|| monitor::killed_by_cgroup(id, container.memory_bytes()));
         if let Err(error) = cgroup.remove() {
             tracing::warn!(container = %id, %error, "could not remove the cgroup");
         }
     }
+    // The file holds the job's credentials.
+    let never_ran = std::fs::remove_file(node.journal.launch_file(id)).is_ok();
     let known = container.record().stop.clone().or(over_memory).or(failure);
-    let end = match known.ok_or_else(|| keeper::outcome(&node.journal.result_file(id))) {
-        Ok(end) => end,
-        Err(Some(Ok(0))) => End::new(exit::SUCCESS, ""),
-        Err(Some(Ok(code))) => End::new(code, diagnostics::of_failure(&node.host, id, code)),
-        Err(Some(Err(cause))) => not_launched(cause),
-        Err(None) => End::new(
-            diagnostics::LOST,
-            "The container was lost: its keeper was killed, or the machine restarted.",
-        ),
-    };
+    let mut end = known.unwrap_or_else(|| match outcome {
+        Some(Outcome::Exited(0)) => End::new(exit::SUCCESS, ""),
+        Some(Outcome::Exited(code)) => End::new(code, diagnostics::of_failure(&node.host, id, code)),
+        Some(Outcome::NotStarted(cause)) => launch::not_launched(cause),
+        Some(Outcome::Stopped(why)) => End::new(exit::ABORTED, format!("The container was stopped: {why}.")),
+        None if never_ran => launch::interrupted(),
+        None => diagnostics::lost(),
+    });
+    let delay = node.host.settings.debug_delay;
+    if end.status != exit::SUCCESS {
+        let note = space::cut_logs(node, container).await;
+        if note.is_some() || container.is_paused.get() {
+            end.diagnostics += &note.unwrap_or_default();
+            // The room comes back first, or the node would call itself too full as it falls idle.
+            if delay.is_zero() {
+                container.remove_work_dir(node).await;
+            }
+            health::check_disks(node).await;
+        }
+    }
     node.complete(container, end);
 
-    sleep(node.host.settings.debug_delay).await;
-    let user = container.record().grant.app_submitter.clone();
-    folders::remove(node.host.layout.app_dirs(&user, id.app()).map(|dir| dir.join(id.to_string()))).await;
+    sleep(delay).await;
+    container.remove_work_dir(node).await;
 }

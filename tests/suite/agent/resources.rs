@@ -12,7 +12,7 @@ use heddle_wire::messages::*;
 
 use super::scene::*;
 
-fn resource(
+pub fn resource(
     name: &str,
     path: &Path,
     kind: LocalResourceType,
@@ -31,7 +31,7 @@ fn resource(
     StringLocalResourceMap { key: name.into(), value }
 }
 
-fn with(local_resources: &[StringLocalResourceMap], text: &str) -> ContainerLaunchContext {
+pub fn with(local_resources: &[StringLocalResourceMap], text: &str) -> ContainerLaunchContext {
     ContainerLaunchContext { local_resources: local_resources.to_vec(), ..script(text) }
 }
 
@@ -160,5 +160,40 @@ fn a_link_cannot_be_made_outside_the_working_folder() {
         }
         assert_eq!(job.run(with(&[named("a"), named("a/through")], "true")).await.0, -1000);
         assert_eq!(cached(scene), ["entry"]);
+    });
+}
+
+#[test]
+fn nothing_closed_reaches_the_public_cache_through_a_link_or_inside_a_folder() {
+    story(&[], async |scene| {
+        let mut job = scene.job().await;
+        for (folder, file, folder_mode, file_mode) in
+            [("closed", "a", 0o750, 0o644), ("open", "b", 0o755, 0o640)]
+        {
+            fs::create_dir(scene.path(folder)).unwrap();
+            let file = scene.write(&format!("{folder}/{file}"), "secret");
+            fs::set_permissions(file, Permissions::from_mode(file_mode)).unwrap();
+            fs::set_permissions(scene.path(folder), Permissions::from_mode(folder_mode)).unwrap();
+        }
+        std::os::unix::fs::symlink("closed/a", scene.path("link")).unwrap();
+        for name in ["link", "open"] {
+            let (status, why) =
+                job.run(with(&[resource("f", &scene.path(name), File, Public)], "true")).await;
+            let is_refused = why.contains("not publicly accessible") || why.contains("Permission denied");
+            assert!(status == -1000 && is_refused, "{name}: {why}");
+        }
+        assert_eq!(cached(scene), [""; 0]);
+    });
+}
+
+#[test]
+fn a_users_folder_goes_with_the_last_thing_in_it() {
+    story(&[HEARTBEATS], async |scene| {
+        let mut job = scene.job().await;
+        job.output(with(&[resource("f", &scene.write("file", ""), File, Application)], "true")).await;
+        let users = || fs::read_dir(scene.path("data/nm-local-dir/usercache")).unwrap().count();
+        assert_eq!(users(), 1);
+        scene.kill(&job).await;
+        eventually(async || (users() == 0).then_some(())).await;
     });
 }

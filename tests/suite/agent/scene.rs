@@ -73,6 +73,12 @@ pub fn is_alive(pid: &str) -> bool {
     stat.is_ok_and(|stat| !stat.contains(") Z "))
 }
 
+/// As the agent writes it.
+pub fn name_of(id: ContainerId) -> String {
+    let app = id.app_attempt_id.application_id;
+    format!("container_{}_{:04}_01_{:06}", app.cluster_timestamp, app.id, id.id)
+}
+
 pub fn files_under(folder: &Path) -> Vec<PathBuf> {
     let children = fs::read_dir(folder).into_iter().flatten().flatten();
     let below = |entry: fs::DirEntry| match entry.file_type() {
@@ -113,8 +119,16 @@ impl Scene {
             "-Dyarn.resourcemanager.resource-tracker.address={}",
             self.rig.address(tracker::PROTOCOL)
         ));
+        if self.path("conf").exists() {
+            command.arg("--conf").arg(self.path("conf"));
+        }
         command.args(self.settings.iter().map(|setting| format!("-D{setting}")));
         command
+    }
+
+    /// A `key=value` for the next agent.
+    pub fn set(&mut self, setting: &str) {
+        self.settings.push(setting.to_owned());
     }
 
     pub fn start_agent(&mut self) {
@@ -123,6 +137,12 @@ impl Scene {
         let mut log = log.inspect(|line| eprintln!("{line}"));
         log.find(|line| line.contains("agent registered")).expect("the agent did not start");
         thread::spawn(move || log.count());
+    }
+
+    /// The status and body of a request to the agent's web port.
+    pub async fn get(&self, path: &str) -> (u16, String) {
+        let node = self.node_is(|_| true).await;
+        crate::run::site::get(&format!("http://{}{path}", node.http_address))
     }
 
     pub fn stop_agent(&mut self, signal: Signal) {
