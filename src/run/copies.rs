@@ -51,13 +51,18 @@ impl Copies {
         Some(copy)
     }
 
+    /// Takes back a copy that `container` never started. That is no try of the copy's.
+    pub fn put_back(&mut self, container: ContainerId) {
+        self.waiting.extend(self.running.remove(&container));
+    }
+
     /// `None` if no copy ran in `container`.
     pub fn end(&mut self, container: ContainerId, status: i32) -> Option<Verdict> {
         let copy = self.running.remove(&container)?;
         let is_forgiven = match status {
             exit::SUCCESS => return Some(Verdict::Succeeded),
             exit::PREEMPTED => true,
-            exit::ABORTED | exit::DISKS_FAILED => {
+            exit::ABORTED | exit::DISKS_FAILED | exit::KILLED_BY_RM => {
                 let faults = self.node_faults.entry(copy).or_default();
                 *faults += 1;
                 *faults <= NODE_FAULTS_FORGIVEN

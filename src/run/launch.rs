@@ -1,20 +1,18 @@
 //! One copy in one container: it is started, and its output is passed on until it has ended.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use heddle_policy::ContainerId;
-use heddle_wire::client::Login;
 use heddle_wire::messages as pb;
-use heddle_wire::protocols::containers::StartContainers;
-use tokio::sync::{Semaphore, oneshot};
+use tokio::sync::{Semaphore, watch};
 use tokio::time::{sleep, timeout};
 
 use super::Job;
-use super::line::Line;
 use super::output::{Output, Trouble};
 use super::script::Script;
-use crate::logs::NodeLogs;
+use super::start::{Contact, NotStarted};
+use crate::logs::{NodeFault, NodeLogs};
 use crate::rpc::convert::Wired;
 use crate::security::passes::log_pass;
 
@@ -22,8 +20,7 @@ const SHORTEST_PAUSE: Duration = Duration::from_millis(5);
 const LONGEST_PAUSE: Duration = Duration::from_millis(250);
 /// With many copies, each is asked less often.
 const PAUSE_PER_COPY: Duration = Duration::from_millis(2);
-const LAST_TRIES: u32 = 3;
-static STARTS: Semaphore = Semaphore::const_new(32);
+const DOUBT_PAUSE: Duration = Duration::from_secs(5);
 static READS: Semaphore = Semaphore::const_new(16);
 
 pub struct Launch {
@@ -33,72 +30,131 @@ pub struct Launch {
     pub copy: u32,
     pub container: pb::Container,
     pub node_token: Option<pb::Token>,
+    pub state: watch::Receiver<State>,
+}
+
+/// What the scheduler has said of a container.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum State {
+    Live,
+    /// The scheduler has restarted, and knows the container only if its node does.
+    InDoubt,
+    Ended,
+    /// It ended with its node, or by preemption. The rest of its output is not worth waiting for.
+    Lost,
+}
+
+impl State {
+    fn is_over(&self) -> bool {
+        matches!(self, Self::Ended | Self::Lost)
+    }
 }
 
 pub enum Outcome {
-    NotStarted(String),
+    Started(Box<Running>),
+    NotStarted(NotStarted),
+    /// Its node has come back without it.
+    Disowned,
     /// With the reason why some of its output could not be passed on, if there is one.
     Ended(Option<Trouble>),
 }
 
 impl Launch {
-    pub async fn run(self, mut ended: oneshot::Receiver<()>) -> Outcome {
-        let mut output = match self.start().await {
-            Ok(output) => output,
-            Err(why) => return Outcome::NotStarted(why),
+    pub async fn start(mut self) -> Outcome {
+        let pb::Container { id, node_id, node_http_address, container_token, .. } = &self.container;
+        let refused = |why: &str| Outcome::NotStarted(NotStarted::Refused(why.to_owned()));
+        let Some(token) = self.node_token else { return refused("the scheduler sent no token for the node") };
+        let http_port = node_http_address.rsplit_once(':').and_then(|(_, port)| port.parse().ok());
+        let Some(http_port) = http_port else { return refused("the node has no web port") };
+        let logs =
+            NodeLogs { host: node_id.host.clone(), http_port, user: self.user, pass: log_pass(&token) };
+
+        let request = || {
+            let request = pb::StartContainerRequest {
+                container_launch_context: self.script.context(self.copy),
+                container_token: container_token.clone().unwrap_or_default(),
+            };
+            pb::StartContainersRequest { start_container_request: vec![request] }
         };
-        let longest = LONGEST_PAUSE.max(PAUSE_PER_COPY * self.job.copies.min(2500));
-        let (mut pause, mut trouble) = (SHORTEST_PAUSE, None);
-        while timeout(pause, &mut ended).await.is_err() {
+        let mut contact = Contact { container: *id, node: node_id.clone(), token, is_in_doubt: false };
+        let started = tokio::select! {
+            biased;
+            _ = self.state.wait_for(State::is_over) => None,
+            started = contact.start(request) => Some(started),
+        };
+        match started {
+            Some(Err(why)) => Outcome::NotStarted(why),
+            None if !contact.is_in_doubt => {
+                Outcome::NotStarted(NotStarted::Unavailable("the scheduler took the container back".into()))
+            }
+            _ => Outcome::Started(Box::new(Running {
+                output: Output::new(logs, ContainerId::from_wire(*id), &self.job, self.copy),
+                longest_pause: LONGEST_PAUSE.max(PAUSE_PER_COPY * self.job.copies.min(2500)),
+                contact,
+                state: self.state,
+            })),
+        }
+    }
+}
+
+pub struct Running {
+    output: Output,
+    longest_pause: Duration,
+    contact: Contact,
+    state: watch::Receiver<State>,
+}
+
+impl Running {
+    pub async fn follow(self) -> Outcome {
+        let Self { mut output, longest_pause, contact, mut state } = self;
+        let (mut pause, mut asked) = (SHORTEST_PAUSE, Instant::now());
+        while timeout(pause, state.wait_for(State::is_over)).await.is_err() {
             let passed;
-            (output, passed) = pass_on(output, false).await;
+            (output, passed) = blocking(output, Output::pass_on).await;
             pause = match passed {
-                Ok(true) => longest / 8,
-                Ok(false) | Err(Trouble::Node(_)) => longest.min(pause * 3 / 2),
+                Ok(true) => longest_pause / 8,
+                Ok(false) | Err(Trouble::Node(_)) => longest_pause.min(pause * 3 / 2),
                 Err(unwritable) => return Outcome::Ended(Some(unwritable)),
             };
-        }
-        for tries in 0..LAST_TRIES {
-            sleep(LONGEST_PAUSE * tries).await;
-            let passed;
-            (output, passed) = pass_on(output, true).await;
-            trouble = passed.err();
-            if !matches!(trouble, Some(Trouble::Node(_))) {
-                break;
+            if *state.borrow() == State::InDoubt && asked.elapsed() >= DOUBT_PAUSE {
+                // A node also forgets a container whose end has been heard of.
+                if contact.is_disowned().await && !state.borrow().is_over() {
+                    drop(blocking(output, Output::finish).await);
+                    return Outcome::Disowned;
+                }
+                asked = Instant::now();
             }
         }
-        Outcome::Ended(trouble)
-    }
-
-    async fn start(&self) -> Result<Output, String> {
-        let pb::Container { id, node_id, node_http_address, container_token, .. } = &self.container;
-        let token = self.node_token.clone().ok_or("the scheduler sent no token for the node")?;
-        let http_port = node_http_address.rsplit_once(':').and_then(|(_, port)| port.parse().ok());
-        let http_port = http_port.ok_or("the node has no web port")?;
-
-        let _turn = STARTS.acquire().await;
-        let request = pb::StartContainerRequest {
-            container_launch_context: self.script.context(self.copy),
-            container_token: container_token.clone().unwrap_or_default(),
+        let (is_lost, began) = (*state.borrow() == State::Lost, Instant::now());
+        let trouble = loop {
+            let passed;
+            (output, passed) = blocking(output, Output::pass_on).await;
+            match passed {
+                Err(Trouble::Node(fault)) if !is_lost && began.elapsed() < patience_with(&fault) => {
+                    sleep(LONGEST_PAUSE).await
+                }
+                passed => break passed.err(),
+            }
         };
-        let request = pb::StartContainersRequest { start_container_request: vec![request] };
-        let pass = log_pass(&token);
-        let address = format!("{}:{}", node_id.host, node_id.port);
-        let mut node = Line::new(vec![address], Login::Token(token), Duration::ZERO);
-        if let Some(failure) = node.call::<StartContainers>(&request).await?.failed_requests.pop() {
-            return Err(failure.exception.message);
-        }
-        let logs = NodeLogs { host: node_id.host.clone(), http_port, user: self.user.clone(), pass };
-        Ok(Output::new(logs, ContainerId::from_wire(*id), &self.job, self.copy))
+        Outcome::Ended(blocking(output, Output::finish).await.1.err().or(trouble))
+    }
+}
+
+/// How long the last output is asked for. An agent that restarts is silent, and then has no keys for a moment.
+fn patience_with(fault: &NodeFault) -> Duration {
+    match fault {
+        NodeFault::Silent(_) => Duration::from_secs(60),
+        NodeFault::Refused(_) => Duration::from_secs(10),
+        NodeFault::Absent => Duration::from_millis(500),
     }
 }
 
 /// Output blocks while its reader is slow, so it has threads of its own and the heartbeats go on.
-async fn pass_on(mut output: Output, is_last: bool) -> (Output, Result<bool, Trouble>) {
+async fn blocking<T: Send + 'static>(mut output: Output, work: fn(&mut Output) -> T) -> (Output, T) {
     let _turn = READS.acquire().await;
     let passing = tokio::task::spawn_blocking(move || {
-        let passed = output.pass_on(is_last);
-        (output, passed)
+        let outcome = work(&mut output);
+        (output, outcome)
     });
     passing.await.expect("a panic ends the process, and the runtime outlives its tasks")
 }

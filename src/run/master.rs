@@ -4,26 +4,30 @@ use std::collections::HashMap;
 use std::io::ErrorKind;
 use std::mem;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use heddle_policy::lifecycle::exit;
 use heddle_policy::request::ANY;
 use heddle_policy::{AppId, ContainerId};
 use heddle_wire::client::Login;
 use heddle_wire::exceptions;
-use heddle_wire::messages::{self as pb, FinalApplicationStatus};
+use heddle_wire::messages::{self as pb, FinalApplicationStatus, NodeState};
 use heddle_wire::protocols::master::{Allocate, FinishApplicationMaster, RegisterApplicationMaster};
-use tokio::sync::{oneshot, watch};
+use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio::time::sleep;
 
 use super::app::Stop;
 use super::copies::{Copies, Verdict};
-use super::launch::{Launch, Outcome};
+use super::launch::{Launch, Outcome, State};
 use super::line::Line;
+use super::nodes::Nodes;
 use super::output::Trouble;
 use super::script::Script;
+use super::start::NotStarted;
 use super::{Job, NOT_RUN, say};
+use crate::agent::is_lost;
+use crate::logs::NodeFault;
 use crate::rpc::convert::Wired;
 use crate::words::{grouped, memory};
 
@@ -40,6 +44,7 @@ pub struct Master {
     user: &'static str,
     line: Line,
     copies: Copies,
+    nodes: Nodes,
     waiting: watch::Sender<usize>,
     /// The next heartbeat.
     request: pb::AllocateRequest,
@@ -55,9 +60,16 @@ struct Try {
     node: String,
     /// The container's memory, which the scheduler may have rounded up.
     mb: i64,
-    /// Dropping it tells the launch that the container has ended.
-    runs: Option<oneshot::Sender<()>>,
-    end: Option<(Verdict, i32, String)>,
+    state: watch::Sender<State>,
+    has_started: bool,
+    /// The container's exit status and diagnostics.
+    end: Option<(i32, String)>,
+    /// It is given once the container has both started and ended.
+    verdict: Option<Verdict>,
+}
+
+fn name_of(node: &pb::NodeId) -> String {
+    format!("{}:{}", node.host, node.port)
 }
 
 impl Master {
@@ -76,6 +88,7 @@ impl Master {
             user,
             line,
             copies,
+            nodes: Nodes::default(),
             waiting,
             request,
             node_tokens,
@@ -119,6 +132,8 @@ impl Master {
 
     async fn heartbeat(&mut self) -> Result<bool, String> {
         self.waiting.send_replace(self.copies.waiting());
+        let held = self.nodes.release(self.copies.waiting() > 0, Instant::now());
+        self.request.release.extend(held.iter().map(Wired::to_wire));
         let request =
             pb::AllocateRequest { progress: self.copies.progress(), ..mem::take(&mut self.request) };
         let Some(reply) =
@@ -134,19 +149,38 @@ impl Master {
         self.node_tokens.extend(reply.nm_tokens.into_iter().map(|given| (given.node_id, given.token)));
         let has_news =
             !reply.allocated_containers.is_empty() || !reply.completed_container_statuses.is_empty();
+        self.nodes.count = reply.num_cluster_nodes.max(0) as usize;
+        let on_lost_nodes: Vec<_> =
+            reply.updated_nodes.iter().flat_map(|node| self.lost_with(node)).collect();
         reply.allocated_containers.into_iter().for_each(|container| self.launch(container));
         for ended in reply.completed_container_statuses {
             let container = ContainerId::from_wire(ended.container_id);
             self.end(container, ended.exit_status, ended.diagnostics.unwrap_or_default());
         }
+        on_lost_nodes
+            .into_iter()
+            .for_each(|container| self.give_up(container, "Its node has left the cluster."));
         if !self.request.release.is_empty() {
             self.ask();
         }
         Ok(has_news)
     }
 
+    /// The containers on a node, if it has left. A scheduler that has restarted may not know of them.
+    fn lost_with(&mut self, node: &pb::NodeReport) -> Vec<ContainerId> {
+        if !matches!(node.node_state(), NodeState::Lost | NodeState::Decommissioned) {
+            return Vec::new();
+        }
+        let name = name_of(&node.node_id);
+        self.nodes.forget(&name);
+        self.tries.iter().filter(|(_, it)| it.node == name).map(|(container, _)| *container).collect()
+    }
+
     /// The scheduler has restarted, and knows nothing of what was asked for.
     async fn register_again(&mut self) -> Result<(), String> {
+        for live in self.tries.values().filter(|it| it.end.is_none()) {
+            live.state.send_replace(State::InDoubt);
+        }
         // A registration whose reply was lost is refused the second time, and has been made.
         self.line
             .call_unless::<RegisterApplicationMaster>(&registration(), exceptions::INVALID_MASTER_REQUEST)
@@ -156,12 +190,15 @@ impl Master {
     }
 
     fn launch(&mut self, container: pb::Container) {
-        let id = ContainerId::from_wire(container.id);
+        let (id, node) = (ContainerId::from_wire(container.id), name_of(&container.node_id));
+        if self.nodes.rests(&node, Instant::now()) {
+            self.nodes.hold(node, id);
+            return self.ask();
+        }
         // An ask that crosses a grant brings one too many.
         let Some(copy) = self.copies.place(id) else { return self.request.release.push(container.id) };
-        let (runs, ended) = oneshot::channel();
-        let node = format!("{}:{}", container.node_id.host, container.node_id.port);
-        self.tries.insert(id, Try { copy, node, mb: container.resource.memory, runs: Some(runs), end: None });
+        let ((state, watched), mb) = (watch::channel(State::Live), container.resource.memory);
+        self.tries.insert(id, Try { copy, node, mb, state, has_started: false, end: None, verdict: None });
         let launch = Launch {
             job: self.job.clone(),
             script: self.script.clone(),
@@ -169,42 +206,112 @@ impl Master {
             copy,
             node_token: self.node_tokens.get(&container.node_id).cloned(),
             container,
+            state: watched,
         };
-        self.launches.spawn(async move { (id, launch.run(ended).await) });
+        self.launches.spawn(async move { (id, launch.start().await) });
     }
 
+    /// Only the first word of a container's end counts.
     fn end(&mut self, container: ContainerId, status: i32, diagnostics: String) {
-        let Some(verdict) = self.copies.end(container, status) else { return };
-        if verdict == Verdict::RunAgain {
+        let Some(ended) = self.tries.get_mut(&container).filter(|it| it.end.is_none()) else { return };
+        let status = if is_lost(status, &diagnostics) { exit::ABORTED } else { status };
+        let is_taken_away = matches!(status, exit::ABORTED | exit::PREEMPTED | exit::KILLED_BY_RM);
+        ended.state.send_replace(if is_taken_away { State::Lost } else { State::Ended });
+        ended.end = Some((status, diagnostics));
+        if ended.has_started {
+            self.judge(container);
+        }
+    }
+
+    /// Ends a container of whose end the scheduler may never tell.
+    fn give_up(&mut self, container: ContainerId, why: &str) {
+        if self.tries.get(&container).is_some_and(|it| it.end.is_none()) {
+            self.request.release.push(container.to_wire());
+            self.end(container, exit::ABORTED, why.to_owned());
+        }
+    }
+
+    fn judge(&mut self, container: ContainerId) {
+        let Some(ended) = self.tries.get_mut(&container) else { return };
+        ended.verdict = ended.end.as_ref().and_then(|(status, _)| self.copies.end(container, *status));
+        if ended.verdict == Some(Verdict::RunAgain) {
             self.ask();
         }
-        if let Some(ended) = self.tries.get_mut(&container) {
-            drop(ended.runs.take());
-            ended.end = Some((verdict, status, diagnostics));
+    }
+
+    /// A node that is unavailable costs the copy none of its tries, and one that refuses it does.
+    fn not_started(&mut self, container: ContainerId, why: NotStarted) -> Result<(), Stop> {
+        let now = Instant::now();
+        if self.tries.values().any(|it| it.has_started) {
+            self.nodes.note_work(now);
         }
+        let Some(failed) = self.tries.get_mut(&container) else { return Ok(()) };
+        let node = failed.node.clone();
+        match why {
+            _ if failed.end.is_some() => {}
+            NotStarted::Refused(why) => {
+                failed.end = Some((exit::ABORTED, format!("It could not be started: {why}")));
+                self.nodes.refuse(&node, now);
+                self.nodes.hold(node, container);
+                self.judge(container);
+                self.tell_end(container, None);
+                return Ok(());
+            }
+            NotStarted::Unavailable(why) => {
+                if self.nodes.fail(&node, now) {
+                    self.job.note(&format!(
+                        "{node} starts nothing just now, so another container is asked for: {why}"
+                    ));
+                }
+                if self.nodes.is_hopeless(&node, now) {
+                    return Err(Stop::Fault(format!("nothing can be started on {node}: {why}")));
+                }
+                self.nodes.hold(node, container);
+            }
+        }
+        self.tries.remove(&container);
+        self.copies.put_back(container);
+        self.ask();
+        Ok(())
     }
 
     fn conclude(&mut self, container: ContainerId, outcome: Outcome) -> Result<(), Stop> {
-        let lost = match outcome {
-            Outcome::NotStarted(why) => {
-                self.request.release.push(container.to_wire());
-                self.end(container, exit::ABORTED, format!("It could not be started: {why}"));
-                None
+        match outcome {
+            Outcome::Started(running) => {
+                if let Some(started) = self.tries.get_mut(&container) {
+                    started.has_started = true;
+                    self.nodes.forget(&started.node);
+                    self.nodes.note_work(Instant::now());
+                }
+                self.judge(container);
+                self.launches.spawn(async move { (container, running.follow().await) });
             }
-            Outcome::Ended(None) => None,
-            Outcome::Ended(Some(Trouble::Node(cause))) => Some(cause),
+            Outcome::NotStarted(why) => self.not_started(container, why)?,
+            Outcome::Disowned => {
+                self.give_up(container, "Its node has come back without it.");
+                self.tell_end(container, None);
+            }
+            Outcome::Ended(None) => self.tell_end(container, None),
+            Outcome::Ended(Some(Trouble::Node(fault))) => self.tell_end(container, Some(fault)),
             Outcome::Ended(Some(Trouble::Unwritable(cause))) => {
                 return Err(match cause.kind() {
                     ErrorKind::BrokenPipe => Stop::ReaderLeft,
                     _ => Stop::Fault(format!("the output cannot be written: {cause}")),
                 });
             }
-        };
-        let Some(Try { copy, node, mb, end: Some((verdict, status, why)), .. }) =
+        }
+        Ok(())
+    }
+
+    /// `lost` is why the last of its output did not come.
+    fn tell_end(&mut self, container: ContainerId, lost: Option<NodeFault>) {
+        let Some(Try { copy, node, mb, end: Some((status, why)), verdict: Some(verdict), .. }) =
             self.tries.remove(&container)
         else {
-            return Ok(());
+            return;
         };
+        // A container that could not be launched has no output.
+        let lost = lost.filter(|fault| status >= 0 || !matches!(fault, NodeFault::Absent));
         let who = self.job.called(copy);
         if let Some(cause) = lost.filter(|_| verdict != Verdict::RunAgain) {
             self.has_lost_output = true;
@@ -220,7 +327,6 @@ impl Master {
             }
             (Verdict::Failed, _) => say(&format!("{who} {}", self.failure(status, &node, mb, &why))),
         }
-        Ok(())
     }
 
     /// The diagnostics of a command that ended by itself only repeat its `stderr`.

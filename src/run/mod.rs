@@ -7,8 +7,10 @@ mod copies;
 mod launch;
 mod line;
 mod master;
+mod nodes;
 mod output;
 mod script;
+mod start;
 mod waiting;
 
 use std::ffi::OsString;

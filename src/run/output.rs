@@ -13,7 +13,7 @@ const CHUNK: usize = 64 << 10;
 const LONGEST_LINE: usize = 1 << 20;
 
 pub enum Trouble {
-    Node(String),
+    Node(NodeFault),
     Unwritable(io::Error),
 }
 
@@ -47,27 +47,25 @@ impl Output {
         Self { node, container, streams }
     }
 
-    /// Returns whether there was anything new. It blocks.
-    pub fn pass_on(&mut self, is_last: bool) -> Result<bool, Trouble> {
-        let passed = self.fetch(is_last);
-        for stream in self.streams.iter_mut().filter(|_| is_last) {
+    /// Ends the lines that are held. It blocks.
+    pub fn finish(&mut self) -> Result<(), Trouble> {
+        for stream in &mut self.streams {
             let rest = stream.lines.as_mut().map(Lines::finish).unwrap_or_default();
             (stream.write)(&rest).map_err(Trouble::Unwritable)?;
         }
-        passed
+        Ok(())
     }
 
-    fn fetch(&mut self, is_last: bool) -> Result<bool, Trouble> {
-        let files = match self.node.files(self.container) {
-            Err(NodeFault::Absent) if !is_last => return Ok(false),
-            files => files.map_err(|fault| Trouble::Node(fault.to_string()))?,
-        };
+    /// Returns whether there was anything new. It blocks.
+    pub fn pass_on(&mut self) -> Result<bool, Trouble> {
+        let files = self.node.files(self.container).map_err(Trouble::Node)?;
         let (mut chunk, mut has_news) = (vec![0; CHUNK], false);
         for stream in &mut self.streams {
             let Some(file) = files.iter().find(|file| file.name == stream.name) else { continue };
             let mut reader = self.node.read(self.container, file, stream.fetched..file.bytes);
-            while let count @ 1.. =
-                reader.read(&mut chunk).map_err(|cause| Trouble::Node(cause.to_string()))?
+            while let count @ 1.. = reader
+                .read(&mut chunk)
+                .map_err(|cause| Trouble::Node(NodeFault::Silent(cause.to_string())))?
             {
                 (stream.fetched, has_news) = (stream.fetched + count as u64, true);
                 let lines = stream.lines.as_mut().map(|lines| lines.take(&chunk[..count]));

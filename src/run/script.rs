@@ -4,6 +4,7 @@
 //! word travels in bash's `$'…'` quotes, with each byte that could mean something written as `\xNN`.
 //! Linux takes at most 128 KiB in one argument or variable, so the text goes in several variables.
 
+use std::collections::BTreeMap;
 use std::os::unix::ffi::OsStrExt;
 
 use heddle_wire::messages as pb;
@@ -13,6 +14,8 @@ use super::Job;
 const PART_BYTES: usize = 100_000;
 /// Linux takes 2 MiB of arguments and variables together, under the usual limit on the stack.
 const MAX_PARTS: usize = 15;
+/// The node itself reads the variables that begin so.
+const FOR_THE_NODE: &str = "YARN_CONTAINER_RUNTIME_";
 
 /// The command writes to pipes, since `> /dev/stderr` would empty a file. Its status comes back on a third
 /// pipe, which closes when all output is on disk, or is given up after a second if a daemon holds it open.
@@ -24,11 +27,18 @@ const WRAPPER: &str = "trap '' TERM QUIT; exec </dev/null; exec 5< <(exec 3>&1; 
 pub struct Script {
     parts: Vec<String>,
     copies: u32,
+    for_the_node: BTreeMap<String, String>,
 }
 
 impl Script {
     pub fn new(job: &Job) -> Result<Self, String> {
-        let mut script = Self { parts: vec![String::new()], copies: job.copies };
+        let pairs = job
+            .variables
+            .iter()
+            .filter(|it| it.starts_with(FOR_THE_NODE))
+            .filter_map(|it| it.split_once('='));
+        let for_the_node = pairs.map(|(name, value)| (name.to_owned(), value.to_owned())).collect();
+        let mut script = Self { parts: vec![String::new()], copies: job.copies, for_the_node };
         for variable in &job.variables {
             script.push("export");
             script.quote(variable.as_bytes());
@@ -68,7 +78,12 @@ impl Script {
         let names: Vec<_> = (0..self.parts.len()).map(|part| format!("HEDDLE_COMMAND_{part}")).collect();
         let numbers = [("HEDDLE_COPY", copy), ("HEDDLE_COPIES", self.copies)];
         let numbers = numbers.map(|(name, number)| (name.to_owned(), number.to_string()));
-        let variables = names.iter().cloned().zip(self.parts.iter().cloned()).chain(numbers);
+        let variables = names
+            .iter()
+            .cloned()
+            .zip(self.parts.iter().cloned())
+            .chain(numbers)
+            .chain(self.for_the_node.clone());
         let evaluate = format!(r#"eval "unset {}; ${}""#, names.join(" "), names.join("$"));
         // The backslashes are for the first shell.
         let command = WRAPPER.replace("COMMAND", &evaluate).replace('$', r"\$").replace('"', r#"\""#);

@@ -1,6 +1,7 @@
 //! `heddle run`, `heddle logs` and the shuffle, on a real server and real agents.
 
 mod commands;
+mod faults;
 mod logs;
 mod shuffle;
 pub mod site;

@@ -28,6 +28,7 @@ pub struct Running {
 }
 
 pub struct Agent {
+    command: Command,
     running: Running,
     pub node: String,
     pub http: String,
@@ -102,13 +103,7 @@ impl Site {
         ];
         command.args(own.map(|setting| format!("-Dyarn.nodemanager.{setting}")));
         command.args(["-Dmapreduce.shuffle.port=0", "-Dheddle.agent.cgroups.enabled=false"]);
-        let mut running = Running::start(&mut command);
-        let greeting = running.says("agent registered");
-        let log = std::mem::replace(&mut running.err, Box::new(std::io::empty()));
-        thread::spawn(move || log.lines().map_while(Result::ok).for_each(|line| eprintln!("{line}")));
-        let field =
-            |name| greeting.split_whitespace().find_map(|word| word.strip_prefix(name)).unwrap().to_owned();
-        Agent { running, node: field("node="), http: field("http="), folder }
+        Agent::start(command, folder)
     }
 
     /// `heddle WORDS`, as the user `ana`.
@@ -149,10 +144,34 @@ impl Site {
 }
 
 impl Agent {
+    fn start(mut command: Command, folder: PathBuf) -> Self {
+        let mut running = Running::start(&mut command);
+        let greeting = running.says("agent registered");
+        let log = std::mem::replace(&mut running.err, Box::new(std::io::empty()));
+        thread::spawn(move || log.lines().map_while(Result::ok).for_each(|line| eprintln!("{line}")));
+        let field =
+            |name| greeting.split_whitespace().find_map(|word| word.strip_prefix(name)).unwrap().to_owned();
+        Self { command, running, node: field("node="), http: field("http="), folder }
+    }
+
+    /// Starts it again, once it has been stopped.
+    pub fn revive(mut self) -> Self {
+        self.running.process.wait().unwrap();
+        Self::start(self.command, self.folder)
+    }
+
+    pub fn signal(&self, name: &str) {
+        signal(name, self.running.process.id());
+    }
+
     pub fn crash(&mut self) {
         self.running.process.kill().unwrap();
         self.running.process.wait().unwrap();
     }
+}
+
+pub fn signal(name: &str, pid: impl std::fmt::Display) {
+    assert!(Command::new("sh").args(["-c", &format!("kill -{name} {pid}")]).status().unwrap().success());
 }
 
 fn read_until(from: &mut dyn BufRead, text: &str) -> String {
@@ -182,8 +201,7 @@ impl Running {
     }
 
     pub fn interrupt(&self) {
-        let kill = format!("kill -INT {}", self.process.id());
-        assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());
+        signal("INT", self.process.id());
     }
 
     /// The status, and the rest of `stdout` and `stderr`.

@@ -1,0 +1,103 @@
+//! `heddle run` while agents, keepers and the server come and go.
+
+use std::fs;
+
+use super::site::{Running, Site, outcome, signal};
+use crate::support::Server;
+
+/// It waits at its first try, and succeeds at its second.
+const TWICE: &str =
+    "mkdir $shared/tried 2>/dev/null || exit 0; echo keeper $(cut -d' ' -f6 /proc/$$/stat); await never";
+
+#[test]
+fn every_copy_runs_exactly_once_through_restarts_of_the_agent() {
+    for name in ["TERM", "KILL"] {
+        let site = Site::new("");
+        let mut agent = site.agent(8192);
+        let mut run = Running::start(&mut site.script("-n 60", "echo copy $HEDDLE_COPY"));
+        let mut lines = Vec::new();
+        for _ in 0..6 {
+            lines.extend([(); 8].map(|()| run.prints("copy")));
+            agent.signal(name);
+            agent = agent.revive();
+        }
+
+        let (status, out, err) = run.finish();
+
+        let lines = lines.iter().map(String::as_str).chain(out.lines());
+        let mut copies: Vec<u32> = lines.map(|line| line[5..].parse().unwrap()).collect();
+        copies.sort_unstable();
+        assert_eq!((status, copies), (0, (0..60).collect()), "{err}");
+    }
+}
+
+#[test]
+fn grants_on_an_agent_that_has_just_died_cost_no_copy_a_try() {
+    // With heartbeats this rare the server goes on believing in the dead node.
+    let site = Site::new(
+        "yarn.resourcemanager.nodemanagers.heartbeat-interval-ms=3600000 \
+         yarn.nm.liveness-monitor.expiry-interval-ms=36000000",
+    );
+    let (mut dead, _sound) = (site.agent(8192), site.agent(1024));
+    dead.crash();
+
+    let (status, out, err) = outcome(&mut site.script("-n 12", "echo ran"));
+
+    assert_eq!((status, out.lines().count()), (0, 12), "{err}");
+    assert!(err.contains(&format!("{} starts nothing just now", dead.node)), "{err}");
+}
+
+#[test]
+fn a_copy_whose_keeper_is_killed_runs_again_and_one_that_exits_with_the_same_code_does_not() {
+    let site = Site::new("");
+    let _agent = site.agent(1024);
+    let mut run = Running::start(&mut site.script("", TWICE));
+    signal("KILL", &run.prints("keeper")[7..]);
+    run.says("will run again");
+    assert_eq!(run.finish().0, 0);
+
+    let (status, out, _) = outcome(&mut site.script("", "echo once; exit 154"));
+    assert_eq!((status, &*out), (154, "once\n"));
+}
+
+#[test]
+fn a_copy_runs_again_when_its_node_is_lost_together_with_the_server() {
+    let mut site = Site::with("yarn.nm.liveness-monitor.expiry-interval-ms=4000", Server::lasting);
+    let mut agent = site.agent(1024);
+    let mut run = Running::start(&mut site.script("", TWICE));
+    run.prints("keeper");
+
+    agent.crash();
+    site.server.crash_and_restart();
+    let _other = site.agent(1024);
+
+    run.says("will run again");
+    assert_eq!(run.finish().0, 0);
+}
+
+#[test]
+fn a_copy_runs_again_when_its_node_returns_without_it_to_a_restarted_server() {
+    let mut site = Site::with("", Server::lasting);
+    let mut agent = site.agent(1024);
+    let mut run = Running::start(&mut site.script("", TWICE));
+    run.prints("keeper");
+
+    agent.crash();
+    site.server.crash_and_restart();
+    let state =
+        fs::read_dir(agent.folder.join("data/heddle-agent")).unwrap().map(|file| file.unwrap().path());
+    state.filter(|file| !file.ends_with("ports.json")).for_each(|file| fs::remove_file(file).unwrap());
+    let _agent = agent.revive();
+
+    run.says("will run again");
+    assert_eq!(run.finish().0, 0);
+}
+
+#[test]
+fn a_command_that_is_meant_for_an_image_does_not_run_on_the_host() {
+    let site = Site::new("");
+    let _agent = site.agent(1024);
+    let (status, out, err) = outcome(&mut site.script("-e YARN_CONTAINER_RUNTIME_TYPE=docker", "echo ran"));
+    assert!(status == 125 && out.is_empty() && err.contains("the runtime \"docker\""), "{err}");
+    assert!(!err.contains("incomplete") && !err.contains("again"), "{err}");
+}
