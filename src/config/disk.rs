@@ -1,4 +1,4 @@
-//! Where the files are read from: the disk, or the texts that `heddle plan` has sent in their place.
+//! Where the files are read from: the disk, the texts that `heddle plan` has sent, or earlier copies.
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
@@ -17,6 +17,15 @@ pub struct StandIns {
     /// By file name, whatever the folder.
     pub texts: BTreeMap<String, String>,
     pub in_use: BTreeSet<PathBuf>,
+    /// The server's own files as they once were. Unlike `texts`, they are trusted as files are.
+    pub copies: BTreeMap<PathBuf, String>,
+}
+
+impl StandIns {
+    /// Of those files that can be read.
+    pub fn copies_of(files: &BTreeSet<PathBuf>) -> BTreeMap<PathBuf, String> {
+        files.iter().filter_map(|path| Some((path.clone(), xml::read(path).ok()?.text.clone()))).collect()
+    }
 }
 
 #[derive(Default)]
@@ -34,12 +43,16 @@ impl Disk {
         self.stand_ins.as_ref()?.texts.get(path.file_name()?.to_str()?)
     }
 
+    fn copy(&self, path: &Path) -> Option<&String> {
+        self.stand_ins.as_ref()?.copies.get(path)
+    }
+
     fn may_read(&self, path: &Path) -> bool {
         self.stand_ins.as_ref().is_none_or(|sent| sent.in_use.contains(path))
     }
 
     pub fn has(&self, path: &Path) -> bool {
-        self.stand_in(path).is_some() || (self.may_read(path) && path.exists())
+        self.stand_in(path).or(self.copy(path)).is_some() || (self.may_read(path) && path.exists())
     }
 
     /// [`Self::has`], or a link to nowhere.
@@ -56,6 +69,9 @@ impl Disk {
 
     pub fn read(&self, path: &Path) -> Result<Arc<SourceFile>, Box<Finding>> {
         if let Some(text) = self.stand_in(path) {
+            return Ok(SourceFile::new(path.display().to_string(), text.clone()));
+        } else if let Some(text) = self.copy(path) {
+            self.opened.borrow_mut().insert(path.to_owned());
             return Ok(SourceFile::new(path.display().to_string(), text.clone()));
         } else if !self.may_read(path) {
             let why = "A plan reads only the files that were sent, and those in use now.";

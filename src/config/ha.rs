@@ -41,11 +41,13 @@ pub struct ZooKeeperSettings {
     pub session_timeout: Duration,
     /// Each as scheme, id and the letters of its rights.
     pub acl: Vec<[String; 3]>,
+    /// For the store, which holds secrets.
+    pub store_acl: Vec<[String; 3]>,
     /// Each as scheme and secret.
     pub auth: Vec<(String, String)>,
     pub election_path: String,
     pub state_path: String,
-    pub max_record: usize,
+    pub max_request: usize,
 }
 
 impl fmt::Debug for ZooKeeperSettings {
@@ -136,25 +138,28 @@ impl ZooKeeperSettings {
                 reader.error(secure, fault("Heddle does not speak TLS to ZooKeeper.", fix));
             }
         }
-        let open = || vec![["world", "anyone", "rwcda"].map(String::from)];
+        let acl =
+            reader.parsed(&key("acl"), |text| acl(&followed(reader, text)?)).filter(|acl| !acl.is_empty());
+        let auth = reader.parsed(&key("auth"), |text| auth(&followed(reader, text)?)).unwrap_or_default();
+        let all_rights = |scheme, id| vec![[scheme, id, "rwcda"].map(String::from)];
+        let has_login = auth.iter().any(|(scheme, _)| scheme == "digest");
+        let store_default = if has_login { all_rights("auth", "") } else { all_rights("world", "anyone") };
         Self {
             address,
             session_timeout: Duration::from_millis(reader.at_least(&key("timeout-ms"), 1).unwrap_or(10_000)),
-            acl: reader
-                .parsed(&key("acl"), |text| acl(&followed(reader, text)?))
-                .filter(|acl| !acl.is_empty())
-                .unwrap_or_else(open),
-            auth: reader.parsed(&key("auth"), |text| auth(&followed(reader, text)?)).unwrap_or_default(),
+            store_acl: acl.clone().unwrap_or(store_default),
+            acl: acl.unwrap_or_else(|| all_rights("world", "anyone")),
+            auth,
             election_path: path("ha.automatic-failover.zk-base-path", "/yarn-leader-election"),
             state_path: path("zk-state-store.parent-path", "/rmstore"),
-            max_record: reader
+            max_request: reader
                 .at_least(&format!("{RM}zk-max-znode-size.bytes"), SMALLEST_ZNODE)
                 .unwrap_or(1 << 20),
         }
     }
 
     pub fn is_readable_by_anyone(&self) -> bool {
-        self.acl.iter().any(|[scheme, _, rights]| scheme == "world" && rights.contains('r'))
+        self.store_acl.iter().any(|[scheme, _, rights]| scheme == "world" && rights.contains('r'))
     }
 }
 

@@ -1,23 +1,24 @@
-//! Winning the lock, and holding it. It has a thread of its own, so no load delays a renewal.
-//!
-//! The lock is the znode of Hadoop's own elector, so a Java ResourceManager and Heddle never both lead.
+//! The election, from standing for it to stepping down. It has a thread of its own, so no load delays it.
 
+use std::convert::Infallible;
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 use std::{io, thread};
 
 use heddle_wire::{Message, messages as pb};
 use tokio::sync::oneshot;
-use tokio::time::{sleep, timeout};
+use tokio::time::sleep;
 use zookeeper_client::{Client, CreateMode, Error};
 
-use super::zookeeper::{self, Znodes, ZooKeeperStore};
-use super::{Elector, Lease, lease};
+use super::leader::{Ended, Leader};
+use super::session::{self, Silence, retry};
+use super::store::ZooKeeperStore;
+use super::znodes::Znodes;
+use super::{Elector, Lease, Standing};
 
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
 const YIELD: Duration = Duration::from_secs(3);
-const FAREWELL_TIMEOUT: Duration = Duration::from_millis(500);
-const RENEWALS_PER_SESSION: u32 = 10;
 
 pub struct Leadership {
     /// Or why this server cannot use the store.
@@ -37,128 +38,96 @@ pub fn start(elector: Arc<Elector>, yields: bool) -> io::Result<oneshot::Receive
 }
 
 async fn run(elector: Arc<Elector>, yields: bool, won: oneshot::Sender<Leadership>) {
-    if elector.settings.is_automatic {
-        let elector = elector.clone();
-        tokio::spawn(async move {
-            sleep(if yields { YIELD } else { Duration::ZERO }).await;
-            elector.is_candidate.send_replace(true);
-        });
-    }
-    let (znodes, lease, mut last_fault) = (Znodes::of(&elector.settings), Lease::default(), None);
-    let (client, store) = loop {
-        match win(&elector, &znodes, &lease).await {
-            Ok(won) => break won,
-            Err(cause) if last_fault.as_ref() == Some(&cause) => {}
-            Err(cause) => {
-                tracing::warn!("ZooKeeper at {}: {cause}. Trying again.", elector.settings.zookeeper.address);
-                last_fault = Some(cause);
+    let (znodes, lease) = (Znodes::of(&elector.settings), Lease::default());
+    let ((end, ended), mut last_fault) = (oneshot::channel(), None);
+    let announce = |store| drop(won.send(Leadership { store, lease: lease.clone(), ended }));
+    let mut announce = Some(announce);
+    stand_after(&elector, if yields { YIELD } else { Duration::ZERO });
+    loop {
+        let why = match win(&elector, &znodes).await {
+            Err(cause) => Ended::from(cause),
+            Ok(client) => {
+                let mut leader = Leader::new(&elector, &znodes, &lease, client);
+                let why = tokio::select! {
+                    Err(why) = lead(&mut leader, |store| announce.take().map_or((), |it| it(Ok(store)))) => why,
+                    () = elector.withdrawn() => Ended::Resigned,
+                };
+                leader.step_down().await;
+                stand_after(&elector, YIELD);
+                why
+            }
+        };
+        elector.standing.send_replace(Standing::default());
+        match why {
+            _ if announce.is_none() => break drop(end.send(why.to_string())),
+            Ended::Format(why) => break announce.take().map_or((), |it| it(Err(why))),
+            _ if last_fault == Some(why.to_string()) => {}
+            _ => {
+                tracing::warn!("not leading: {why}. ZooKeeper is at {}.", elector.settings.zookeeper.address);
+                last_fault = Some(why.to_string());
             }
         }
-        elector.standing.send_replace(Default::default());
         sleep(RETRY_PAUSE).await;
-    };
-
-    let (end, ended) = oneshot::channel();
-    let fence = store.as_ref().ok().map(ZooKeeperStore::fence);
-    let _ = won.send(Leadership { store, lease: lease.clone(), ended });
-    let why = tokio::select! {
-        Some(why) = async { Some(hold(&client, &znodes, fence?, &lease).await) } => why,
-        () = elector.resign.notified() => "it was told to step down".to_owned(),
-    };
-    lease.run_until(Duration::ZERO);
-    elector.standing.send_modify(|standing| (standing.is_active, standing.leader) = (false, None));
-    // Giving up the znodes spares the others the wait for the session to expire.
-    let _ = timeout(FAREWELL_TIMEOUT, release(&client, &znodes)).await;
-    let _ = end.send(why);
+    }
     // The store's calls still run here.
     std::future::pending().await
 }
 
-async fn win(
-    elector: &Elector,
-    znodes: &Znodes,
-    lease: &Lease,
-) -> Result<(Client, Result<ZooKeeperStore, String>), Error> {
-    let settings = &elector.settings;
-    let client = zookeeper::connect(&settings.zookeeper).await?;
-    client.mkdir(&znodes.election, &znodes.options(CreateMode::Persistent)).await?;
-    let claim = pb::ActiveRmInfo { cluster_id: settings.cluster_id.clone(), rm_id: elector.id.clone() }
-        .encode_to_vec();
+fn stand_after(elector: &Arc<Elector>, pause: Duration) {
+    if elector.settings.is_automatic {
+        let elector = elector.clone();
+        elector.is_candidate.send_replace(false);
+        tokio::spawn(async move {
+            sleep(pause).await;
+            elector.is_candidate.send_replace(true);
+        });
+    }
+}
+
+/// Follows who leads, until the session that it returns has the lock.
+async fn win(elector: &Elector, znodes: &Znodes) -> Result<Client, Error> {
+    let client = session::open(&elector.settings.zookeeper, Silence::Short).await?;
+    retry(async || znodes.make_folder(&client, &znodes.election).await).await?;
     let mut is_candidate = elector.is_candidate.subscribe();
     loop {
-        let stands = *is_candidate.borrow_and_update();
-        if stands && create(&client, znodes, &znodes.lock, &claim).await? {
-            break;
+        if *is_candidate.borrow_and_update() {
+            // If the reply is lost, the lock's owner tells what came of it.
+            let options = znodes.options(&znodes.lock, CreateMode::Ephemeral);
+            match retry(async || client.create(&znodes.lock, &elector.claim(), &options).await).await {
+                Ok(_) | Err(Error::NodeExists) => {}
+                Err(error) => return Err(error),
+            }
         }
-        let (_, change) = client.check_and_watch_stat(&znodes.lock).await?;
-        let leader = match client.get_data(&znodes.lock).await {
-            Err(Error::NoNode) if stands => continue,
-            Err(Error::NoNode) => None,
-            data => pb::ActiveRmInfo::decode(&*data?.0).ok().map(|info| info.rm_id),
+        let (_, change) = retry(async || client.check_and_watch_stat(&znodes.lock).await).await?;
+        let (leader, has_lock) = match retry(async || client.get_data(&znodes.lock).await).await {
+            Ok((claim, stat)) => (
+                pb::ActiveRmInfo::decode(&*claim).ok().map(|info| info.rm_id),
+                stat.ephemeral_owner == client.session_id().0,
+            ),
+            Err(Error::NoNode) if *is_candidate.borrow() => continue,
+            Err(Error::NoNode) => (None, false),
+            Err(error) => return Err(error),
         };
-        elector.standing.send_modify(|standing| (standing.is_connected, standing.leader) = (true, leader));
+        elector.standing.send_replace(Standing { is_connected: true, leader, has_lock, is_active: false });
+        if has_lock {
+            tracing::info!(id = elector.id, "won the election");
+            return Ok(client);
+        }
         tokio::select! {
             _ = change.changed() => {}
             _ = is_candidate.changed() => {}
         }
     }
-    elector
-        .standing
-        .send_modify(|standing| (standing.is_connected, standing.leader) = (true, Some(elector.id.clone())));
-
-    tracing::info!(id = elector.id, "won the election");
-    client.mkdir(&znodes.root, &znodes.options(CreateMode::Persistent)).await?;
-    let store = ZooKeeperStore::take_over(&client, znodes, settings.zookeeper.max_record).await?;
-    if let Ok(store) = &store {
-        // A leader whose lock was deleted by hand keeps this znode until it has met the fence, and stopped.
-        while !create(&client, znodes, &znodes.holder, &claim).await? {
-            if let (Some(_), change) = client.check_and_watch_stat(&znodes.holder).await? {
-                change.changed().await;
-            }
-        }
-        let asked = lease::now();
-        zookeeper::touch(&client, znodes, store.fence()).await?;
-        lease.run_until(asked + lease_length(&client));
-    }
-    Ok((client, store))
 }
 
-/// False if another session has it.
-async fn create(client: &Client, znodes: &Znodes, path: &str, data: &[u8]) -> Result<bool, Error> {
-    match client.create(path, data, &znodes.options(CreateMode::Ephemeral)).await {
-        Err(Error::NodeExists) => Ok(false),
-        created => created.map(|_| true),
+/// The server answers as a standby until the store is read, however long that takes.
+async fn lead(leader: &mut Leader<'_>, hand_over: impl FnOnce(ZooKeeperStore)) -> Result<Infallible, Ended> {
+    let mut store = leader.take_over().await?;
+    let mut holding = pin!(leader.hold());
+    tokio::select! {
+        why = &mut holding => return Err(why),
+        read = store.read() => read?,
     }
-}
-
-/// A session outlasts an accepted write by its whole timeout. The rest allows for clocks that drift.
-fn lease_length(client: &Client) -> Duration {
-    client.session_timeout() * 2 / 3
-}
-
-/// Renews the lease, and returns why it cannot.
-async fn hold(client: &Client, znodes: &Znodes, fence: i32, lease: &Lease) -> String {
-    const LAPSED: &str = "its lease ran out before ZooKeeper renewed it";
-    loop {
-        sleep(client.session_timeout() / RENEWALS_PER_SESSION).await;
-        let asked = lease::now();
-        match timeout(lease.left(), zookeeper::touch(client, znodes, fence)).await {
-            _ if !lease.holds() => return LAPSED.to_owned(),
-            Ok(Ok(())) => lease.run_until(asked + lease_length(client)),
-            Ok(Err(Error::ConnectionLoss | Error::Timeout | Error::Throttled)) | Err(_) => {}
-            Ok(Err(Error::BadVersion | Error::NoNode)) => {
-                return "its lock or its store was taken away".to_owned();
-            }
-            Ok(Err(cause)) => return format!("ZooKeeper says: {cause}"),
-        }
-    }
-}
-
-async fn release(client: &Client, znodes: &Znodes) -> Result<(), Error> {
-    for path in [&znodes.holder, &znodes.lock] {
-        if client.check_stat(path).await?.is_some_and(|stat| stat.ephemeral_owner == client.session_id().0) {
-            client.delete(path, None).await?;
-        }
-    }
-    Ok(())
+    hand_over(store);
+    Err(holding.await)
 }

@@ -1,8 +1,12 @@
 //! Failover. ZooKeeper elects the leader and holds the store. `docs/failover.md` describes it.
 
 mod election;
+pub mod files;
+mod leader;
 mod lease;
-mod zookeeper;
+mod session;
+mod store;
+mod znodes;
 
 use std::io;
 use std::net::{ToSocketAddrs, UdpSocket};
@@ -10,12 +14,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use election::Leadership;
+use heddle_wire::{Message, messages as pb};
 pub use lease::Lease;
-use tokio::sync::{Notify, oneshot, watch};
+use tokio::sync::{oneshot, watch};
 
 use crate::config::{HaSettings, Peer};
 
-/// How long a transition by hand may take.
+/// How long a transition by hand may take, not counting the time to read the store.
 const TRANSITION_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// What a server knows of the election.
@@ -24,6 +29,8 @@ pub struct Standing {
     pub is_connected: bool,
     /// The id of whoever holds the lock.
     pub leader: Option<String>,
+    /// An earlier run of this server may hold it under the same id.
+    has_lock: bool,
     /// This server leads, and has opened its ports.
     pub is_active: bool,
 }
@@ -33,8 +40,8 @@ pub struct Elector {
     pub settings: HaSettings,
     pub id: String,
     standing: watch::Sender<Standing>,
+    /// A leader steps down when this turns false.
     is_candidate: watch::Sender<bool>,
-    resign: Notify,
 }
 
 impl Elector {
@@ -44,8 +51,8 @@ impl Elector {
         id: String,
         yields: bool,
     ) -> io::Result<(Arc<Self>, oneshot::Receiver<Leadership>)> {
-        let (standing, is_candidate, resign) = Default::default();
-        let elector = Arc::new(Self { settings, id, standing, is_candidate, resign });
+        let (standing, is_candidate) = Default::default();
+        let elector = Arc::new(Self { settings, id, standing, is_candidate });
         Ok((elector.clone(), election::start(elector, yields)?))
     }
 
@@ -67,7 +74,8 @@ impl Elector {
         self.standing.send_modify(|standing| standing.is_active = true);
     }
 
-    /// Takes the lead, if nobody has it.
+    /// Takes the lead, if nobody has it. After a refusal the server does not take it later, unless failover
+    /// is automatic.
     pub async fn become_active(&self) -> Result<(), String> {
         self.is_candidate.send_replace(true);
         let mut standing = self.standing.subscribe();
@@ -75,6 +83,7 @@ impl Elector {
             |standing: &Standing| standing.leader.as_ref().is_some_and(|leader| *leader != self.id);
         let decided = standing.wait_for(|standing| standing.is_active || is_another(standing));
         let _ = tokio::time::timeout(TRANSITION_TIMEOUT, decided).await;
+        let _ = standing.wait_for(|standing| standing.is_active || !standing.has_lock).await;
         let standing = self.standing();
         if standing.is_active {
             return Ok(());
@@ -88,13 +97,21 @@ impl Elector {
 
     /// Gives up the lead, if this server has it.
     pub async fn become_standby(&self) {
-        let leads = |standing: &Standing| standing.leader.as_ref() == Some(&self.id);
-        if leads(&self.standing()) {
-            self.resign.notify_one();
-            let _ =
-                tokio::time::timeout(TRANSITION_TIMEOUT, self.standing.subscribe().wait_for(|it| !leads(it)))
-                    .await;
+        let mut standing = self.standing.subscribe();
+        if standing.borrow().has_lock {
+            self.is_candidate.send_replace(false);
+            let _ = tokio::time::timeout(TRANSITION_TIMEOUT, standing.wait_for(|it| !it.has_lock)).await;
         }
+    }
+
+    async fn withdrawn(&self) {
+        let _ = self.is_candidate.subscribe().wait_for(|stands| !stands).await;
+    }
+
+    /// What the lock says of its owner.
+    fn claim(&self) -> Vec<u8> {
+        pb::ActiveRmInfo { cluster_id: self.settings.cluster_id.clone(), rm_id: self.id.clone() }
+            .encode_to_vec()
     }
 }
 

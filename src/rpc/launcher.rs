@@ -67,7 +67,6 @@ async fn try_start(edge: &Edge, am: &AmLaunch) -> Result<(), String> {
         }
     };
     let request = pb::StartContainersRequest { start_container_request: vec![request] };
-    edge.cluster().require_leading().map_err(|why| why.message)?;
     first_failure(call::<StartContainers>(edge, &am.container, &am.user, &request).await?.failed_requests)
 }
 
@@ -99,12 +98,17 @@ async fn call<M: Method>(
     let deadline = Instant::now() + Duration::from_millis(settings.server.node_connect_wait);
     let mut pause = FIRST_PAUSE;
     loop {
+        // Either ZooKeeper renews the lease, or this process is replaced. Neither is the attempt's fault.
+        while edge.cluster().require_leading().is_err() {
+            sleep(FIRST_PAUSE).await;
+        }
         let token = edge.issuer().rings().node_token(container.id.attempt, node, user);
         let connecting = Client::connect((&*node.host, node.port), PROTOCOL, Login::Token(token));
         let why = match timeout(CALL_TIMEOUT, connecting).await {
             Err(_) => "the node does not answer".to_owned(),
             Ok(Err(client::Error::Io(error))) => error.to_string(),
             Ok(Err(error)) => return Err(error.to_string()),
+            Ok(Ok(_)) if edge.cluster().require_leading().is_err() => continue,
             Ok(Ok(mut client)) => match timeout(CALL_TIMEOUT, client.call::<M>(request)).await {
                 Ok(Err(error)) if error.class() == Some(exceptions::NODE_NOT_READY) => error.to_string(),
                 Ok(reply) => return reply.map_err(|error| error.to_string()),

@@ -32,13 +32,13 @@ pub async fn run(mut source: Source, data_dir: Option<PathBuf>, with_agent: bool
             _ = interrupt.recv() => {}
         }
     });
-    let mut loaded = config::load(&source)?;
+    let mut loaded = ha::files::load_or_last_valid(&source)?;
     if let Some(settings) = &loaded.server.ha {
         if with_agent {
             return Err("--agent makes a cluster of one machine. With failover, run `heddle agent` beside the server.".into());
         }
         source.overrides.push((HA_ID.to_owned(), ha::own_id(settings)?));
-        loaded = config::load(&source)?;
+        loaded = ha::files::load_or_last_valid(&source)?;
     }
     service::log_warnings(&loaded);
     http::metrics::install();

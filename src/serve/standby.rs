@@ -38,13 +38,17 @@ pub async fn wait(
     port: &WebPort,
     signalled: impl Future<Output = ()>,
 ) -> Outcome<Option<Leadership>> {
-    let web = http::standby::start(elector, groundwork.addresses.clone(), port)?;
+    let web = http::standby::start(elector.clone(), groundwork.addresses.clone(), port)?;
     let handle = web.handle();
     actix::spawn(web);
     groundwork.addresses.announce("standing by");
     let leadership = tokio::select! {
         leadership = won => Some(leadership?),
-        () = signalled => None,
+        () = signalled => {
+            // It may have the lock, and be reading the store.
+            elector.become_standby().await;
+            None
+        }
     };
     handle.stop(false).await;
     Ok(leadership)
@@ -66,5 +70,8 @@ pub fn step_down(why: &str, security: &Security) -> Outcome {
     // The link holds even after an upgrade has replaced the file.
     let mut fresh = Command::new("/proc/self/exe");
     fresh.arg0(arguments.next().unwrap_or_default()).args(arguments).env(STEPPED_DOWN, "1");
+    if let Err(why) = ha::files::hand_on(&mut fresh) {
+        tracing::warn!("the last valid configuration files cannot be kept: {why}");
+    }
     Err(format!("cannot become a standby: {}", fresh.exec()).into())
 }

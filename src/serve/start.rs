@@ -7,7 +7,7 @@ use heddle_actors::cluster::{Cluster, ClusterSetup, Threads};
 use heddle_actors::journal::Recovery;
 
 use super::Outcome;
-use crate::config::{self, FORGET_SCHEDULER_CONF, Loaded, Source};
+use crate::config::{FORGET_SCHEDULER_CONF, Loaded, Source};
 use crate::ha::{Elector, Lease};
 use crate::rpc::Issuer;
 use crate::security::Security;
@@ -27,7 +27,7 @@ pub struct Groundwork {
 impl Groundwork {
     /// The leader before this one may have been refreshed. A cluster with old queues beats one with no leader.
     pub fn read_files_again(&mut self) {
-        match config::load(&self.source) {
+        match crate::ha::files::load_or_last_valid(&self.source) {
             Ok(loaded) => self.loaded = loaded,
             Err(report) => tracing::error!("the settings read at start-up stay in force: {report}"),
         }
@@ -83,7 +83,7 @@ impl Groundwork {
             return Ok(());
         }
         self.source.capacity_edits = edits;
-        self.loaded = config::load(&self.source).map_err(|report| {
+        self.loaded = crate::ha::files::load_or_last_valid(&self.source).map_err(|report| {
             format!(
                 "the stored changes made through scheduler-conf no longer suit the files. \
                  To drop them, start once with -D {FORGET_SCHEDULER_CONF}=true.\n{report}"

@@ -41,10 +41,6 @@ def ask(url, method="GET"):
         return reply.status, reply.headers, reply.read().decode()
 
 
-def submit(pair, body=None):
-    return json.loads(pair.http("/heddle/v1/submissions", "POST", body or {}))["app"]
-
-
 def test_situation_19_each_server_answers_for_itself_and_a_standby_redirects_the_rest(pair):
     pair.start_both()
     leader, standby = pair.url_of(pair.leader()), pair.url_of("rm2")
@@ -60,7 +56,7 @@ def test_situation_19_each_server_answers_for_itself_and_a_standby_redirects_the
         status, headers, _ = ask(standby + path, method)
         assert (status, headers["Location"]) == (307, leader + path)
 
-    app = submit(pair)
+    app = pair.submit()
     pair.heddle("application", "-kill", app, "--url", standby)
     assert pair.rest(f"apps/{app}/state")["state"] == "KILLED"
 
@@ -68,7 +64,7 @@ def test_situation_19_each_server_answers_for_itself_and_a_standby_redirects_the
 def test_situation_18_a_demoted_leader_and_one_cut_off_from_its_store_each_leave_exactly_one(pair):
     pair.start_both()
     pair.leader()
-    app = submit(pair)
+    app = pair.submit()
     refused = pair.heddle("rmadmin", "-transitionToStandby", "rm1", check=False)
     assert refused.returncode == 1 and "--forcemanual" in refused.stderr
 
@@ -146,9 +142,9 @@ def test_a_submission_too_large_for_a_znode_is_refused_alone_and_a_newer_store_u
     pair.start_server("rm1")
     pair.leader()
     master = {"size": {"mb": 1024, "vcores": 1}, "command": "x" * 900_000}
-    fits = [submit(pair, {"am": master}) for _ in range(3)]
+    fits = [pair.submit({"am": master}) for _ in range(3)]
     with pytest.raises(urllib.error.HTTPError) as refusal:
-        submit(pair, {"am": {**master, "command": "x" * 1_000_000}})
+        pair.submit({"am": {**master, "command": "x" * 1_000_000}})
     assert refusal.value.code == 400 and b"bytes in the store" in refusal.value.read()
 
     pair.servers["rm1"].process.terminate()

@@ -34,7 +34,10 @@ fn proposed(service: &Service, request: PlanRequest) -> Result<Source, Fault> {
     }
     let mut source = service.source_of_refresh();
     source.dir.get_or_insert_with(|| ".".into());
-    Ok(Source { stand_ins: Some(Arc::new(StandIns { texts, in_use: loaded.files.clone() })), ..source })
+    Ok(Source {
+        stand_ins: Some(Arc::new(StandIns { texts, in_use: loaded.files.clone(), ..StandIns::default() })),
+        ..source
+    })
 }
 
 /// Says what a refresh to other files would do, and changes nothing.

@@ -6,8 +6,9 @@ from pathlib import Path
 from harness import tools
 from harness.cluster import ADDRESS_KEYS, DIRECT, Cluster
 from harness.conf import Properties, properties_xml
+from harness.link import Link
 from harness.process import Daemon, wait_for
-from harness.zookeeper import Link, ZooKeeper
+from harness.zookeeper import ZooKeeper
 
 HOSTS = {"rm1": "127.0.0.2", "rm2": "127.0.0.3"}
 LOCK = "/yarn-leader-election/pair/ActiveStandbyElectorLock"
@@ -15,12 +16,24 @@ STORE = "/rmstore/heddle-pair"
 
 
 class Pair(Cluster):
-    """`url` is the first server's until `leader` has found another."""
+    """`url` is the first server's until `leader` has found another.
 
-    def __init__(self, folder: Path, site: Properties | None = None, session_ms: int = 3000) -> None:
+    `routes` has each server's link to each of the `ensemble`. `zookeeper` and `links` are the first of those.
+    """
+
+    def __init__(
+        self,
+        folder: Path,
+        site: Properties | None = None,
+        session_ms: int = 3000,
+        zookeepers: int = 1,
+        tick_ms: int = 500,
+        zookeeper_flags: tuple[str, ...] = (),
+    ) -> None:
         super().__init__(folder, site=site)
-        self.zookeeper = ZooKeeper(self)
-        self.links = {name: Link(self.zookeeper.port) for name in HOSTS}
+        self.ensemble = ZooKeeper.ensemble(self, zookeepers, tick_ms, zookeeper_flags)
+        self.routes = {name: [Link(server.port) for server in self.ensemble] for name in HOSTS}
+        self.zookeeper, self.links = self.ensemble[0], {name: links[0] for name, links in self.routes.items()}
         self.servers: dict[str, Daemon] = {}
         self.url = self.url_of("rm1")
         self.failover: Properties = {
@@ -29,7 +42,7 @@ class Pair(Cluster):
             "yarn.resourcemanager.cluster-id": "pair",
             "yarn.resourcemanager.recovery.enabled": True,
             "yarn.resourcemanager.store.class": "org.apache.hadoop.yarn.server.resourcemanager.recovery.ZKRMStateStore",
-            "hadoop.zk.address": self.zookeeper.address,
+            "hadoop.zk.address": ",".join(server.address for server in self.ensemble),
             "hadoop.zk.timeout-ms": session_ms,
             **{f"yarn.resourcemanager.hostname.{name}": host for name, host in HOSTS.items()},
             **{
@@ -56,7 +69,8 @@ class Pair(Cluster):
         return tester
 
     def start_server(self, name: str, *flags: str, cuttable: bool = True) -> Daemon:
-        own = [f"-Dhadoop.zk.address={self.links[name].address}"] if cuttable else []
+        addresses = ",".join(link.address for link in self.routes[name])
+        own = [f"-Dhadoop.zk.address={addresses}"] if cuttable else []
         return self._start_as(name, [str(tools.binary()), "serve", "--data", str(self.folder / name), *own, *flags])
 
     def start_stock_server(self, name: str, heap_mb: int = 1024) -> Daemon:
@@ -90,7 +104,12 @@ class Pair(Cluster):
         self.url = self.url_of(name)
         return name
 
+    def submit(self, body: object = None) -> str:
+        app: str = json.loads(self.http("/heddle/v1/submissions", "POST", body or {}))["app"]
+        return app
+
     def stop(self) -> None:
         super().stop()
-        for link in self.links.values():
-            link.close()
+        for links in self.routes.values():
+            for link in links:
+                link.close()

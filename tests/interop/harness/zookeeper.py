@@ -1,44 +1,61 @@
-"""Debian's ZooKeeper on a loopback port, and a link to it that can be cut."""
+"""Debian's ZooKeeper on loopback ports, alone or as an ensemble."""
 
-import contextlib
 import socket
-import threading
+import struct
 from pathlib import Path
+from typing import Self
 
 from harness import tools
 from harness.cluster import Cluster
-from harness.conf import free_port
+from harness.conf import Properties, free_port
 from harness.process import run
 
 JAR = Path("/usr/share/java/zookeeper.jar")
 
 
 class ZooKeeper:
-    """It stops with `cluster`."""
+    """One server. It stops with `cluster`. `settings` add to zoo.cfg, and `flags` are Java's."""
 
-    def __init__(self, cluster: Cluster) -> None:
+    def __init__(
+        self, cluster: Cluster, number: int = 1, settings: Properties | None = None, flags: tuple[str, ...] = ()
+    ) -> None:
         if not JAR.exists():
             raise FileNotFoundError(f"{JAR} is missing: run tests/interop/install.sh")
         self.port = free_port()
         self.address = f"127.0.0.1:{self.port}"
-        settings = {
-            "dataDir": cluster.folder / "zookeeper",
-            "clientPortAddress": "127.0.0.1",
-            "clientPort": self.port,
-            "tickTime": 500,
-            "admin.enableServer": "false",
-        }
-        file = cluster.folder / "zoo.cfg"
-        file.write_text("".join(f"{key}={value}\n" for key, value in settings.items()))
-        daemon = cluster.start(
-            "zookeeper", [*tools.java("org.apache.zookeeper.server.ZooKeeperServerMain", JAR), str(file)]
-        )
-        daemon.wait_for("ZooKeeper", self.serves)
+        self._cluster, self._name, self._flags = cluster, f"zookeeper{number}", flags
+        folder = cluster.folder / self._name
+        folder.mkdir()
+        (folder / "myid").write_text(str(number))
+        own = {"dataDir": folder, "clientPortAddress": "127.0.0.1", "clientPort": self.port}
+        every = {"tickTime": 500, "admin.enableServer": "false", **own, **(settings or {})}
+        self._file = folder / "zoo.cfg"
+        self._file.write_text("".join(f"{key}={value}\n" for key, value in every.items()))
+        self.start()
 
-    def serves(self) -> bool:
+    @classmethod
+    def ensemble(cls, cluster: Cluster, size: int, tick_ms: int, flags: tuple[str, ...] = ()) -> list[Self]:
+        """Returns once all of them serve. The limits are those of ZooKeeper's sample file."""
+        numbers = range(1, size + 1)
+        peers = {f"server.{number}": f"127.0.0.1:{free_port()}:{free_port()}" for number in numbers if size > 1}
+        settings = {"tickTime": tick_ms, "initLimit": 10, "syncLimit": 5, **peers}
+        servers = [cls(cluster, number, settings, flags) for number in numbers]
+        for server in servers:
+            server.wait_until_serving()
+        return servers
+
+    def start(self) -> None:
+        java = tools.java("org.apache.zookeeper.server.quorum.QuorumPeerMain", JAR, flags=self._flags)
+        self.daemon = self._cluster.start(self._name, [*java, str(self._file)])
+
+    def wait_until_serving(self) -> None:
+        self.daemon.wait_for(self._name, self.mode)
+
+    def mode(self) -> str:
+        """`leader`, `follower` or `standalone`. Empty while it does not serve."""
         with socket.create_connection(("127.0.0.1", self.port), timeout=2) as probe:
             probe.sendall(b"srvr")
-            return b"Mode" in probe.makefile("rb").read()
+            return probe.makefile().read().partition("Mode: ")[2].partition("\n")[0]
 
     def created_ms(self, path: str) -> int:
         """When a znode was made, by ZooKeeper's clock. Its shell prints only whole seconds."""
@@ -54,32 +71,41 @@ class ZooKeeper:
         return done.stdout + done.stderr
 
 
-class Link:
-    """Relays connections to a port. While it is cut, they stay open and nothing gets through."""
+def _sized(data: bytes) -> bytes:
+    return struct.pack(">i", len(data)) + data
 
-    def __init__(self, port: int) -> None:
-        self.is_whole = threading.Event()
-        self.is_whole.set()
-        self._listener = socket.create_server(("127.0.0.1", 0))
-        self.address = f"127.0.0.1:{self._listener.getsockname()[1]}"
-        threading.Thread(target=self._accept, args=(port,), daemon=True).start()
 
-    def _accept(self, port: int) -> None:
-        with contextlib.suppress(OSError):
-            while True:
-                near, far = self._listener.accept()[0], socket.create_connection(("127.0.0.1", port))
-                for ends in ((near, far), (far, near)):
-                    ends[0].setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-                    threading.Thread(target=self._relay, args=ends, daemon=True).start()
+class Session:
+    """Just enough of a client for what the shell is too slow for, or cannot do."""
 
-    def _relay(self, source: socket.socket, sink: socket.socket) -> None:
-        with contextlib.suppress(OSError), source:
-            while (data := source.recv(1 << 16)) and self.is_whole.wait():
-                sink.sendall(data)
-            self.is_whole.wait()
-            sink.shutdown(socket.SHUT_RDWR)
+    CREATE, DELETE, MULTI = 1, 2, 14
 
-    def close(self) -> None:
-        self.is_whole.set()
-        self._listener.shutdown(socket.SHUT_RDWR)
-        self._listener.close()
+    def __init__(self, server: ZooKeeper) -> None:
+        self._socket = socket.create_connection(("127.0.0.1", server.port), timeout=30)
+        self._replies = self._socket.makefile("rb")
+        self.send(_sized(struct.pack(">iqiq", 0, 0, 30_000, 0) + _sized(bytes(16))))
+
+    def send(self, request: bytes) -> bytes:
+        """Takes a request as it is on the wire, and returns the reply."""
+        self._socket.sendall(request)
+        return self._replies.read(int.from_bytes(self._replies.read(4)))
+
+    def _write(self, operations: list[tuple[int, bytes]]) -> None:
+        body = b"".join(struct.pack(">i?i", kind, False, -1) + fields for kind, fields in operations)
+        reply = self.send(_sized(struct.pack(">ii", 1, self.MULTI) + body + struct.pack(">i?i", -1, True, -1)))
+        if struct.unpack_from(">ii", reply, 12) != (0, operations[0][0]):
+            raise RuntimeError(f"ZooKeeper refused: {reply[:64].hex()}")
+
+    def create(self, paths: list[str]) -> None:
+        open_to_all = struct.pack(">ii", 1, 31) + _sized(b"world") + _sized(b"anyone")
+        self._write([(self.CREATE, _sized(path.encode()) + _sized(b"") + open_to_all + bytes(4)) for path in paths])
+
+    def delete(self, paths: list[str]) -> None:
+        self._write([(self.DELETE, _sized(path.encode()) + struct.pack(">i", -1)) for path in paths])
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._replies.close()
+        self._socket.close()
