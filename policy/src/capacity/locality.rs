@@ -53,6 +53,20 @@ impl<'a> Levels<'a> {
     }
 }
 
+/// The level at which a key takes a node where it has reserved `size`.
+#[inline]
+pub(crate) fn reserved_level(
+    demand: &Demand,
+    node: &NodeInfo,
+    size: Resources,
+    missed: u32,
+    config: &CapacityConfig,
+    nodes: usize,
+) -> Option<Locality> {
+    let levels = Levels::of(demand, node, missed, true, config, nodes);
+    levels.open().find(|(_, asked)| **asked == size).map(|(locality, _)| locality)
+}
+
 /// Whether a grant or a reservation at this level starts the wait again.
 pub(crate) fn restarts_wait(locality: Locality, config: &CapacityConfig) -> bool {
     locality == Locality::Node || (locality == Locality::Rack && config.rack_locality_full_reset)

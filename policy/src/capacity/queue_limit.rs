@@ -10,7 +10,7 @@ pub(crate) fn for_child(cluster: &ClusterTerms, left: Resources, child_used: Res
     cluster.config.calculator().round_down(left + child_used, &cluster.config.min_allocation)
 }
 
-/// The limit in force. A queue that borrows a partition is bound only by the partition.
+/// The limit in force.
 #[inline]
 pub(crate) fn in_force(
     cluster: &ClusterTerms,
@@ -18,8 +18,13 @@ pub(crate) fn in_force(
     handed_down: Resources,
     borrowed: Option<Partition>,
 ) -> Resources {
-    borrowed
-        .map_or_else(|| cluster.scale().min(maximum, handed_down), |partition| cluster.on(partition).total)
+    borrowed.map_or_else(|| cluster.scale().min(maximum, handed_down), |lender| on_lent(cluster, lender))
+}
+
+/// A queue that borrows a partition is bound only by the partition.
+#[inline]
+pub(crate) fn on_lent(cluster: &ClusterTerms, lender: Partition) -> Resources {
+    cluster.on(lender).total
 }
 
 /// The limit that a leaf's AM limit and headroom follow until the next one is handed down.

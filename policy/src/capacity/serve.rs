@@ -248,9 +248,7 @@ pub(crate) fn reserved(leaf: &mut Leaf, offer: &Offer, slot: usize) -> Answer {
         return Answer::Closed;
     }
     demand.history.missed = demand.history.missed.saturating_add(1);
-    let levels = Levels::of(demand, &node.info, demand.history.missed, true, config, cluster.nodes);
-    let nearest = levels.open().find(|(_, asked)| **asked == size).map(|(locality, _)| locality);
-    match nearest {
+    match locality::reserved_level(demand, &node.info, size, demand.history.missed, config, cluster.nodes) {
         Some(locality) if config.calculator.fits_once(&size, &node.free) => {
             leaf.grant(&Choice { slot, key, locality, size }, node);
         }

@@ -158,17 +158,6 @@ impl Explainer<'_> {
             || may_enter(releasable) && !leaf.apps.iter().any(|(_, other)| stops_it(other))
     }
 
-    /// Whether the limits on borrowing let a key have a container of a partition that is lent.
-    pub(super) fn may_borrow(&self, case: Case<'_>, lender: Partition) -> bool {
-        let (leaf, cluster, user) = (self.leaf, self.cluster, self.leaf.user_of(case.app));
-        let is_within_user_limit = |spec| {
-            let limit = UserLimit::new(leaf, spec, lender, Among::Borrowing).of(user, cluster);
-            user_limit::check(cluster, limit, user.usage[lender].held()).is_ok()
-        };
-        cluster.config.calculator().fits(case.size, &self.outlook.free[lender])
-            && leaf.terms.spec.capacity().is_some_and(is_within_user_limit)
-    }
-
     pub(super) fn fair_limit(&self, case: Case<'_>, spec: &FairQueueSpec) -> Option<Obstacle> {
         let Case { app, size, reach, .. } = case;
         if let Err(blocked) =

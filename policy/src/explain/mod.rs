@@ -4,6 +4,7 @@
 //! queues and users, and last the nodes.
 
 mod gangs;
+mod lent;
 mod limits;
 mod nodes;
 mod obstacle;
@@ -66,6 +67,15 @@ pub(crate) struct Explainer<'a> {
     ahead: [u32; 4],
     /// Whether an earlier request has stopped the whole leaf on a partition.
     is_stopped: PerPartition<bool>,
+    /// The same, for the nodes that a partition lends.
+    is_stopped_on_lent: PerPartition<bool>,
+}
+
+/// Where an earlier key of an app ends its turn, so that its later keys are not tried.
+#[derive(Default)]
+struct TurnIsOver {
+    own: PerPartition<bool>,
+    lent: PerPartition<bool>,
 }
 
 /// One unmet key.
@@ -86,6 +96,7 @@ impl<'a> Explainer<'a> {
             outlook,
             ahead: [0; 4],
             is_stopped: PerPartition::default(),
+            is_stopped_on_lent: PerPartition::default(),
         }
     }
 
@@ -95,11 +106,11 @@ impl<'a> Explainer<'a> {
         }
         self.ahead[app.stage as usize] += 1;
         let mut waits: Vec<Wait> = Vec::with_capacity(app.asks.unmet.len().clamp(1, MAX_WAITS));
-        let mut is_behind_own = PerPartition::<bool>::default();
+        let mut turn_is_over = TurnIsOver::default();
         for (key, demand) in app.asks.unmet.iter().take(MAX_WAITS) {
             let Some(reach) = self.outlook.reach.get(demand.partition) else { continue };
             let case = Case { app, demand, size: &demand.any.size, partition: demand.partition, reach };
-            let obstacle = self.obstacle(case, is_behind_own.entry(demand.partition));
+            let obstacle = self.obstacle(case, &mut turn_is_over);
             let (request, containers) = (demand.any.size, demand.any.count);
             waits.push(Wait {
                 key: Some(key.ask),
@@ -135,7 +146,7 @@ impl<'a> Explainer<'a> {
         }
     }
 
-    fn obstacle(&mut self, case: Case<'_>, is_behind_own: &mut bool) -> Obstacle {
+    fn obstacle(&mut self, case: Case<'_>, turn_is_over: &mut TurnIsOver) -> Obstacle {
         let fixed = self.impossible(case).or_else(|| self.not_started(case.app));
         if let Some(fixed) = fixed.clone().filter(|_| case.app.stage != Stage::Active) {
             return fixed;
@@ -144,17 +155,19 @@ impl<'a> Explainer<'a> {
             return fixed.unwrap_or_else(|| self.gang_obstacle(case));
         }
         // Even a request that can never be met may stop the leaf, which looking at its limits finds out.
-        let own = self.on_own_partition(case);
-        let lent = self.on_lent_partition(case).filter(|_| !own.is_passing());
-        let obstacle = fixed.or(lent).unwrap_or(own);
-        let reason = obstacle.blocked.reason;
+        let mut own = self.on_own_partition(case);
+        let is_behind_own = turn_is_over.own.entry(case.partition);
+        if own.is_passing() && *is_behind_own {
+            own = Reason::BehindBlockedRequest.into();
+        }
+        *is_behind_own |= self.ends_turn(fixed.as_ref().unwrap_or(&own).blocked.reason);
+        // Reasons are in the order in which they are given, with limits before nodes.
+        let says_more = |lent: &Obstacle| lent.is_passing() || lent.blocked.reason < own.blocked.reason;
+        let lent = self.on_lent_partitions(case, &mut turn_is_over.lent);
+        let obstacle = fixed.or(lent.filter(|lent| !own.is_passing() && says_more(lent))).unwrap_or(own);
         if obstacle.is_passing() && self.yields_to_gang(case) {
             return Reason::HeldForGang.into();
         }
-        if reason == Reason::NextHeartbeat && *is_behind_own {
-            return Reason::BehindBlockedRequest.into();
-        }
-        *is_behind_own |= self.ends_turn(reason);
         obstacle
     }
 
@@ -164,20 +177,15 @@ impl<'a> Explainer<'a> {
             QueueSpec::Fair(spec) => self.fair_limit(case, spec),
             QueueSpec::Fifo(_) => None,
         };
-        limit.unwrap_or_else(|| self.on_nodes(case, case.partition))
-    }
-
-    /// The wait for a borrowed node, if there is one that will take the key.
-    fn on_lent_partition(&self, case: Case<'_>) -> Option<Obstacle> {
-        let lenders = self.usable(case).skip(1).filter(|&lender| self.may_borrow(case, lender));
-        lenders.map(|lender| self.on_nodes(case, lender)).find(Obstacle::is_passing)
+        limit
+            .unwrap_or_else(|| self.on_open_nodes(case, case.partition).unwrap_or_else(|| self.no_room(case)))
     }
 
     /// Whether a key that waits for this reason keeps the app's later keys from being tried.
     fn ends_turn(&self, reason: Reason) -> bool {
         match reason {
             Reason::NoNodeHasRoom | Reason::ClusterFull | Reason::NodesReserved | Reason::Blacklisted => true,
-            Reason::HeldForGang => true,
+            Reason::HeldForGang | Reason::BehindBlockedRequest => true,
             Reason::NoNodeLargeEnough | Reason::LocalityDelay => self.leaf.terms.spec.fair().is_none(),
             _ => false,
         }

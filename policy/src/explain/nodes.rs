@@ -1,17 +1,18 @@
 //! Waits that no limit causes: the nodes are full, reserved, blacklisted or too far from the data.
 
 use super::{Case, Explainer, Obstacle};
-use crate::capacity::locality::Levels;
+use crate::capacity::locality::{Levels, reserved_level};
 use crate::config::{SchedulerKind, keys};
 use crate::container::{Locality, NodeInfo};
 use crate::fair::locality::Delay;
+use crate::leaf::App;
 use crate::reason::{Blocked, Reason};
 use crate::{Partition, fair};
 
 impl Explainer<'_> {
     pub(super) fn no_room(&self, case: Case<'_>) -> Obstacle {
         let (survey, total) = (&self.outlook.survey, self.cluster.on(case.partition).total);
-        let reason = if survey.is_ready_for(case.app.id) {
+        let reason = if survey.ready_for(case.app.id).any(|node| self.takes_held_node(case.app, node)) {
             return Reason::NextHeartbeat.into();
         } else if survey.has_stalled_room(case.partition, case.size) {
             return Reason::BehindBlockedRequest.into();
@@ -29,7 +30,7 @@ impl Explainer<'_> {
     }
 
     /// The nearest that any node with room comes to taking the key.
-    pub(super) fn on_nodes(&self, case: Case<'_>, partition: Partition) -> Obstacle {
+    pub(super) fn on_open_nodes(&self, case: Case<'_>, partition: Partition) -> Option<Obstacle> {
         let mut best = None;
         for node in self.outlook.survey.open_nodes(partition, case.size) {
             best = best.max(Some(self.on_node(case, node)));
@@ -37,12 +38,11 @@ impl Explainer<'_> {
                 break;
             }
         }
-        match (best, &self.cluster.config.kind) {
-            (None, _) => self.no_room(case),
-            (Some(Reason::LocalityDelay), SchedulerKind::Capacity(_)) => {
+        Some(match (best?, &self.cluster.config.kind) {
+            (Reason::LocalityDelay, SchedulerKind::Capacity(_)) => {
                 Obstacle::from(Reason::LocalityDelay).set_by(format!("{}node-locality-delay", keys::CAPACITY))
             }
-            (Some(Reason::LocalityDelay), _) => {
+            (Reason::LocalityDelay, _) => {
                 let setting = if self.cluster.config.place_on_ask {
                     "locality-delay-node-ms"
                 } else {
@@ -50,8 +50,19 @@ impl Explainer<'_> {
                 };
                 Obstacle::from(Reason::LocalityDelay).set_by(format!("{}{setting}", keys::FAIR))
             }
-            (Some(reason), _) => reason.into(),
-        }
+            (reason, _) => reason.into(),
+        })
+    }
+
+    /// Under Capacity a reservation stays, unfilled, on a node that its app has since ruled out.
+    fn takes_held_node(&self, app: &App, node: &NodeInfo) -> bool {
+        let (Some(config), Some((key, held))) =
+            (self.cluster.config.as_capacity(), app.reservations.get(&node.generation))
+        else {
+            return true;
+        };
+        let level = |demand| reserved_level(demand, node, held.size, u32::MAX, config, self.cluster.nodes);
+        !app.avoids(node) && app.asks.unmet.get(key).and_then(level).is_some()
     }
 
     /// What would come of offering this node next.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use rustc_hash::FxHashSet;
+use rustc_hash::FxHashMap;
 
 use crate::books::Node;
 use crate::container::NodeInfo;
@@ -43,8 +43,8 @@ struct PartitionSurvey {
 pub struct Survey {
     calculator: Calculator,
     partitions: PerPartition<PartitionSurvey>,
-    /// The apps whose reserved or held node now has room.
-    ready: FxHashSet<AppId>,
+    /// By app, the nodes reserved or held for it that now have room.
+    ready: FxHashMap<AppId, Vec<Arc<NodeInfo>>>,
 }
 
 impl Survey {
@@ -58,9 +58,9 @@ impl Survey {
             partition.has_reservations |= node.is_spoken_for();
             let reserved = node.reservation.iter().map(|held| (held.id.app(), &held.size));
             let promised = reserved.chain(node.claims.iter().map(|claim| (claim.attempt.app, &claim.size)));
-            survey
-                .ready
-                .extend(promised.filter(|(_, size)| calculator.fits_once(size, &free)).map(|(app, _)| app));
+            for (app, _) in promised.filter(|(_, size)| calculator.fits_once(size, &free)) {
+                survey.ready.entry(app).or_default().push(node.info.clone());
+            }
             let mut open = node.unheld();
             if let Some(held) = gangs.held_on(node.info.generation) {
                 partition.gathered.add(open);
@@ -113,7 +113,7 @@ impl Survey {
         nodes.filter(|(_, free)| self.calculator.fits_once(size, free)).map(|(info, _)| &**info)
     }
 
-    pub(super) fn is_ready_for(&self, app: AppId) -> bool {
-        self.ready.contains(&app)
+    pub(super) fn ready_for(&self, app: AppId) -> impl Iterator<Item = &NodeInfo> {
+        self.ready.get(&app).into_iter().flatten().map(|node| &**node)
     }
 }

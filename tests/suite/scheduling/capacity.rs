@@ -102,6 +102,56 @@ fn an_idle_partition_is_lent_only_if_it_is_not_exclusive() {
 }
 
 #[test]
+fn a_request_too_large_for_a_lent_partition_blocks_it_for_those_behind() {
+    let mut run = with_a_labelled_node(false);
+    run.finish("app").nodes(1, 4096, 4).unmanaged("filler", "cat", "default");
+    run.step(json!({"do": "ask", "app": "filler", "blacklist_add": ["f0"]}))
+        .ask("filler", 6, 1024, 1)
+        .beat(8);
+    let one = |priority, mb| json!({"priority": priority, "mb": mb, "vcores": 1, "count": 1});
+    run.unmanaged("first", "ann", "default").request("first", json!([one(1, 3072), one(2, 1024)]));
+    run.unmanaged("second", "bob", "default").ask("second", 1, 1024, 1).beat(16);
+
+    assert_eq!(run.containers(["filler", "first", "second"]), [6, 0, 0]);
+    assert_eq!(reasons(&run, "first"), [Reason::ClusterFull, Reason::BehindBlockedRequest]);
+    assert_eq!(reasons(&run, "second"), [Reason::BehindBlockedRequest]);
+
+    run.ask("first", 0, 3072, 1);
+    assert_eq!([reasons(&run, "first"), reasons(&run, "second")], [[Reason::NextHeartbeat]; 2]);
+    assert_eq!(run.beat(16).containers(["first", "second"]), [1, 1]);
+}
+
+fn reasons(run: &Run, app: &str) -> Vec<Reason> {
+    run.waits(app).iter().map(|wait| wait.blocked.reason).collect()
+}
+
+#[test]
+fn a_request_behind_one_that_no_node_can_hold_is_not_said_to_wait_for_locality() {
+    let mut run = Run::new(&Conf::one_queue(GREEDY).with("node-locality-delay=2"));
+    run.nodes(3, 2048, 2).nodes(1, 4096, 4).unmanaged("app", "ann", "default");
+    run.step(json!({"do": "ask", "app": "app", "blacklist_add": ["n3"]}));
+    let at = |location| json!({"priority": 2, "location": location, "mb": 1024, "vcores": 1, "count": 1});
+    run.ask("app", 1, 4096, 1).request("app", json!([at("elsewhere"), at("/far"), at("*")])).beat(16);
+
+    assert_eq!(run.containers(["app"]), [0]);
+    assert_eq!(reasons(&run, "app"), [Reason::Blacklisted, Reason::BehindBlockedRequest]);
+}
+
+#[test]
+fn a_reservation_on_a_node_that_is_blacklisted_later_promises_nothing() {
+    let mut run = Run::new(&Conf::one_queue(GREEDY));
+    run.nodes(2, 4096, 4).unmanaged("small", "ann", "default").ask("small", 2, 2048, 1).beat(1);
+    run.unmanaged("large", "bob", "default").ask("large", 1, 3072, 1).beat(1);
+    assert_eq!(run.app("large").reserved_mb, 3072);
+
+    run.step(json!({"do": "ask", "app": "large", "blacklist_add": ["n0", "n1"]}));
+    run.step(json!({"do": "remove_node", "node": "n1"})).finish("small").beat(4);
+
+    assert_eq!(run.containers(["large"]), [0]);
+    assert_eq!(reasons(&run, "large"), [Reason::NodesReserved]);
+}
+
+#[test]
 fn a_node_takes_its_containers_into_its_new_partition() {
     let mut run = with_a_labelled_node(true);
     let view = run.step(json!({"do": "label_node", "node": "n0", "label": "fast"})).view();
