@@ -8,12 +8,14 @@ use actix_web::dev::Server;
 use actix_web::error::ErrorForbidden;
 use actix_web::middleware::from_fn;
 use actix_web::{HttpRequest, web};
+use heddle_policy::AppId;
 
 use super::host::Host;
 use crate::config::web::is_loopback;
 use crate::http::WebPort;
 use crate::http::guard::{self, Guard};
 use crate::security::accounts::{Accounts, ROOT, Refusal, Standing};
+use crate::security::passes::{LOG_PASS_HEADER, read_log_pass};
 
 fn routes(config: &mut web::ServiceConfig) {
     config.route("/healthz", web::get().to(async || "ok\n"));
@@ -34,12 +36,21 @@ pub fn start(host: Arc<Host>, listener: TcpListener) -> io::Result<Server> {
     })
 }
 
+/// Whether the request shows that its sender holds a node token of `app`.
+pub fn has_pass(host: &Host, request: &HttpRequest, app: AppId) -> bool {
+    let pass = request.headers().get(LOG_PASS_HEADER).and_then(|pass| pass.to_str().ok());
+    let holder = pass.and_then(|pass| read_log_pass(pass, host.node_keys.lock().as_ref()?));
+    holder
+        .is_some_and(|(own, user)| own == app && host.apps.get(&app).is_none_or(|tenant| tenant.user == user))
+}
+
 /// The user whose right to read logs counts, for a request that holds no pass and gives the name `named`.
 pub async fn reader(host: &Host, request: &HttpRequest, named: Option<&str>) -> actix_web::Result<String> {
     let accounts: &web::Data<Accounts> = request.app_data().expect("the port was started with them");
     let account = accounts.of(guard::peer_of(request)).await;
+    let named = named.filter(|name| !name.is_empty()).or(host.settings.web.static_user.as_deref());
     let sender = match accounts.trusts_names || host.settings.web.is_open(is_loopback(&host.bind_host)) {
-        true => account.acts_as(named.filter(|name| !name.is_empty()), accounts.trusts_names),
+        true => account.acts_as(named, accounts.trusts_names),
         false => account.anonymous(),
     };
     let refusal = match sender.standing {

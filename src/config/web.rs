@@ -46,6 +46,8 @@ pub struct WebSettings {
     pub proxy_port: Option<u16>,
     /// Every name under it leads to the server, so each application's page can have its own. In lower case.
     pub proxy_domain: Option<String>,
+    /// The name of a request that gives none, if the operator has chosen one other than Hadoop's default.
+    pub static_user: Option<String>,
     pub policy: HttpPolicy,
     /// There is one whenever the policy has HTTPS.
     pub certificate: Option<CertificateFiles>,
@@ -61,6 +63,7 @@ impl Default for WebSettings {
             trust_user_name: None,
             node_accounts: Vec::new(),
             allowed_hosts: Vec::new(),
+            static_user: None,
             proxy_port: None,
             proxy_domain: None,
             policy: HttpPolicy::HttpOnly,
@@ -95,6 +98,11 @@ impl WebSettings {
             trust_user_name: reader.parsed(TRUST_USER_NAME, strict_flag),
             node_accounts: reader.list(NODE_ACCOUNTS),
             allowed_hosts: reader.list(ALLOWED_HOSTS),
+            static_user: reader
+                .list("hadoop.http.staticuser.user")
+                .into_iter()
+                .next()
+                .filter(|user| user != "dr.who"),
             proxy_port: reader.parsed(PROXY_PORT, port),
             proxy_domain: reader.word(PROXY_DOMAIN).and_then(|_| reader.parsed(PROXY_DOMAIN, domain)),
             policy,
@@ -115,13 +123,8 @@ impl WebSettings {
     }
 
     /// Whether a caller without a token is whoever it says it is, over HTTP and RPC alike.
-    pub fn takes_names_on_trust(&self) -> bool {
+    pub fn trusts_names(&self) -> bool {
         self.trust_user_name == Some(true)
-    }
-
-    /// Whether a caller without a token is who `user.name` says.
-    pub fn trusts_names(&self, on_loopback: bool) -> bool {
-        self.trust_user_name.unwrap_or(self.is_open(on_loopback))
     }
 }
 

@@ -114,9 +114,20 @@ fn name_of(uid: u32) -> nix::Result<Name> {
     Ok(User::from_uid(Uid::from_raw(uid))?.map_or_else(|| uid.to_string(), |user| user.name).into())
 }
 
+pub(super) fn node_accounts(settings: &WebSettings) -> Vec<u32> {
+    let find = |name: &String| {
+        let uid = User::from_name(name).ok().flatten().map(|user| user.uid.as_raw()).or(name.parse().ok());
+        if uid.is_none() {
+            tracing::warn!("{NODE_ACCOUNTS} names {name}, which is not an account of this machine");
+        }
+        uid
+    };
+    settings.node_accounts.iter().filter_map(find).collect()
+}
+
 impl Accounts {
     pub fn new(settings: &WebSettings) -> io::Result<Self> {
-        let (own, trusts_names) = (geteuid().as_raw(), settings.takes_names_on_trust());
+        let (own, trusts_names) = (geteuid().as_raw(), settings.trusts_names());
         if !trusts_names {
             Peer::check_support().map_err(|cause| {
                 io::Error::other(format!(
@@ -125,15 +136,7 @@ impl Accounts {
                 ))
             })?;
         }
-        let find = |name: &String| {
-            let uid =
-                User::from_name(name).ok().flatten().map(|user| user.uid.as_raw()).or(name.parse().ok());
-            if uid.is_none() {
-                tracing::warn!("{NODE_ACCOUNTS} names {name}, which is not an account of this machine");
-            }
-            uid
-        };
-        let node_accounts = settings.node_accounts.iter().filter_map(find).collect();
+        let node_accounts = node_accounts(settings);
         let own_name = name_of(own).unwrap_or_else(|_| own.to_string().into());
         Ok(Self { own, own_name, trusts_names, node_accounts, names: Mutex::default() })
     }

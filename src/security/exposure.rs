@@ -27,18 +27,18 @@ pub fn warnings(Loaded { server, scheduler, .. }: &Loaded) -> Vec<String> {
 
     let (web, on_loopback) = (&server.web, server.web_is_on_loopback());
     let has_tokens = web.tokens_file.is_some();
-    if !on_loopback && web.takes_names_on_trust() {
+    if !on_loopback && web.trusts_names() {
         warnings.push(format!(
             "The web port listens beyond loopback, and {TRUST_USER_NAME} is true: whoever reaches it can be \
              any user, and run commands on the nodes."
         ));
     }
-    if on_loopback && web.takes_names_on_trust() {
+    if on_loopback && web.trusts_names() {
         warnings.push(format!(
             "{TRUST_USER_NAME} is true: any account on this machine can be any user, and run commands on the nodes."
         ));
     }
-    if !has_tokens && !web.takes_names_on_trust() && !web.is_open(on_loopback) {
+    if !has_tokens && !web.trusts_names() && !web.is_open(on_loopback) {
         warnings.push(format!(
             "The web port refuses every write, since nobody has a token. Set {TOKENS_FILE}, or set \
              {TRUST_USER_NAME} to true for Hadoop's trust in user.name."

@@ -7,6 +7,7 @@ pub mod passes;
 pub mod privacy;
 pub mod proxy_users;
 pub mod secret_file;
+pub mod servers;
 pub mod tls;
 pub mod tokens;
 pub mod viewer;
@@ -18,12 +19,11 @@ use std::sync::Arc;
 
 use accounts::Accounts;
 use audit::AuditLog;
-use heddle_policy::Name;
 use privacy::Privacy;
 use tokens::{Holder, Tokens};
 use watched::Watched;
 
-use crate::config::{Loaded, ServerSettings};
+use crate::config::Loaded;
 
 /// One for the whole process. Its settings are read at start-up, and its files whenever they change.
 pub struct Security {
@@ -32,7 +32,7 @@ pub struct Security {
     /// Whether the web port knows its callers by their accounts, so that they need no token.
     pub is_open: bool,
     /// `hadoop.http.staticuser.user`, if the operator has chosen one. It is the name of a request that gives none.
-    pub static_user: Option<Name>,
+    pub static_user: Option<String>,
     pub audit: AuditLog,
     tokens: Option<Arc<Watched<Tokens>>>,
 }
@@ -50,8 +50,7 @@ impl Security {
         let security = Self {
             privacy: Privacy::new(accounts.clone(), &loaded.properties, data_dir),
             accounts,
-            static_user: Some(server.static_http_user.clone())
-                .filter(|user| *user != ServerSettings::default().static_http_user),
+            static_user: web.static_user.clone(),
             is_open: web.is_open(on_loopback),
             tokens: web.tokens_file.as_deref().map(watch).transpose()?,
             audit: AuditLog::open(server.audit_file.as_deref(), data_dir)?,

@@ -85,13 +85,17 @@ pub fn log_pass(token: &Token) -> String {
     format!("{}.{}", BASE64.encode(&token.identifier), BASE64.encode(proof))
 }
 
-/// The application whose logs a pass opens.
-pub fn app_of_log_pass(pass: &str, keys: &impl Keys) -> Option<AppId> {
+/// The application whose logs a pass opens, and its user. Clients may make up ids, so both must match.
+pub fn read_log_pass(pass: &str, keys: &impl Keys) -> Option<(AppId, String)> {
     let (identifier, proof) = pass.split_once('.')?;
     let (identifier, proof) = (BASE64.decode(identifier).ok()?, BASE64.decode(proof).ok()?);
     let (token, key) = NmTokenIdentifier::read(&identifier, keys).ok()?;
     let is_true = keyed_by(key.sign(&identifier)).signed(LOGS, &proof);
-    is_true.then(|| AppId::from_wire(token.app_attempt_id.application_id))
+    is_true.then(|| (AppId::from_wire(token.app_attempt_id.application_id), token.app_submitter))
+}
+
+pub fn app_of_log_pass(pass: &str, keys: &impl Keys) -> Option<AppId> {
+    Some(read_log_pass(pass, keys)?.0)
 }
 
 #[cfg(test)]
@@ -104,10 +108,17 @@ mod tests {
     fn a_log_pass_names_its_application_only_to_a_node_that_has_the_key() {
         let attempt: AttemptId = "appattempt_1_0007_000001".parse().unwrap();
         let (key, other) = (Key::random(1), Key::random(1));
-        let identifier = NmTokenIdentifier { app_attempt_id: attempt.to_wire(), ..Default::default() };
+        let identifier = NmTokenIdentifier {
+            app_attempt_id: attempt.to_wire(),
+            app_submitter: "ann".into(),
+            ..Default::default()
+        };
         let pass = log_pass(&identifier.issue(&key, String::new()));
 
-        assert_eq!(app_of_log_pass(&pass, &NodeKeys::new(key.master().clone())), Some(attempt.app));
-        assert_eq!(app_of_log_pass(&pass, &NodeKeys::new(other.master().clone())), None);
+        assert_eq!(
+            app_of_log_pass(&pass, &NodeKeys::new(key.master().clone())),
+            Some((attempt.app, "ann".into()))
+        );
+        assert_eq!(read_log_pass(&pass, &NodeKeys::new(other.master().clone())), None);
     }
 }

@@ -7,6 +7,7 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::{Client, Error, Login};
+use crate::peer::Peer;
 use crate::{Method, exceptions};
 
 /// How a call is repeated while no server takes it. A round tries every server once.
@@ -30,6 +31,8 @@ impl Retry {
     }
 }
 
+type ServerCheck = Box<dyn FnMut(Peer) -> io::Result<()> + Send + Sync>;
+
 /// A call may reach a server twice, so it must be one that bears repeating, as all of a ResourceManager's do.
 pub struct Line {
     /// Each as `host:port`.
@@ -39,11 +42,27 @@ pub struct Line {
     pub login: Login,
     pub retry: Retry,
     client: Option<Client>,
+    check_server: Option<ServerCheck>,
+    /// Whether the server of `client` has passed that check.
+    is_checked: bool,
 }
 
 impl Line {
     pub fn new(addresses: impl Into<Arc<[String]>>, login: Login, retry: Retry) -> Self {
-        Self { addresses: addresses.into(), turn: 0, login, retry, client: None }
+        Self {
+            addresses: addresses.into(),
+            turn: 0,
+            login,
+            retry,
+            client: None,
+            check_server: None,
+            is_checked: false,
+        }
+    }
+
+    /// Takes no reply from a server whose account `check` refuses. Any account can listen on a free port.
+    pub fn checking_server(self, check: impl FnMut(Peer) -> io::Result<()> + Send + Sync + 'static) -> Self {
+        Self { check_server: Some(Box::new(check)), ..self }
     }
 
     /// The server that was tried last.
@@ -98,11 +117,22 @@ impl Line {
     }
 
     async fn try_call<M: Method>(&mut self, request: &M::Request) -> Result<M::Response, Error> {
+        self.is_checked &= self.client.is_some();
         let client = match self.client.take() {
             Some(client) => client,
             None => Client::connect_for_call(self.address(), M::PROTOCOL, self.login.clone()).await?,
         };
-        self.client.insert(client).call::<M>(request).await
+        let client = self.client.insert(client);
+        let reply = client.call::<M>(request).await;
+        // A socket has no owner until its server has accepted it, which a reply shows.
+        if let Some(check) = &mut self.check_server
+            && !self.is_checked
+            && !matches!(reply, Err(Error::Io(_)))
+        {
+            check(Peer::of(&client.socket))?;
+            self.is_checked = true;
+        }
+        reply
     }
 }
 
