@@ -96,7 +96,11 @@ impl Routes {
         let (service, query) = (service.into_inner(), Query::parse(request.query_string().as_bytes()));
         let (no_body, credential, sender, subject) = Default::default();
         let peer = guard::peer_of(&request);
-        let account = service.security.accounts.of(peer).await;
+        let account = match service.security.accounts.of(peer).await {
+            // A gateway's account says nothing of those whom it lets through.
+            Account::Privileged(_) if guard::is_forwarded(&request) => Account::Remote,
+            account => account,
+        };
         let mut call =
             Call { service, request, query, body: no_body, peer, account, credential, sender, subject };
         let share = call.admit(body).await;
@@ -153,7 +157,10 @@ impl Call {
     async fn admit(&mut self, body: web::Payload) -> Result<Share, Fault> {
         self.credential = self.authenticate()?;
         self.sender = self.find_sender();
-        if self.is_write() {
+        // Another server may lead by now, so this one answers only for itself, as a standby does.
+        const OF_THIS_SERVER: [&str; 5] =
+            ["/ws/v1/cluster", "/ws/v1/cluster/info", "/healthz", "/metrics", "/jmx"];
+        if self.is_write() || !OF_THIS_SERVER.contains(&self.request.path().trim_end_matches('/')) {
             self.cluster().require_leading()?;
         }
         let share;

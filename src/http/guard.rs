@@ -52,6 +52,10 @@ pub fn is_navigation(request: &RequestHead) -> bool {
         .map_or_else(|| request.headers.contains_key("upgrade-insecure-requests"), |dest| dest == "document")
 }
 
+pub fn is_forwarded(request: &HttpRequest) -> bool {
+    ["forwarded", "x-forwarded-for"].into_iter().any(|name| request.headers().contains_key(name))
+}
+
 fn is_from_another_origin(request: &RequestHead) -> bool {
     let is_own = |origin: &str| {
         let authority = origin.split_once("://").map(|(_, authority)| authority);

@@ -20,7 +20,8 @@ pub fn warnings(Loaded { server, scheduler, .. }: &Loaded) -> Vec<String> {
 
     if server.ha.as_ref().is_some_and(|ha| ha.zookeeper.is_readable_by_anyone()) {
         warnings.push(
-            "Whoever reaches ZooKeeper can read the keys that sign tokens. Set hadoop.zk.acl and hadoop.zk.auth."
+            "Whoever reaches ZooKeeper can read the keys that sign tokens. Set hadoop.zk.auth to \
+             digest:USER:PASSWORD on every server, and leave world out of hadoop.zk.acl."
                 .to_owned(),
         );
     }

@@ -116,7 +116,7 @@ mod tests {
         let pass = log_pass(&identifier.issue(&key, String::new()));
 
         assert_eq!(
-            app_of_log_pass(&pass, &NodeKeys::new(key.master().clone())),
+            read_log_pass(&pass, &NodeKeys::new(key.master().clone())),
             Some((attempt.app, "ann".into()))
         );
         assert_eq!(read_log_pass(&pass, &NodeKeys::new(other.master().clone())), None);

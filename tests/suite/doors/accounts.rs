@@ -30,6 +30,13 @@ fn a_request_that_names_nobody_is_its_accounts_unless_the_operator_has_said_othe
 }
 
 #[test]
+fn a_gateway_does_not_lend_its_account_to_those_whom_it_forwards() {
+    let rig = Rig::start();
+    let reply = rig.send("GET", "/ws/v1/cluster/userinfo", &[("x-forwarded-for", "192.0.2.1")], "");
+    assert_eq!(reply.json()["requestedUser"], "dr.who");
+}
+
+#[test]
 fn the_audit_log_says_which_account_named_the_user() {
     let rig = started(Server::new(&[("yarn-site.xml", &site(&[]))]).lasting());
     rig.submit("ann", "default", 1024);
