@@ -40,8 +40,10 @@ enum Turn {
     Passes {
         node_mattered: bool,
     },
-    /// Its request exceeds the headroom, which stops the whole leaf.
-    Blocks,
+    /// Its request exceeds the headroom, which stops the whole leaf. On another node an earlier key may be served.
+    Blocks {
+        node_mattered: bool,
+    },
 }
 
 pub(crate) fn offer(leaf: &mut Leaf, offer: &Offer, only: Option<Line<Member>>) -> Answer {
@@ -118,7 +120,10 @@ fn choose(
             }
             Turn::Passes { node_mattered: true } => declined.floor = Floor::ANY,
             Turn::Passes { node_mattered: false } => {}
-            Turn::Blocks => return Err(Declined { withholds: true, ..declined }),
+            Turn::Blocks { node_mattered } => {
+                let floor = if node_mattered { Floor::ANY } else { declined.floor };
+                return Err(Declined { floor, withholds: true, ..declined });
+            }
         }
     }
     Err(declined)
@@ -146,7 +151,7 @@ impl Round<'_> {
             if queue_limit::check_headroom(cluster, &demand.any.size, self.limit, self.used, releasable)
                 .is_err()
             {
-                return Turn::Blocks;
+                return Turn::Blocks { node_mattered };
             }
             node_mattered = true;
             if demand.is_bound_elsewhere(&node.info) || (*borrowing && key.grows.is_some()) {

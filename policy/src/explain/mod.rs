@@ -111,7 +111,7 @@ impl<'a> Explainer<'a> {
             let Some(reach) = self.outlook.reach.get(demand.partition) else { continue };
             let case = Case { app, demand, size: &demand.any.size, partition: demand.partition, reach };
             let obstacle = self.obstacle(case, &mut turn_is_over);
-            let (request, containers) = (demand.any.size, demand.any.count);
+            let (request, containers) = (obstacle.size.unwrap_or(demand.any.size), demand.any.count);
             waits.push(Wait {
                 key: Some(key.ask),
                 request,
@@ -129,7 +129,7 @@ impl<'a> Explainer<'a> {
     fn wait(&self, app: &App, partition: Partition, obstacle: Obstacle) -> Wait {
         let recovering = || Obstacle::from(Reason::Recovering).set_by(keys::SCHEDULING_WAIT);
         let obstacle = if self.cluster.is_recovering { recovering() } else { obstacle };
-        let Obstacle { blocked, queue, setting, is_permanent } = obstacle;
+        let Obstacle { blocked, queue, setting, is_permanent, .. } = obstacle;
         let is_users =
             matches!(blocked.reason, Reason::UserRunningApps | Reason::UserAmLimit | Reason::UserLimit);
         Wait {

@@ -1,13 +1,13 @@
 //! Waits that no limit causes: the nodes are full, reserved, blacklisted or too far from the data.
 
-use super::{Case, Explainer, Obstacle};
+use super::{Case, Ceiling, Explainer, Obstacle};
 use crate::capacity::locality::{Levels, reserved_level};
 use crate::config::{SchedulerKind, keys};
 use crate::container::{Locality, NodeInfo};
 use crate::fair::locality::Delay;
 use crate::leaf::App;
 use crate::reason::{Blocked, Reason};
-use crate::{Partition, fair};
+use crate::{Partition, Resources, fair};
 
 impl Explainer<'_> {
     pub(super) fn no_room(&self, case: Case<'_>) -> Obstacle {
@@ -32,13 +32,22 @@ impl Explainer<'_> {
     /// The nearest that any node with room comes to taking the key.
     pub(super) fn on_open_nodes(&self, case: Case<'_>, partition: Partition) -> Option<Obstacle> {
         let mut best = None;
-        for node in self.outlook.survey.open_nodes(partition, case.size) {
-            best = best.max(Some(self.on_node(case, node)));
-            if best == Some(Reason::NextHeartbeat) {
+        for (node, free) in self.outlook.survey.open_nodes(partition, case.size) {
+            let (reason, size) = self.on_node(case, partition, node, free);
+            if best.is_none_or(|(best, _)| reason > best) {
+                best = Some((reason, size));
+            }
+            if reason == Reason::NextHeartbeat {
                 break;
             }
         }
-        Some(match (best?, &self.cluster.config.kind) {
+        let (reason, size) = best?;
+        Some(match (reason, &self.cluster.config.kind) {
+            (Reason::NoNodeHasRoom, _) => {
+                let case = Case { size: &size, ..case };
+                let limit = self.leaf.terms.spec.fair().and_then(|spec| self.fair_limit(case, spec));
+                limit.unwrap_or_else(|| self.no_room(case)).for_size(size)
+            }
             (Reason::LocalityDelay, SchedulerKind::Capacity(_)) => {
                 Obstacle::from(Reason::LocalityDelay).set_by(format!("{}node-locality-delay", keys::CAPACITY))
             }
@@ -65,33 +74,49 @@ impl Explainer<'_> {
         !app.avoids(node) && app.asks.unmet.get(key).and_then(level).is_some()
     }
 
-    /// What would come of offering this node next.
-    fn on_node(&self, Case { app, demand, .. }: Case<'_>, node: &NodeInfo) -> Reason {
+    /// What would come of offering this node next, and for what size of container.
+    fn on_node(
+        &self,
+        case: Case<'_>,
+        partition: Partition,
+        node: &NodeInfo,
+        free: &Resources,
+    ) -> (Reason, Resources) {
+        let (Case { app, demand, reach, .. }, calculator) = (case, self.cluster.config.calculator());
+        // A key's hosts and racks may ask for another size than the one that has been checked so far.
+        let fits = |size: &Resources| {
+            let has_room = |ceiling: &Ceiling| calculator.fits(size, &(ceiling.maximum - ceiling.used));
+            let is_lent = partition != case.partition;
+            size == case.size
+                || calculator.fits_once(size, free) && (is_lent || reach.ceilings.iter().all(has_room))
+        };
         let (takes_now, takes_later) = match &self.cluster.config.kind {
-            _ if app.avoids(node) => return Reason::Blacklisted,
+            _ if app.avoids(node) => return (Reason::Blacklisted, *case.size),
             _ if demand.is_bound_elsewhere(node) => (false, false),
             SchedulerKind::Fifo(_) => (true, true),
             SchedulerKind::Capacity(config) => {
                 let missed = demand.history.missed.saturating_add(1);
                 let levels = Levels::of(demand, node, missed, false, config, self.cluster.nodes);
-                (levels.open().next().is_some(), !levels.is_strict)
+                (levels.open().any(|(_, size)| fits(size)), !levels.is_strict)
             }
+            SchedulerKind::Fair(_) if !fair::locality::permits(demand, node) => (false, false),
             SchedulerKind::Fair(config) => {
                 let delay = Delay::of(config, self.cluster);
                 let widest = delay.map_or(Locality::Any, |delay| {
                     delay.count_offer(&mut demand.history.clone(), self.leaf.moment.now)
                 });
-                let takes = |widest| {
-                    fair::locality::permits(demand, node)
-                        && fair::locality::nearest(demand, node, widest).is_some()
-                };
-                (takes(widest), takes(Locality::Any))
+                // Fair tries the nearest level alone.
+                match fair::locality::nearest(demand, node, Locality::Any) {
+                    Some((_, size)) if !fits(&size) => return (Reason::NoNodeHasRoom, size),
+                    later => (fair::locality::nearest(demand, node, widest).is_some(), later.is_some()),
+                }
             }
         };
-        match (takes_now, takes_later) {
+        let reason = match (takes_now, takes_later) {
             (true, _) => Reason::NextHeartbeat,
             (_, true) => Reason::LocalityDelay,
             _ => Reason::StrictLocality,
-        }
+        };
+        (reason, *case.size)
     }
 }

@@ -1,9 +1,9 @@
 //! A refusal, with whom it concerns and the setting that would lift it.
 
-use crate::Name;
 use crate::config::{SchedulerConfig, SchedulerKind, keys};
 use crate::reason::{Blocked, Figure, Reason};
 use crate::tree::Queue;
+use crate::{Name, Resources};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Obstacle {
@@ -11,13 +11,15 @@ pub struct Obstacle {
     /// `None` is the app's own leaf.
     pub(super) queue: Option<Name>,
     pub(super) setting: Option<Name>,
+    /// `None` is the size that the key asks of any node.
+    pub(super) size: Option<Resources>,
     /// No amount of waiting helps.
     pub(super) is_permanent: bool,
 }
 
 impl<T: Into<Blocked>> From<T> for Obstacle {
     fn from(blocked: T) -> Self {
-        Self { blocked: blocked.into(), queue: None, setting: None, is_permanent: false }
+        Self { blocked: blocked.into(), queue: None, setting: None, size: None, is_permanent: false }
     }
 }
 
@@ -33,6 +35,10 @@ impl Obstacle {
 
     pub(super) fn in_queue(self, path: &Name) -> Self {
         Self { queue: Some(path.clone()), ..self }
+    }
+
+    pub(super) fn for_size(self, size: Resources) -> Self {
+        Self { size: Some(size), ..self }
     }
 
     pub(super) fn permanent_if(self, is_permanent: bool) -> Self {

@@ -107,10 +107,14 @@ impl Survey {
         self.covers(on, |survey| &survey.stalled, size)
     }
 
-    pub(super) fn open_nodes(&self, on: Partition, size: &Resources) -> impl Iterator<Item = &NodeInfo> {
+    pub(super) fn open_nodes(
+        &self,
+        on: Partition,
+        size: &Resources,
+    ) -> impl Iterator<Item = (&NodeInfo, &Resources)> {
         let survey = self.partitions.get(on).filter(|_| self.covers(on, |survey| &survey.open, size));
         let nodes = survey.into_iter().flat_map(|survey| &survey.open_nodes);
-        nodes.filter(|(_, free)| self.calculator.fits_once(size, free)).map(|(info, _)| &**info)
+        nodes.filter(|(_, free)| self.calculator.fits_once(size, free)).map(|(info, free)| (&**info, free))
     }
 
     pub(super) fn ready_for(&self, app: AppId) -> impl Iterator<Item = &NodeInfo> {

@@ -121,6 +121,21 @@ fn a_request_too_large_for_a_lent_partition_blocks_it_for_those_behind() {
     assert_eq!(run.beat(16).containers(["first", "second"]), [1, 1]);
 }
 
+#[test]
+fn a_request_for_one_host_is_served_although_a_later_one_blocks_the_queue_on_other_hosts() {
+    let conf = "root.queues=a,b root.a.capacity=25 root.a.maximum-capacity=25 root.b.capacity=75";
+    let mut run = Run::new(&Conf::capacity(conf).with(GREEDY));
+    run.nodes(1, 4096, 4)
+        .step(json!({"do": "add_node", "node": "far", "rack": "/r1", "mb": 4096, "vcores": 4}));
+    let at = |location, relax| json!({"priority": 0, "location": location, "mb": 1024, "vcores": 1, "count": 1, "relax": relax});
+    run.unmanaged("app", "ann", "a").ask("app", 1, 4096, 1);
+    run.request("app", json!([at("far", true), at("/r1", false), at("*", false)]));
+
+    run.step(json!({"do": "heartbeat", "nodes": ["n0"]})).step(json!({"do": "heartbeat", "nodes": ["far"]}));
+
+    assert_eq!(run.app("app").by_node, [("far".into(), 1)].into());
+}
+
 fn reasons(run: &Run, app: &str) -> Vec<Reason> {
     run.waits(app).iter().map(|wait| wait.blocked.reason).collect()
 }

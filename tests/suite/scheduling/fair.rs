@@ -72,3 +72,16 @@ fn the_classic_comparator_does_not_let_weight_part_equally_needy_queues() {
     };
     assert_eq!((first_served(""), first_served("heddle.scheduler.rules=classic")), ([1, 2], [2, 1]));
 }
+
+#[test]
+fn a_rack_that_asks_for_more_than_the_queue_has_left_waits_for_the_maximum() {
+    let mut run = Run::new(&Conf::fair().element("root.a", "maxResources", "2048 mb, 8 vcores"));
+    run.step(json!({"do": "add_node", "node": "n0", "rack": "/r0", "mb": 8192, "vcores": 8}));
+    let at = |location, mb| json!({"priority": 1, "location": location, "mb": mb, "vcores": 1, "count": 1});
+    run.unmanaged("app", "ann", "root.a").request("app", json!([at("/r0", 4096), at("*", 1024)])).beat(8);
+
+    let wait = run.wait("app");
+    assert_eq!(run.containers(["app"]), [0]);
+    assert_eq!((wait.blocked.reason, wait.request.mb()), (Reason::QueueMaximum, 4096));
+    assert_eq!(wait.setting.as_deref(), Some("maxResources"));
+}
