@@ -105,6 +105,7 @@ async fn keep(orders: &Orders) -> io::Result<Outcome> {
     }
     let mut shell = start_shell(orders)?;
     let mut family = Family { shell: Pid::from_child(&shell), code: None, deaths };
+    let mut watchdog = start_watchdog(&shell)?;
     let released = release(&mut shell, orders.cgroup.as_ref());
     let stopped = tokio::select! {
         biased;
@@ -112,6 +113,9 @@ async fn keep(orders: &Orders) -> io::Result<Outcome> {
         _ = stop.recv() => Some("its keeper got SIGTERM".to_owned()),
         why = unwatched(orders) => Some(why),
     };
+    if matches!(watchdog.try_wait(), Ok(None)) {
+        let _ = watchdog.kill().and_then(|()| watchdog.wait());
+    }
     if family.reap() {
         signal_all(Signal::TERM);
         let _ = timeout(orders.kill_delay, family.until(|_| false)).await;
@@ -162,6 +166,18 @@ fn start_shell(orders: &Orders) -> io::Result<Child> {
     };
     // Only this thread gives up root, so the container cannot signal its keeper.
     thread::scope(|scope| scope.spawn(start).join()).map_err(|_| io::Error::other("the launch panicked"))?
+}
+
+/// Kills the shell's process group if the keeper dies, as there may be no agent to do it.
+///
+/// It is a member of that group, so the group's id cannot have gone to another.
+fn start_watchdog(shell: &Child) -> io::Result<Child> {
+    Command::new("/bin/sh")
+        .args(["-c", "trap '' HUP INT QUIT TERM; read keeper_died; kill -KILL 0"])
+        .env_clear()
+        .process_group(shell.id() as i32)
+        .stdin(Stdio::piped())
+        .spawn()
 }
 
 fn release(shell: &mut Child, cgroup: Option<&Cgroup>) -> io::Result<()> {

@@ -236,8 +236,11 @@ impl Node {
         let Some(user) = self.apps.borrow().get(&app).map(|record| record.tenant.user.clone()) else {
             return;
         };
-        folders::remove(self.host.layout.app_dirs(&user, app)).await;
-        self.remove_unused_user_dirs();
+        // After a restart this is asked of every application whose logs are kept.
+        if self.host.layout.app_dirs(&user, app).any(|dir| dir.exists()) {
+            folders::remove(self.host.layout.app_dirs(&user, app)).await;
+            self.remove_unused_user_dirs();
+        }
     }
 
     /// Removes what an ended application has left: its files at once, and its logs in due course.

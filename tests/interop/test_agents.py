@@ -1,9 +1,13 @@
 """Either half of a cluster can move first. `test_jobs.py` runs the stock jobs on Heddle's server and agents."""
 
+import json
 import re
+import socket
 
 from harness import tools
-from harness.files import LocalFiles
+from harness.conf import properties_xml
+from harness.files import Hdfs, LocalFiles
+from harness.process import wait_for
 from harness.spark import SparkJob, assert_succeeds
 
 
@@ -45,3 +49,43 @@ def test_the_stock_yarn_logs_reads_a_running_container_on_an_agent(new_cluster):
     run.process.terminate()
     assert run.process.wait(timeout=60) == 143
     agent.wait_for("the container to end", lambda: "container ended" in agent.output())
+
+
+def test_spark_stages_on_a_local_folder_that_is_closed_to_its_containers(new_cluster):
+    cluster = new_cluster()
+    cluster.start_heddle()
+    cluster.start_agent(mb=2048)
+
+    # An AM in a container would look into the staging folder itself.
+    settings = {"spark.executor.instances": 1, "spark.yarn.unmanagedAM.enabled": "true"}
+    assert_succeeds(SparkJob(cluster, LocalFiles(cluster), "closed", "client", settings))
+
+
+def test_a_file_comes_from_hdfs_past_a_silent_namenode(new_cluster):
+    cluster = new_cluster()
+    cluster.start_heddle()
+    cluster.start_agent()
+    hdfs = Hdfs(cluster)
+    hdfs.write("numbers", "".join(f"{number}\n" for number in range(1_000_000)))
+    with hdfs._open("numbers", "op=GETFILESTATUS") as reply:
+        timestamp = json.load(reply)["FileStatus"]["modificationTime"]
+    copy = cluster.open_folder("out") / "copy"
+
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        service = {
+            "dfs.ha.namenodes.pair": "a,b",
+            "dfs.namenode.rpc-address.pair.a": f"127.0.0.1:{silent.getsockname()[1]}",
+            "dfs.namenode.rpc-address.pair.b": hdfs.root.removeprefix("hdfs://"),
+        }
+        (cluster.conf / "hdfs-site.xml").write_text(properties_xml(service))
+        resource = {"resource": "hdfs://pair/numbers", "type": "FILE", "visibility": "PRIVATE", "timestamp": timestamp}
+        container = {
+            "commands": {"command": f"cp f {copy}.new && mv {copy}.new {copy}"},
+            "local-resources": {"entry": [{"key": "f", "value": resource}]},
+        }
+        app = cluster.rest("apps/new-application?user.name=ann", "POST")["application-id"]
+        body = {"application-id": app, "resource": {"memory": 1024}, "am-container-spec": container}
+        cluster.http("/ws/v1/cluster/apps?user.name=ann", "POST", body)
+        wait_for("the copy", copy.exists, 50)
+
+    assert copy.read_text() == hdfs.read("numbers")

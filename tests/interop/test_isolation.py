@@ -1,7 +1,9 @@
 """What an agent that is root does to its containers: cgroups, the monitor, accounts, and clearing up."""
 
 import contextlib
+import json
 import os
+import pwd
 import re
 import signal
 import subprocess
@@ -11,7 +13,7 @@ import pytest
 
 from harness import tools
 from harness.cluster import FAIR
-from harness.process import wait_for
+from harness.process import run, wait_for
 
 SITE = {
     # Capacity, by default, gives every container one vcore.
@@ -104,9 +106,9 @@ def test_two_busy_containers_share_a_core_by_their_vcores(nodes):
         wait_for("three seconds of CPU time", lambda: sum(ticks()) - sum(before) > 300)
         small, large = (now - then for now, then in zip(ticks(), before, strict=True))
     finally:
-        for run in runs:
-            run.send_signal(signal.SIGINT)
-            run.communicate()
+        for each in runs:
+            each.send_signal(signal.SIGINT)
+            each.communicate()
     assert 2.4 < large / small < 3.6, (small, large)
 
 
@@ -146,3 +148,70 @@ def test_a_thousand_containers_leave_nothing_behind(node):
     with contextlib.suppress(TimeoutError):
         wait_for("the agent to clear up", lambda: not node.leftovers(), 60)
     assert node.leftovers() == []
+
+
+def localise(cluster, caller, name, file, timestamp, visibility="PRIVATE"):
+    """The account `caller` submits, under `name`, an AM that fails with `file` as its last words."""
+    curl = ["setpriv", f"--reuid={caller}", "--regid=nogroup", "--clear-groups", "curl", "-s", "--noproxy", "*"]
+    apps = f"{cluster.url}/ws/v1/cluster/apps"
+    app = json.loads(run([*curl, "-XPOST", f"{apps}/new-application?user.name={name}"]).stdout)["application-id"]
+    resource = {"resource": f"file://{file}", "type": "FILE", "visibility": visibility, "timestamp": timestamp}
+    container = {
+        "commands": {"command": "cat f >&2; exit 1"},
+        "local-resources": {"entry": [{"key": "f", "value": resource}]},
+    }
+    body = {"application-id": app, "max-app-attempts": 1, "resource": {"memory": 1024}, "am-container-spec": container}
+    run([*curl, f"{apps}?user.name={name}", "-H", "Content-Type: application/json", "-d", json.dumps(body)])
+    wait_for("the application to fail", lambda: cluster.rest(f"apps/{app}/state")["state"] == "FAILED")
+    return cluster.rest(f"apps/{app}")["app"]["diagnostics"]
+
+
+def test_only_its_proved_owner_gets_a_file_out_of_a_closed_folder(new_cluster):
+    cluster = new_cluster(site={"heddle.http.trust-user-name": True, "heddle.agent.cgroups.enabled": False})
+    Node(cluster, cgroups=False)
+    home = cluster.folder / "home"
+    home.mkdir(mode=0o700)
+    note = home / "note"
+    note.write_text("a private note")
+    note.chmod(0o644)
+    for path in (home, note):
+        os.chown(path, pwd.getpwnam("daemon").pw_uid, -1)
+    timestamp = note.stat().st_mtime_ns // 1_000_000
+
+    assert "a private note" in localise(cluster, "daemon", "daemon", note, timestamp)
+
+    for refusal in (
+        localise(cluster, "bin", "daemon", note, timestamp),
+        localise(cluster, "bin", "daemon", note, 1),
+        localise(cluster, "bin", "daemon", home / "absent", 1),
+        localise(cluster, "bin", "bin", note, timestamp),
+        localise(cluster, "daemon", "daemon", note, timestamp, "PUBLIC"),
+    ):
+        assert "Permission denied" in refusal
+        assert "a private note" not in refusal
+        assert str(timestamp) not in refusal
+
+
+def test_a_job_that_fills_the_agents_disk_is_ended_and_the_node_works_on(new_cluster):
+    cluster = new_cluster(site={"heddle.agent.cgroups.enabled": False, "heddle.agent.disk-pause-ms": 1000})
+    cluster.start_heddle()
+    disk = cluster.open_folder(f"node{len(cluster.daemons)}")
+    run(["mount", "-t", "tmpfs", "-o", "size=40m,mode=755", "tmpfs", disk])
+    try:
+        cluster.start_agent()
+        gate = cluster.open_folder("gates") / "go"
+        waits = f"echo up; until [ -e {gate} ]; do sleep 0.1; done; exit 7"
+        bystander = cluster.start("bystander", [str(tools.binary()), "run", "--", "sh", "-c", waits])
+        bystander.wait_for("the command to start", lambda: "up\n" in bystander.output())
+
+        for flood in ("yes >file", "yes >$LOG_DIRS/flood"):
+            done = cluster.heddle("run", "--", "sh", "-c", f"{flood}; sleep 600", check=False)
+            assert done.returncode == 125
+            assert "killed for filling the disk" in done.stderr
+            assert cluster.heddle("run", "--", "echo", "next").stdout == "next\n"
+
+        run(["sh", "-c", f"yes >{disk}/other"], check=False)
+        gate.touch()
+        assert bystander.process.wait(timeout=60) == 7
+    finally:
+        run(["umount", "--lazy", disk])

@@ -92,7 +92,7 @@ fn a_second_agent_is_kept_out_of_the_firsts_folders() {
 fn nothing_outlives_a_container_whose_agent_and_keeper_are_both_killed() {
     story(&[], async |scene| {
         let mut job = scene.job().await;
-        let daemon = "(setsid env -i sleep 120 & echo $! >$SHARED/daemon)";
+        let daemon = "(setsid env -i sh -c 'echo $$; exec sleep 120' >$SHARED/daemon &)";
         let id = job.start(script(&format!("{daemon}; echo $PPID $$ >$SHARED/pids; await never"))).await;
         let neighbour = job.start(script("await go")).await;
         let (pids, daemon) = (scene.line_in("pids").await, scene.line_in("daemon").await);
@@ -100,10 +100,11 @@ fn nothing_outlives_a_container_whose_agent_and_keeper_are_both_killed() {
 
         scene.stop_agent(Signal::KILL);
         kill(keeper);
+        eventually(async || (!is_alive(shell)).then_some(())).await;
         scene.start_agent();
 
         assert_eq!(job.end_of(id).await.0, 154);
-        assert!(!is_alive(shell) && !is_alive(&daemon));
+        assert!(!is_alive(&daemon));
         scene.write("go", "");
         assert_eq!(job.end_of(neighbour).await.0, 0);
     });
@@ -163,8 +164,11 @@ fn the_first_layout_of_the_state_opens_whole() {
     story(&[], async |scene| {
         let mut job = scene.job().await;
         let mut start = async |name| {
-            let id =
-                job.start(script(&format!("echo $PPID $$ >$SHARED/{name}; await {name}-go; exit 7"))).await;
+            let id = job
+                .start(script(&format!(
+                    "setsid sleep 120 & echo $PPID $! >$SHARED/{name}; await {name}-go; exit 7"
+                )))
+                .await;
             let pids = scene.line_in(name).await;
             (id, pids.split(' ').map(str::to_owned).collect::<Vec<_>>())
         };

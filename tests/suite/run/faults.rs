@@ -3,7 +3,8 @@
 use std::fs;
 
 use super::site::{Running, Site, outcome, signal};
-use crate::support::Server;
+use crate::rpc::rig;
+use crate::support::{Server, heddle};
 
 /// It waits at its first try, and succeeds at its second.
 const TWICE: &str =
@@ -100,4 +101,25 @@ fn a_command_that_is_meant_for_an_image_does_not_run_on_the_host() {
     let (status, out, err) = outcome(&mut site.script("-e YARN_CONTAINER_RUNTIME_TYPE=docker", "echo ran"));
     assert!(status == 125 && out.is_empty() && err.contains("the runtime \"docker\""), "{err}");
     assert!(!err.contains("incomplete") && !err.contains("again"), "{err}");
+}
+
+#[test]
+fn a_token_that_has_expired_costs_no_copy_a_try() {
+    rig::story(&[], async |rig| {
+        let mut node = rig.node().await;
+        let refusal = "Unauthorized request to start container. The token has expired.";
+        node.books.borrow_mut().refusal = Some(refusal.into());
+        let mut command = heddle();
+        command.args(["run", "true"]).env("HEDDLE_URL", rig.server.address("http").to_string());
+        let mut run = Running::start(command.env("HADOOP_USER_NAME", "ana"));
+
+        rig::eventually(async || {
+            node.heartbeat().await;
+            (node.books.borrow().started.len() > 4).then_some(())
+        })
+        .await;
+
+        run.interrupt();
+        assert_eq!(run.finish().0, 130);
+    });
 }
