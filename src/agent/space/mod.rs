@@ -26,6 +26,8 @@ use super::node::Node;
 use super::processes::{ProcessId, Table};
 
 const POLL: Duration = Duration::from_millis(200);
+/// How often the writers are measured on a disk that stays short with nobody paused.
+const REMEASURE: Duration = Duration::from_secs(5);
 
 struct Pause {
     container: Rc<Container>,
@@ -45,8 +47,8 @@ pub async fn watch(node: Rc<Node>) {
     // An earlier agent may have left some paused, and could not have said so on a full disk.
     signal(&node.live(), Signal::CONT).await;
     let mut pauses: Vec<Pause> = Vec::new();
-    // For each disk that is short, the room that it had when the blame was last laid.
-    let mut judged_at: HashMap<u64, u64> = HashMap::new();
+    // For each disk that is short, its room and the time when its writers were last measured.
+    let mut judged_at: HashMap<u64, (u64, Instant)> = HashMap::new();
     loop {
         sleep(POLL).await;
         pauses.retain(|pause| pause.container.is_live());
@@ -62,12 +64,16 @@ pub async fn watch(node: Rc<Node>) {
                 continue;
             }
             // Once the disk has stopped filling, the next largest writer is not to blame.
-            let before = judged_at.entry(disk.device).or_insert(u64::MAX);
-            if before.saturating_sub(disk.free) >= disk.overlooked() / 4 {
-                *before = disk.free;
+            let is_anyone_paused = pauses.iter().any(|pause| pause.device == disk.device);
+            let is_due = judged_at.get(&disk.device).is_none_or(|(free, time)| {
+                free.saturating_sub(disk.free) > disk.overlooked() / 4
+                    || !is_anyone_paused && time.elapsed() >= REMEASURE
+            });
+            if is_due {
                 pauses.extend(pause_writers(&node, &disk).await);
-            } else {
-                *before = disk.free.max(*before);
+                // What was written until the pause took hold is not the next writer's doing.
+                let free = Disk::under(&disk.folder, None).map_or(disk.free, |now| now.free);
+                judged_at.insert(disk.device, (free, Instant::now()));
             }
         }
     }
