@@ -2,17 +2,23 @@
 
 use std::sync::Arc;
 
-use heddle_policy::lifecycle::app::SavedApp;
+use heddle_policy::lifecycle::CallError;
+use heddle_policy::lifecycle::app::{ContainerEvent, SavedApp};
 use heddle_policy::lifecycle::labels::Labels;
 use heddle_policy::lifecycle::node::SavedNode;
 use heddle_policy::{AppId, NodeId};
 
+/// Changes on top of `capacity-scheduler.xml`. `None` removes a key.
+pub type ConfEdits = Vec<(String, Option<String>)>;
+
 pub enum Change {
     App(Box<SavedApp>),
+    Containers(AppId, Vec<ContainerEvent>),
     ForgetApp(AppId),
     Node(SavedNode),
     ForgetNode(NodeId),
     Labels(Arc<Labels>),
+    SchedulerConf(ConfEdits),
 }
 
 /// Is told that the changes are on disk, or why they are not.
@@ -25,11 +31,14 @@ pub trait Journal: Send + Sync {
     /// Answers, in bounded time, for every earlier change.
     fn sync(&self, receipt: Receipt);
 
+    /// As [`Self::sync`], but it may wait some milliseconds for others to share the commit.
+    fn sync_soon(&self, receipt: Receipt);
+
     /// Calls `then` once every earlier change is on disk, however long that takes.
     fn once_saved(&self, then: Box<dyn FnOnce() + Send>);
 
-    /// Refuses a new application that is too large to store.
-    fn check(&self, app: &SavedApp) -> Result<(), String>;
+    /// Refuses a new application, or new settings, for which the store has no room.
+    fn check(&self, change: &Change) -> Result<(), CallError>;
 
     /// Why nothing can be written at present.
     fn fault(&self) -> Option<String>;

@@ -14,7 +14,7 @@ use heddle_policy::lifecycle::node::{
     NodeRegistration, NodeState, NodeWorld, SavedNode, Signal,
 };
 
-use heddle_policy::{AppId, ContainerId, Millis, Resources};
+use heddle_policy::{AppId, ContainerId, Millis, NodeId, Resources};
 use parking_lot::Mutex;
 
 use crate::allocator::{AppCommand, Cause, Command, NodeCommand, ToNode};
@@ -32,6 +32,9 @@ pub enum NodeCall {
     ExpireUnlessLaunched(ContainerId),
     Signal(ContainerId, Signal, Reply<()>),
     Resize(Resources, Reply<()>),
+    /// Stores how it would drain under these lists. `None` takes that back.
+    SaveDraining(Option<(Arc<HostLists>, Option<Millis>)>, Reply<()>),
+    HungUp,
     ReviewLists(Departure, Reply<()>),
     ReviewLabel(Reply<()>),
     Containers(Reply<Vec<Arc<Container>>>),
@@ -147,6 +150,14 @@ impl Handler<Mail<NodeCall>> for NodeActor {
             }
             NodeCall::Signal(id, signal, reply) => self.answer(reply, |node, _| node.signal(id, signal)),
             NodeCall::Resize(total, reply) => self.answer(reply, |node, links| node.resize(total, links)),
+            NodeCall::SaveDraining(lists, reply) => self.confirm(reply, |node, links| {
+                let draining = lists.and_then(|(lists, given)| node.saved_as_draining(&lists, given, links));
+                // A node that is awaited after a restart keeps what is stored of it.
+                if let Some(saved) = draining.or_else(|| node.record().saved(links.wall_offset())) {
+                    links.save(&node.record().id, Some(saved));
+                }
+            }),
+            NodeCall::HungUp => self.step(Node::hung_up),
             NodeCall::ReviewLists(how, reply) => {
                 self.confirm(reply, |node, links| node.review_lists(how, links))
             }
@@ -208,21 +219,25 @@ impl Links {
             Booking::Resize(total) => NodeCommand::Resize(total),
             Booking::Relabel(label) => NodeCommand::Relabel(label),
             Booking::Drain(drains) => NodeCommand::Drain(drains),
+            Booking::Silent(is_silent) => NodeCommand::Silent(is_silent),
         };
         self.shared.allocator.mailbox.send(Command::Node(generation, command));
     }
 
-    fn post(&mut self, was: Option<NodeState>, record: &NodeRecord) {
-        *self.board.record.lock() = Some(record.clone());
-        let saved = record.saved();
+    fn save(&mut self, id: &NodeId, saved: Option<SavedNode>) {
         if self.stored != saved {
             self.stored.clone_from(&saved);
-            self.shared.save(saved.map_or_else(|| Change::ForgetNode(record.id.clone()), Change::Node));
+            self.shared.save(saved.map_or_else(|| Change::ForgetNode(id.clone()), Change::Node));
         }
+    }
+
+    fn post(&mut self, was: Option<NodeState>, record: &NodeRecord) {
+        *self.board.record.lock() = Some(record.clone());
+        self.save(&record.id, record.saved(self.wall_offset()));
         if was == Some(record.state) {
             return;
         }
-        let record = Arc::new(record.clone());
+        let record = Arc::new(record.clone().on_wall_clock(self.wall_offset()));
         if was.is_some() || !record.state.is_active() {
             tracing::info!(node = %record.id, state = %record.state, "node changed state");
             self.shared.node_updates.push(record.clone());
@@ -236,6 +251,10 @@ impl Links {
 impl NodeWorld for Links {
     fn now(&self) -> Millis {
         self.now
+    }
+
+    fn wall_offset(&self) -> i64 {
+        self.shared.clock.wall_offset()
     }
 
     fn settings(&self) -> &LifeSettings {

@@ -134,10 +134,19 @@ impl Books {
         self.queues[queue].mb -= size.mb;
     }
 
+    fn was_received(&self, id: ContainerId) -> bool {
+        let (entry, bit) = bit_of(id);
+        self.seen.get(&entry).is_some_and(|seen| seen & bit != 0)
+    }
+
+    /// Only a test of restarts may lose a reply.
+    pub fn was_lost_with_its_reply(&self, id: ContainerId) -> bool {
+        self.unheard.is_some() && !self.was_received(id)
+    }
+
     /// A master of `queue` has heard that the server preempted the container.
     pub fn preempt(&mut self, id: ContainerId, queue: usize) {
-        let (entry, bit) = bit_of(id);
-        if self.seen.get(&entry).is_some_and(|seen| seen & bit != 0) {
+        if self.was_received(id) {
             self.queues[queue].preempted += 1;
         }
         let node = self.live.get(&id).map(|holding| holding.node);

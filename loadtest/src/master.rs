@@ -5,7 +5,7 @@ use rand::{Rng, SeedableRng};
 use tokio::time::Instant;
 
 use crate::options::Workload;
-use crate::protocol::{Allocation, Grant, MasterLink, PREEMPTED};
+use crate::protocol::{ABORTED, Allocation, Grant, MasterLink, PREEMPTED};
 use crate::tally::Requests;
 use crate::world::{Phase, Task, Timetable, World, patiently};
 use crate::{Error, Options};
@@ -90,6 +90,10 @@ impl<'w> Master<'w> {
         self.world.turn_over();
         let mut books = self.world.books.borrow_mut();
         for exit in allocation.completed {
+            // The reply that granted it was lost with an earlier server.
+            if exit.status == ABORTED && books.was_lost_with_its_reply(exit.container) {
+                continue;
+            }
             self.held = self.held.saturating_sub(1);
             match exit.status {
                 0 => {}

@@ -6,6 +6,8 @@ use std::str::FromStr;
 
 use crate::Error;
 
+/// The exit status of a container that was lost, or never started.
+pub const ABORTED: i32 = -100;
 /// The exit status of a container that preemption killed.
 pub const PREEMPTED: i32 = -102;
 /// The exit status with which a node reports a container that it was told to stop.

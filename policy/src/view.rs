@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use crate::config::{AppLimits, Entitlement, QueueState, SchedulerConfig, short_name};
+use crate::config::{
+    AppLimits, Entitlement, LiveQueue, QueueState, RefreshFault, SchedulerConfig, check_refresh, short_name,
+};
 use crate::container::{Container, NodeInfo, Reservation};
 use crate::ids::{AppId, AttemptId, Millis, Name, Partition, QueueId};
 use crate::placement::Identity;
@@ -196,7 +198,7 @@ pub struct NodeCensus {
     pub partition: Partition,
     pub total: Resources,
     pub free: Resources,
-    pub draining: bool,
+    pub takes_work: bool,
     pub containers: Vec<Arc<Container>>,
     pub reservation: Option<Reservation>,
     /// Those not yet served, oldest first.
@@ -270,6 +272,19 @@ impl SchedulerView {
 
     pub fn queue(&self, path: &str) -> Option<&QueueView> {
         self.queue_positions.get(path).map(|&position| &self.queues[position])
+    }
+
+    /// Every reason for which the scheduler, as of this snapshot, would refuse `new`.
+    pub fn check_refresh(&self, new: &SchedulerConfig) -> Vec<RefreshFault> {
+        let live = self.queues.iter().map(|queue| LiveQueue {
+            path: &queue.path,
+            is_leaf: queue.is_leaf,
+            is_dynamic: queue.is_dynamic,
+            state: queue.state,
+            has_apps: queue.app_counts.total() > 0,
+            spec: queue.spec.capacity(),
+        });
+        check_refresh(&live.collect::<Vec<_>>(), &self.config, new)
     }
 
     /// A queue by full path, by path without `root.`, or by a short name that only it has.

@@ -2,6 +2,7 @@
 
 mod agent;
 mod check;
+mod log;
 mod serve;
 mod simulate;
 mod yarn;
@@ -93,7 +94,7 @@ pub fn run() -> ExitCode {
         Command::Version => print(Cli::command().render_version().as_bytes()),
     };
     outcome.unwrap_or_else(|error| {
-        eprintln!("heddle: {error}");
+        let _ = writeln!(io::stderr(), "heddle: {error}");
         ExitCode::FAILURE
     })
 }

@@ -1,6 +1,5 @@
 //! `heddle serve`
 
-use std::io::{IsTerminal, stderr};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -39,11 +38,7 @@ impl Daemon {
     /// Starts the log, and returns where the settings and the state are.
     pub fn begin(self) -> Result<(Source, Option<PathBuf>), String> {
         let filter = EnvFilter::try_new(&self.log).map_err(|cause| format!("--log {}: {cause}", self.log))?;
-        tracing_subscriber::fmt()
-            .with_env_filter(filter)
-            .with_writer(stderr)
-            .with_ansi(stderr().is_terminal())
-            .init();
+        super::log::start(filter);
         Ok((Source::locate(self.conf, self.overrides), self.data))
     }
 }

@@ -9,7 +9,7 @@ use super::address::LOOPBACK;
 use super::properties::{Layer, Property};
 use super::reader::Reader;
 use super::report::{Place, SourceFile, fault};
-use super::{Scheduler, Source, capacity, fair, site, xml};
+use super::{ConfChange, Scheduler, Source, capacity, fair, site, xml};
 
 pub(super) const SITE_FILES: [&str; 3] = ["core-site.xml", "yarn-site.xml", "resource-types.xml"];
 pub(super) const CAPACITY_FILE: &str = "capacity-scheduler.xml";
@@ -98,7 +98,8 @@ impl Files<'_> {
         }
     }
 
-    pub fn add_capacity(&self, reader: &mut Reader, source: &Source) {
+    /// Returns the edits that make a difference.
+    pub fn add_capacity(&self, reader: &mut Reader, source: &Source) -> Vec<ConfChange> {
         let (file, layer) = match (&source.capacity_xml, self) {
             (Some(text), _) => {
                 (Some(SourceFile::new(CAPACITY_FILE.to_owned(), text.clone())), Layer::Request)
@@ -113,7 +114,12 @@ impl Files<'_> {
             self.add_default_queue(reader);
         }
         let place = Place::Named("scheduler-conf".to_owned());
+        let mut changes = Vec::new();
         for (key, value) in &source.capacity_edits {
+            let in_files = reader.properties.property(key).and_then(|property| property.value.clone());
+            if in_files != *value {
+                changes.push(ConfChange { key: key.clone(), value: value.clone(), in_files });
+            }
             if reader.properties.is_locked(key) {
                 let locked = fault(
                     "The key is final, or set with -D, so it cannot be changed.",
@@ -126,6 +132,7 @@ impl Files<'_> {
                 reader.properties.remove(key);
             }
         }
+        changes
     }
 
     fn add_default_queue(&self, reader: &mut Reader) {

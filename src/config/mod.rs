@@ -98,12 +98,24 @@ impl Scheduler {
     }
 }
 
+/// A setting that was changed through `scheduler-conf`, and differs from the files.
+#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize, utoipa::ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ConfChange {
+    pub key: String,
+    /// The value in force. Null if the key was removed.
+    pub value: Option<String>,
+    /// Null if the files do not set the key.
+    pub in_files: Option<String>,
+}
+
 #[derive(Clone, Debug)]
 pub struct Loaded {
     pub scheduler: Arc<SchedulerConfig>,
     pub server: ServerSettings,
     pub properties: Arc<Properties>,
     pub warnings: Vec<Finding>,
+    pub conf_changes: Vec<ConfChange>,
     /// Under Fair, the file to watch for changes. It need not exist.
     pub allocation_file: Option<PathBuf>,
     /// Every file that was read.
@@ -184,10 +196,10 @@ fn validate(files: &Files<'_>, folder: &Path, source: &Source) -> Result<Loaded,
     // A fault that would stop an agent need not stop the scheduler.
     reader.leniently(AgentSettings::read);
 
-    let errors = reader.error_count();
+    let (errors, mut conf_changes) = (reader.error_count(), Vec::new());
     match scheduler {
         Scheduler::Fifo => files.add_fifo_acls(&mut reader),
-        Scheduler::Capacity => files.add_capacity(&mut reader, source),
+        Scheduler::Capacity => conf_changes = files.add_capacity(&mut reader, source),
         Scheduler::Fair => {}
     }
     is_whole &= reader.error_count() == errors;
@@ -214,6 +226,7 @@ fn validate(files: &Files<'_>, folder: &Path, source: &Source) -> Result<Loaded,
             server,
             properties: Arc::new(properties),
             warnings,
+            conf_changes,
             allocation_file,
             files,
         }),

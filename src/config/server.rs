@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use heddle_policy::lifecycle::LifeSettings;
+use heddle_policy::lifecycle::{ByteLimits, LifeSettings};
 use heddle_policy::{Millis, Name};
 
 use super::address::{Address, Port, address};
@@ -57,8 +57,6 @@ pub struct ServerSettings {
     pub filter_apps_by_user: bool,
     /// Whether the web page offers to kill an app.
     pub ui_actions: bool,
-    /// Whether `scheduler-conf` may change the configuration.
-    pub mutable_conf_store: bool,
 }
 
 impl Default for ServerSettings {
@@ -93,7 +91,6 @@ impl Default for ServerSettings {
             rest_submissions: true,
             filter_apps_by_user: false,
             ui_actions: true,
-            mutable_conf_store: false,
         }
     }
 }
@@ -106,7 +103,8 @@ impl ServerSettings {
     pub(super) fn read(reader: &Reader) -> Self {
         let default = Self::default();
         let rm = |setting| format!("{RM}{setting}");
-        let web = WebSettings::read(reader);
+        let (web, ha) = (WebSettings::read(reader), HaSettings::read(reader));
+        warn_of_conf_store(reader);
         let rolling = |tokens, default| {
             reader.seconds(&format!("{RM}{tokens}.master-key-rolling-interval-secs"), 1).unwrap_or(default)
         };
@@ -120,11 +118,11 @@ impl ServerSettings {
                 .then(|| address(reader, Port::HTTPS)),
             web,
             audit_file: reader.path("heddle.audit.file"),
-            ha: HaSettings::read(reader),
+            life: life(reader, ha.is_some()),
+            ha,
             recovers: reader.flag(&rm("recovery.enabled"), default.recovers),
             forgets_scheduler_conf: reader.flag(FORGET_SCHEDULER_CONF, default.forgets_scheduler_conf),
             cluster_id: reader.word(&rm("cluster-id")),
-            life: life(reader),
             nodes: NodeSettings::read(reader),
             static_groups: reader
                 .parsed("hadoop.user.group.static.mapping.overrides", static_groups)
@@ -143,7 +141,6 @@ impl ServerSettings {
             ui_actions: reader.flag(&rm("webapp.ui-actions.enabled"), default.ui_actions),
             place_on_ask_for_agents: reader
                 .flag("heddle.agent.place-on-ask", default.place_on_ask_for_agents),
-            mutable_conf_store: has_mutable_store(reader),
             max_frame: reader.at_least("ipc.maximum.data.length", 1).unwrap_or(default.max_frame),
             max_rpc_connections: reader
                 .positive("ipc.server.max.connections")
@@ -158,8 +155,22 @@ impl ServerSettings {
     }
 }
 
-fn life(reader: &Reader) -> LifeSettings {
+/// ZooKeeper holds every submission in its memory, and has 1,000 MB of it by default.
+const SUBMISSION_BYTES_IN_ZOOKEEPER: ByteLimits = ByteLimits { per_user: 128 << 20, total: 384 << 20 };
+
+fn byte_limits(reader: &Reader, keys: &str, default: ByteLimits) -> ByteLimits {
+    let bytes =
+        |key| reader.at_least::<usize>(&format!("{keys}.{key}"), 1).map(|mb| mb.saturating_mul(1 << 20));
+    ByteLimits {
+        per_user: bytes("max-mb-per-user").unwrap_or(default.per_user),
+        total: bytes("max-mb").unwrap_or(default.total),
+    }
+}
+
+fn life(reader: &Reader, is_in_zookeeper: bool) -> LifeSettings {
     let default = LifeSettings::default();
+    let submission_bytes =
+        if is_in_zookeeper { SUBMISSION_BYTES_IN_ZOOKEEPER } else { default.submission_bytes };
     let rm = |setting| format!("{RM}{setting}");
     let expiry = |key: &str, default| reader.at_least(key, 1).unwrap_or(default);
     let count = |setting, default| reader.at_least(&rm(setting), 0).unwrap_or(default);
@@ -185,6 +196,9 @@ fn life(reader: &Reader) -> LifeSettings {
         max_live_stays: reader
             .at_least("heddle.logs.max-ended-containers", 0)
             .unwrap_or(default.max_live_stays),
+        submission_bytes: byte_limits(reader, "heddle.submissions", submission_bytes),
+        ask_bytes: byte_limits(reader, "heddle.asks", default.ask_bytes),
+        missed_heartbeats: reader.at_least("heddle.nodes.missed-heartbeats", 2).or(default.missed_heartbeats),
         diagnostics_limit: reader
             .at_least::<usize>("yarn.app.attempt.diagnostics.limit.kc", 1)
             .map_or(default.diagnostics_limit, |thousands| thousands.saturating_mul(1024)),
@@ -199,17 +213,15 @@ fn life(reader: &Reader) -> LifeSettings {
     }
 }
 
-fn has_mutable_store(reader: &Reader) -> bool {
+fn warn_of_conf_store(reader: &Reader) {
     let key = "yarn.scheduler.configuration.store.class";
-    let store = reader.word(key).filter(|store| store != "file");
-    if store.as_ref().is_some_and(|store| store != "memory") {
+    if reader.word(key).is_some_and(|store| store != "file" && store != "memory") {
         let message = "Heddle does not read this store, and keeps changes made over REST in its own.";
         reader.warn(
             key,
             fault(message, "Export the stored settings to capacity-scheduler.xml, and write memory."),
         );
     }
-    store.is_some()
 }
 
 fn static_groups(text: &str) -> Result<BTreeMap<Name, Vec<Name>>, Fault> {

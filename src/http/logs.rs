@@ -222,7 +222,15 @@ fn locate(service: &Service, app: &AppRecord, id: &NodeId) -> Result<NodeLogs, M
             }
             format!("Its node {id} has been {} since {}.", gone.state, moment(gone.state_since))
         }
-        None => format!("Its node {id} has left the cluster."),
+        None => {
+            // It left before the server last started, so its web port is not known.
+            let nodes = service.cluster.nodes();
+            let mut on_host = nodes.iter().filter(|node| node.state.is_active() && node.id.host == id.host);
+            if let (Some(only), None) = (on_host.next(), on_host.next()) {
+                return Ok(at(only.http_port));
+            }
+            format!("Its node {id} is not in the cluster.")
+        }
     };
     Err(Missing { reason: Absence::NodeGone, sentence })
 }

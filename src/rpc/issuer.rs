@@ -118,13 +118,13 @@ impl Rings {
 }
 
 impl Edge {
-    /// A container with the token that lets its application start it, from `now` until it would expire.
+    /// A container with the token that lets its application start it, until `expires` on the wall clock.
     pub(super) fn grant(
         &self,
         container: &Container,
         app: &AppDetails,
         rings: &Rings,
-        now: Millis,
+        expires: Millis,
     ) -> pb::Container {
         let (cluster, node) = (self.cluster(), &container.node);
         let (resource, address) = (put_size(container.size, &self.types), node.id.to_string());
@@ -138,14 +138,11 @@ impl Edge {
             nm_host_addr: address.clone(),
             app_submitter: app.owner.user.to_string(),
             resource: resource.clone(),
-            expiry_time_stamp: now
-                .saturating_add(cluster.settings().container_expiry)
-                .try_into()
-                .unwrap_or(i64::MAX),
+            expiry_time_stamp: expires.try_into().unwrap_or(i64::MAX),
             master_key_id: 0,
             rm_identifier: cluster.timestamp() as i64,
             priority,
-            creation_time: container.granted_at as i64,
+            creation_time: cluster.clock().to_wall(container.granted_at) as i64,
             log_aggregation_context: app
                 .log_aggregation
                 .as_deref()

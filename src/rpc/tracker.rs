@@ -65,9 +65,9 @@ impl Nodes {
         if self.node.is_none() {
             let (shard, from) = (self.edge.cluster().shard_of_node(&node), self.from);
             return Arc::clone(&self.edge).settle_on(shard, (self, call), move |edge| Self {
+                edge: Rc::new(edge),
                 node: Some(node),
                 from,
-                ..Self::new(edge)
             });
         }
 
@@ -88,6 +88,14 @@ impl Nodes {
                 Err(error) => turn_away(error),
             }
         })
+    }
+}
+
+impl Drop for Nodes {
+    fn drop(&mut self) {
+        if let Some(node) = &self.node {
+            self.edge.cluster().node_hung_up(node);
+        }
     }
 }
 
@@ -264,7 +272,7 @@ fn put_reply(edge: &Edge, reply: &HeartbeatReply, known_keys: [Option<i32>; 2]) 
     };
     let resized = orders.resize.iter().filter_map(|resized| {
         let app = edge.cluster().app(resized.container.id.app())?;
-        Some(edge.grant(&resized.container, &app.details, &rings, edge.cluster().now()))
+        Some(edge.grant(&resized.container, &app.details, &rings, edge.cluster().launch_deadline()))
     });
     let signals = orders.signal.iter().map(|(container, signal)| pb::SignalContainerRequest {
         container_id: container.to_wire(),

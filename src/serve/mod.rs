@@ -4,6 +4,7 @@ mod standby;
 mod start;
 mod watch;
 
+use std::cell::Cell;
 use std::error::Error;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -26,10 +27,11 @@ type Outcome<T = ()> = Result<T, Box<dyn Error>>;
 /// Returns after SIGTERM or SIGINT.
 pub async fn run(mut source: Source, data_dir: Option<PathBuf>, with_agent: bool) -> Outcome {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let was_interrupted = Cell::new(false);
     let mut signalled = std::pin::pin!(async {
         tokio::select! {
             _ = terminate.recv() => {}
-            _ = interrupt.recv() => {}
+            _ = interrupt.recv() => was_interrupted.set(true),
         }
     });
     let mut loaded = ha::files::load_or_last_valid(&source)?;
@@ -123,11 +125,12 @@ pub async fn run(mut source: Source, data_dir: Option<PathBuf>, with_agent: bool
     }
     tracing::info!("stopping");
     match &agent {
-        Some(agent) if service.store.is_some() => {
+        // No later server could take the containers over.
+        Some(agent) if service.store.is_none() => agent.vacate().await,
+        Some(agent) if was_interrupted.get() => {
             agent.halt(|app| service.cluster.app(app).is_some_and(|app| !app.state.is_final())).await
         }
-        Some(agent) => agent.vacate().await,
-        None => {}
+        _ => {}
     }
     if let Err(why) = service.cluster.stored().await {
         tracing::error!("{why}");

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use heddle_actors::clock::Clock;
 use heddle_actors::cluster::{Cluster, ClusterSetup, Threads};
-use heddle_actors::journal::Recovery;
+use heddle_actors::journal::{Change, ConfEdits, Recovery};
 
 use super::Outcome;
 use crate::config::{FORGET_SCHEDULER_CONF, Loaded, Source};
@@ -73,13 +73,13 @@ impl Groundwork {
         Ok(Service::new(Parts { cluster, addresses, security, issuer, store, elector }, source, loaded))
     }
 
-    fn take_scheduler_conf(&mut self, edits: Vec<(String, Option<String>)>, store: &Store) -> Outcome {
+    fn take_scheduler_conf(&mut self, edits: ConfEdits, store: &Store) -> Outcome {
         if edits.is_empty() {
             return Ok(());
         }
         if self.loaded.server.forgets_scheduler_conf {
             tracing::warn!("the changes made through scheduler-conf are dropped ({FORGET_SCHEDULER_CONF})");
-            store.put(Entry::SchedulerConf(Vec::new()));
+            store.put(Entry::Cluster(Change::SchedulerConf(Vec::new())));
             return Ok(());
         }
         self.source.capacity_edits = edits;

@@ -5,6 +5,7 @@ mod groups;
 pub mod json;
 mod program;
 mod racks;
+mod refresh;
 
 use std::sync::Arc;
 
@@ -14,16 +15,17 @@ use heddle_actors::cluster::{
     CallError, CallResult, Cluster, Departure, HostLists, NodeRegistered, NodeRegistration,
 };
 use heddle_policy::Name;
-use heddle_policy::config::SchedulerConfig;
+use heddle_policy::config::{RefreshFault, SchedulerConfig};
 use heddle_policy::placement::Identity;
 use racks::Racks;
+pub use refresh::RefreshError;
 
-use crate::config::{self, Address, Finding, Loaded, Report, ServerSettings, Source};
+use crate::config::{Address, Finding, Loaded, Report, ServerSettings, Source};
 use crate::ha::Elector;
 use crate::http::metrics::Meters;
 use crate::rpc::Issuer;
 use crate::security::Security;
-use crate::store::{Entry, Store};
+use crate::store::Store;
 
 /// With the ports that were bound.
 #[derive(Clone, Debug)]
@@ -75,7 +77,7 @@ pub struct Service {
     source: ArcSwap<Source>,
     loaded: ArcSwap<Loaded>,
     /// Refreshes take turns, so that the last one read is the one in force.
-    refreshing: tokio::sync::Mutex<()>,
+    refreshing: Arc<tokio::sync::Mutex<()>>,
     groups: Groups,
     racks: ArcSwap<Racks>,
 }
@@ -131,43 +133,6 @@ impl Service {
         self.cluster.register_node(node).await
     }
 
-    /// Changes made through `scheduler-conf` give way to the file, unless a store is configured for them.
-    pub fn source_of_refresh(&self) -> Source {
-        let mut source = self.source();
-        source.capacity_edits.retain(|_| self.loaded().server.mutable_conf_store);
-        source
-    }
-
-    pub async fn refresh_queues(&self) -> Result<(), Report> {
-        self.refresh_with(|source| *source = self.source_of_refresh()).await
-    }
-
-    /// Reads the files again with `change` made to their source. A refused refresh changes nothing.
-    pub async fn refresh_with(&self, change: impl FnOnce(&mut Source)) -> Result<(), Report> {
-        let _turn = self.refreshing.lock().await;
-        let mut source = self.source();
-        change(&mut source);
-        let has_new_edits = source.capacity_edits != self.source.load().capacity_edits;
-        let store = self.store.as_ref().filter(|_| has_new_edits);
-        let outcome = async {
-            store.map_or(Ok(()), |_| self.cluster.require_store()).map_err(failure)?;
-            let loaded = read(source.clone()).await;
-            let loaded = loaded.inspect_err(|report| self.cluster.refresh_refused(report.to_string()))?;
-            apply_queues(&self.cluster, loaded.scheduler.clone()).await.map(|()| loaded)
-        };
-        let outcome = outcome.await;
-        self.meters.count_refresh(self.cluster.now(), outcome.as_ref().err().map(Report::to_string));
-        let loaded = outcome.inspect_err(|report| tracing::error!("the refresh was refused: {report}"))?;
-        log_warnings(&loaded);
-        tracing::info!("queues refreshed");
-        self.loaded.store(Arc::new(loaded));
-        let edits = source.capacity_edits.clone();
-        self.source.store(Arc::new(source));
-        let Some(store) = store else { return Ok(()) };
-        store.put(Entry::SchedulerConf(edits));
-        self.cluster.stored().await.map_err(failure)
-    }
-
     /// Reads the include and exclude lists again, and the rack mapping for nodes that register from now on.
     pub async fn refresh_nodes(&self, departure: Departure) -> Result<(), Report> {
         let _turn = self.refreshing.lock().await;
@@ -175,8 +140,8 @@ impl Service {
         if let Some(path) = nodes.missing_lists.first() {
             return Err(refusal([(None, format!("The list of hosts {} does not exist.", path.display()))]));
         }
-        self.racks.store(Arc::new(Racks::new(nodes.racks)));
         self.cluster.refresh_nodes(nodes.hosts, departure).await.map_err(failure)?;
+        self.racks.store(Arc::new(Racks::new(nodes.racks)));
         tracing::info!("nodes refreshed");
         Ok(())
     }
@@ -184,15 +149,18 @@ impl Service {
 
 /// Reads files on a thread that serves nobody.
 async fn read(source: Source) -> Result<Loaded, Report> {
-    tokio::task::spawn_blocking(move || config::load(&source))
+    tokio::task::spawn_blocking(move || crate::ha::files::load(&source))
         .await
         .map_err(|cause| refusal([(None, cause.to_string())]))?
 }
 
 /// Hands valid settings to the scheduler, which may still refuse them for what it runs now.
 pub async fn apply_queues(cluster: &Cluster, config: Arc<SchedulerConfig>) -> Result<(), Report> {
-    let outcome = cluster.refresh_queues(config).await.map_err(failure)?;
-    outcome.map_err(|faults| refusal(faults.into_iter().map(|fault| (Some(fault.key), fault.message))))
+    cluster.refresh_queues(config).await.map_err(failure)?.map_err(report_of)
+}
+
+fn report_of(faults: Vec<RefreshFault>) -> Report {
+    refusal(faults.into_iter().map(|fault| (Some(fault.key), fault.message)))
 }
 
 fn refusal(faults: impl IntoIterator<Item = (Option<String>, String)>) -> Report {
@@ -213,5 +181,12 @@ async fn address_of(host: &str) -> Option<Name> {
 pub fn log_warnings(loaded: &Loaded) {
     for warning in &loaded.warnings {
         tracing::warn!("{warning}");
+    }
+    if let [first, others @ ..] = &loaded.conf_changes[..] {
+        tracing::warn!(
+            first = ?first.key,
+            others = others.len(),
+            "changes made through scheduler-conf take the place of the files' values: see `heddle rmadmin -listConfChanges`"
+        );
     }
 }

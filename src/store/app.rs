@@ -20,7 +20,7 @@ use serde::{Deserialize, Serialize};
 use super::records::{decode, encode};
 
 /// What a record may grow by after its submission, once it has been cut down.
-const ROOM_TO_GROW: usize = 128 << 10;
+pub const ROOM_TO_GROW: usize = 128 << 10;
 /// The characters that a record which is too large keeps of each message.
 const SHORT_TEXT: usize = 1000;
 const HOSTS_KEPT: usize = 10;
@@ -128,12 +128,8 @@ fn read_amount(amount: &Amount, types: &ResourceTypes) -> Resources {
     known.fold(Resources::NONE, |sum, (kind, count)| sum.with(kind, count))
 }
 
-pub fn check_size(saved: &SavedApp, types: &ResourceTypes, max_record: usize) -> Result<(), String> {
-    let (bytes, most) = (encode(&App::of(saved, types)).len(), max_record.saturating_sub(ROOM_TO_GROW));
-    if bytes > most {
-        return Err(format!("The submission takes {bytes} bytes in the store, and may take {most}."));
-    }
-    Ok(())
+pub fn size(saved: &SavedApp, types: &ResourceTypes) -> usize {
+    encode(&App::of(saved, types)).len()
 }
 
 /// A record that has outgrown the limit keeps its last attempt, and the ends of its messages.
@@ -277,6 +273,7 @@ impl App {
             failures: self.failures,
             suspect_hosts: self.suspect_hosts,
             saved_at: self.saved_at,
+            tasks: Default::default(),
         })
     }
 }

@@ -16,4 +16,10 @@ pub trait Backend: Send {
 
     /// After a failure any of the records may have been written, each whole or not at all.
     fn commit(&mut self, batch: &Batch) -> Result<(), String>;
+
+    /// Sets space aside for later commits. False if there was too little, so that the store is living on what
+    /// it had set aside before.
+    fn reserve_space(&mut self) -> bool {
+        true
+    }
 }

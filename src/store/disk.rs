@@ -7,6 +7,8 @@ use std::path::{Path, PathBuf};
 
 use redb::backends::FileBackend;
 use redb::{Database, ReadableDatabase, ReadableTable, TableDefinition, TableError};
+use rustix::fs::{FallocateFlags, fallocate, fstatvfs};
+use rustix::io::Errno;
 
 use super::{Backend, Batch, FORMAT, check_format};
 
@@ -17,11 +19,17 @@ const TABLE: TableDefinition<&str, &[u8]> = TableDefinition::new("records");
 const MAX_RECORD: usize = 16 << 20;
 /// Records are read once, at start-up.
 const CACHE_BYTES: usize = 2 << 20;
+/// Beyond the file's end, so that running work can be stored, and killed, on a disk that others have filled.
+const RESERVED_BYTES: u64 = 16 << 20;
+/// A small disk gives no more than one part in so many.
+const RESERVED_SHARE: u64 = 8;
 
 pub struct Disk {
     folder: PathBuf,
     /// `None` after a failure: redb takes nothing more until it is opened again.
     database: Option<Database>,
+    /// The file's length when space was last set aside.
+    reserved_at: Option<u64>,
     _lock: File,
 }
 
@@ -32,13 +40,15 @@ impl Disk {
         let lock = claim(&folder).map_err(|why| {
             io::Error::other(format!("the store in {} cannot be opened: {why}", folder.display()))
         })?;
-        Ok(Self { folder, database: None, _lock: lock })
+        Ok(Self { folder, database: None, reserved_at: None, _lock: lock })
     }
 
     fn database(&mut self) -> Result<Database, redb::Error> {
         if let Some(database) = self.database.take() {
             return Ok(database);
         }
+        // A repair may cut the file, which gives the space beyond its end back.
+        self.reserved_at = None;
         let path = self.folder.join(RECORDS_FILE);
         if !path.try_exists()? {
             // A crash while the file is first laid out must not leave half of one.
@@ -52,6 +62,20 @@ impl Disk {
             return Err(io::Error::other(format!("{RECORDS_FILE} is empty")).into());
         }
         database_in(file)
+    }
+
+    /// redb leaves holes in its file, so those are filled too.
+    fn allocate(&mut self) -> io::Result<()> {
+        let path = self.folder.join(RECORDS_FILE);
+        let length = fs::metadata(&path)?.len();
+        if self.reserved_at != Some(length) {
+            let file = private_file().open(path)?;
+            let disk = fstatvfs(&file)?;
+            let reserved = RESERVED_BYTES.min(disk.f_blocks.saturating_mul(disk.f_frsize) / RESERVED_SHARE);
+            fallocate(&file, FallocateFlags::KEEP_SIZE, 0, length + reserved)?;
+            self.reserved_at = Some(length);
+        }
+        Ok(())
     }
 
     fn with<T>(&mut self, work: impl FnOnce(&Database) -> Result<T, redb::Error>) -> Result<T, String> {
@@ -136,5 +160,11 @@ impl Backend for Disk {
             drop(table);
             Ok(transaction.commit()?)
         })
+    }
+
+    /// A file system that cannot set space aside is not short of it.
+    fn reserve_space(&mut self) -> bool {
+        let error = self.allocate().err().as_ref().and_then(Errno::from_io_error);
+        !matches!(error, Some(Errno::NOSPC | Errno::DQUOT))
     }
 }

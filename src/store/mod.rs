@@ -2,6 +2,7 @@
 
 mod app;
 mod backend;
+mod containers;
 pub mod disk;
 mod records;
 mod writer;
@@ -12,10 +13,10 @@ use std::sync::atomic::Ordering;
 
 pub use backend::{Backend, Batch};
 use crossbeam_channel::Sender;
-use heddle_actors::cluster::SavedApp;
+use heddle_actors::cluster::{CallResult, ErrorKind};
 use heddle_actors::journal::{Change, Journal, Receipt};
 use heddle_policy::config::ResourceTypes;
-pub use records::{Contents, Draft, Entry, Run, SavedKeys, SavedRing};
+pub use records::{Contents, Draft, Entry, Run, SavedKeys, SavedRing, check_size};
 use writer::{Mail, Status};
 
 use crate::ha::Lease;
@@ -60,7 +61,7 @@ impl Store {
         for (key, why) in &contents.unreadable {
             tracing::error!("the record {key} in {place} is passed over: {why}");
         }
-        let (mail, status) = writer::start(backend, Draft::new(types, max_record, &contents.nodes))?;
+        let (mail, status) = writer::start(backend, Draft::new(types, max_record, &contents))?;
         let (types, unreadable) = (types.clone(), contents.unreadable.len());
         Ok((Arc::new(Self { mail, status, types, max_record, lease, unreadable }), contents))
     }
@@ -74,6 +75,10 @@ impl Store {
         let (reply, answer) = tokio::sync::oneshot::channel();
         self.sync(Box::new(move |outcome| drop(reply.send(outcome))));
         answer.await.map_err(|cause| cause.to_string())?
+    }
+
+    pub fn is_short_of_space(&self) -> bool {
+        self.status.is_short_of_space.load(Ordering::Relaxed)
     }
 
     /// How many commits have succeeded, and how many have failed.
@@ -96,12 +101,20 @@ impl Journal for Store {
         self.send(Mail::Sync(receipt));
     }
 
+    fn sync_soon(&self, receipt: Receipt) {
+        self.send(Mail::SyncSoon(receipt));
+    }
+
     fn once_saved(&self, then: Box<dyn FnOnce() + Send>) {
         self.send(Mail::OnceSaved(then));
     }
 
-    fn check(&self, app: &SavedApp) -> Result<(), String> {
-        app::check_size(app, &self.types, self.max_record)
+    fn check(&self, change: &Change) -> CallResult<()> {
+        if self.is_short_of_space() {
+            let why = "the store's disk is full. What space is left is kept for running applications.";
+            return Err(ErrorKind::unsaved(why));
+        }
+        check_size(change, &self.types, self.max_record)
     }
 
     fn fault(&self) -> Option<String> {

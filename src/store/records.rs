@@ -3,14 +3,15 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
 
-use heddle_actors::cluster::{Labels, SavedApp, SavedNode};
-use heddle_actors::journal::Change;
+use heddle_actors::cluster::{CallResult, ErrorKind, Labels, SavedApp, SavedNode};
+use heddle_actors::journal::{Change, ConfEdits};
 use heddle_policy::config::ResourceTypes;
 use heddle_policy::{AppId, Millis, Name, NodeId};
-use serde::de::DeserializeOwned;
+use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
 use sha1::{Digest, Sha1};
 
+use super::containers::{self, Pages};
 use super::{Batch, app};
 
 const RUN: &str = "run";
@@ -24,8 +25,6 @@ pub enum Entry {
     Cluster(Change),
     Run(Run),
     Keys(SavedKeys),
-    /// The changes made through `scheduler-conf`.
-    SchedulerConf(Vec<(String, Option<String>)>),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -75,8 +74,32 @@ pub(super) fn encode(value: &impl Serialize) -> Vec<u8> {
 }
 
 /// The error gives a position, and quotes nothing: a record may hold secrets.
-pub(super) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, String> {
+pub(super) fn decode<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Result<T, String> {
     serde_json::from_slice(bytes).map_err(|cause| format!("it is damaged at byte {}", cause.column()))
+}
+
+fn encode_labels(labels: &Labels) -> Vec<u8> {
+    let Labels { declared, assigned } = labels.clone();
+    encode(&StoredLabels { declared, assigned })
+}
+
+/// Refuses a change whose record would be too large. Such a record would fail every commit.
+pub fn check_size(change: &Change, types: &ResourceTypes, max_record: usize) -> CallResult<()> {
+    let (what, bytes, most) = match change {
+        Change::App(saved) => {
+            ("The submission", app::size(saved, types), max_record.saturating_sub(app::ROOM_TO_GROW))
+        }
+        Change::Labels(labels) => ("The labels of all nodes", encode_labels(labels).len(), max_record),
+        Change::SchedulerConf(edits) => {
+            ("The changes made through scheduler-conf", encode(edits).len(), max_record)
+        }
+        _ => return Ok(()),
+    };
+    if bytes > most {
+        let why = format!("{what} would take {bytes} bytes in the store, and may take {most}.");
+        return Err(ErrorKind::Invalid.because(why));
+    }
+    Ok(())
 }
 
 /// All that a store holds.
@@ -85,11 +108,12 @@ pub struct Contents {
     pub run: Option<Run>,
     pub keys: SavedKeys,
     pub labels: Labels,
-    pub scheduler_conf: Vec<(String, Option<String>)>,
+    pub scheduler_conf: ConfEdits,
     pub apps: Vec<SavedApp>,
     pub nodes: Vec<SavedNode>,
     /// Each key with the reason. These records stay as they are.
     pub unreadable: Vec<(String, String)>,
+    pages: FxHashMap<AppId, Pages>,
 }
 
 impl Contents {
@@ -99,7 +123,7 @@ impl Contents {
         types: &ResourceTypes,
         max_record: usize,
     ) -> Result<Self, String> {
-        let mut contents = Self::default();
+        let (mut contents, mut pages) = (Self::default(), BTreeMap::<_, BTreeMap<_, _>>::new());
         for (key, bytes) in records {
             let whole = |why| format!("its record {key}: {why}");
             match &*key {
@@ -113,13 +137,28 @@ impl Contents {
                 _ if bytes.len() > max_record => {
                     contents.unreadable.push((key, format!("it is over {max_record} bytes")))
                 }
+                _ if let Some((app, page)) = containers::read_key(&key) => {
+                    pages.entry(app).or_default().insert(page, bytes);
+                }
                 _ => {
                     let outcome = contents.read_one_of_many(&key, &bytes, types);
                     contents.unreadable.extend(outcome.err().map(|why| (key, why)));
                 }
             }
         }
+        contents.read_containers(pages);
         Ok(contents)
+    }
+
+    fn read_containers(&mut self, stored: BTreeMap<AppId, BTreeMap<u32, Vec<u8>>>) {
+        let mut reader = containers::Reader::default();
+        let mut apps: FxHashMap<_, _> = self.apps.iter_mut().map(|app| (app.record.id, app)).collect();
+        for (id, stored) in stored {
+            let (tasks, pages) = reader.read(id, &stored);
+            apps.entry(id).and_modify(|app| app.tasks = tasks);
+            self.pages.insert(id, pages);
+        }
+        self.unreadable.extend(reader.unreadable);
     }
 
     fn read_one_of_many(&mut self, key: &str, bytes: &[u8], types: &ResourceTypes) -> Result<(), String> {
@@ -145,15 +184,40 @@ pub struct Draft {
     batch: Batch,
     nodes: BTreeMap<u8, BTreeMap<NodeId, StoredNode>>,
     changed_nodes: BTreeSet<u8>,
+    pages: FxHashMap<AppId, Pages>,
+    changed_pages: FxHashSet<AppId>,
+    surplus_pages: FxHashSet<AppId>,
+    /// The last batch came back.
+    has_failed: bool,
 }
 
 impl Draft {
-    /// `nodes` are those in the store.
-    pub fn new(types: &ResourceTypes, max_record: usize, nodes: &[SavedNode]) -> Self {
-        let (batch, all, changed_nodes) = Default::default();
-        let mut draft = Self { types: types.clone(), max_record, batch, nodes: all, changed_nodes };
-        nodes.iter().for_each(|node| draft.add(Entry::Cluster(Change::Node(node.clone()))));
+    pub fn new(types: &ResourceTypes, max_record: usize, stored: &Contents) -> Self {
+        let (batch, nodes, changed_nodes, changed_pages, has_failed) = Default::default();
+        let pages = stored.pages.clone();
+        let surplus_pages =
+            pages.iter().filter(|(_, pages)| pages.has_surplus()).map(|(&id, _)| id).collect();
+        let types = types.clone();
+        let mut draft = Self {
+            types,
+            max_record,
+            batch,
+            nodes,
+            changed_nodes,
+            pages,
+            changed_pages,
+            surplus_pages,
+            has_failed,
+        };
+        stored.nodes.iter().for_each(|node| draft.add(Entry::Cluster(Change::Node(node.clone()))));
         draft.changed_nodes.clear();
+
+        // A torn commit may have forgotten an application and left its pages.
+        let unreadable = stored.unreadable.iter().filter_map(|(key, _)| key.parse().ok());
+        let known: FxHashSet<AppId> = stored.apps.iter().map(|app| app.record.id).chain(unreadable).collect();
+        for (id, pages) in draft.pages.extract_if(|id, _| !known.contains(id)) {
+            pages.remove(id, &mut draft.batch);
+        }
         draft
     }
 
@@ -161,15 +225,21 @@ impl Draft {
         let (key, value) = match entry {
             Entry::Run(run) => (RUN.to_owned(), Some(encode(&run))),
             Entry::Keys(keys) => (KEYS.to_owned(), Some(encode(&keys))),
-            Entry::SchedulerConf(edits) => (SCHEDULER_CONF.to_owned(), Some(encode(&edits))),
-            Entry::Cluster(Change::Labels(labels)) => {
-                let Labels { declared, assigned } = Labels::clone(&labels);
-                (LABELS.to_owned(), Some(encode(&StoredLabels { declared, assigned })))
-            }
+            Entry::Cluster(Change::SchedulerConf(edits)) => (SCHEDULER_CONF.to_owned(), Some(encode(&edits))),
+            Entry::Cluster(Change::Labels(labels)) => (LABELS.to_owned(), Some(encode_labels(&labels))),
             Entry::Cluster(Change::App(saved)) => {
                 (saved.record.id.to_string(), Some(app::write(*saved, &self.types, self.max_record)))
             }
-            Entry::Cluster(Change::ForgetApp(id)) => (id.to_string(), None),
+            Entry::Cluster(Change::Containers(id, events)) => {
+                let pages = self.pages.entry(id).or_default();
+                events.into_iter().for_each(|event| pages.add(id, event, &mut self.batch));
+                self.surplus_pages.extend(pages.has_surplus().then_some(id));
+                return self.changed_pages.extend([id]);
+            }
+            Entry::Cluster(Change::ForgetApp(id)) => {
+                self.pages.remove(&id).into_iter().for_each(|pages| pages.remove(id, &mut self.batch));
+                (id.to_string(), None)
+            }
             Entry::Cluster(Change::Node(SavedNode { id, rack, http_port, draining_ends })) => {
                 return self.set_node(id, Some(StoredNode { rack, http_port, draining_ends }));
             }
@@ -193,12 +263,22 @@ impl Draft {
             let nodes = self.nodes.get(&number).filter(|nodes| !nodes.is_empty());
             self.batch.insert(format!("{NODES}{number:02x}"), nodes.map(encode));
         }
+        for app in self.changed_pages.drain() {
+            self.pages.get(&app).inspect(|pages| pages.write(app, &mut self.batch));
+        }
+        if !mem::take(&mut self.has_failed) {
+            self.surplus_pages.retain(|&app| {
+                let Some(pages) = self.pages.get_mut(&app) else { return false };
+                pages.trim(app, &mut self.batch);
+                pages.has_surplus()
+            });
+        }
         mem::take(&mut self.batch)
     }
 
     /// For a batch whose commit failed. What has been added since takes precedence.
     pub fn put_back(&mut self, mut failed: Batch) {
         failed.append(&mut self.batch);
-        self.batch = failed;
+        (self.batch, self.has_failed) = (failed, true);
     }
 }

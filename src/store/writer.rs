@@ -3,12 +3,12 @@
 //! One thread commits and may hang with the disk. Another gathers, and can always answer.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 use std::{io, mem, thread};
 
-use crossbeam_channel::{Receiver, Sender, at, never, select, unbounded};
-use heddle_actors::journal::Receipt;
+use crossbeam_channel::{Receiver, RecvTimeoutError, Sender, at, never, select, unbounded};
+use heddle_actors::journal::{Change, Receipt};
 use parking_lot::Mutex;
 
 use super::{Backend, Batch, Draft, Entry};
@@ -16,18 +16,22 @@ use super::{Backend, Batch, Draft, Entry};
 /// A commit that takes longer counts as failing until it ends.
 const PATIENCE: Duration = Duration::from_secs(5);
 const RETRY_PAUSE: Duration = Duration::from_millis(500);
+/// The least time between commits that only containers need, so that a busy cluster's AMs share them.
+const CONTAINER_PAUSE: Duration = Duration::from_millis(20);
 /// So that a flood of mail cannot keep a commit from starting.
 const GATHERED_AT_ONCE: usize = 10_000;
 
 pub enum Mail {
     Write(Entry),
     Sync(Receipt),
+    SyncSoon(Receipt),
     OnceSaved(Box<dyn FnOnce() + Send>),
 }
 
 #[derive(Default)]
 pub struct Status {
     pub fault: Mutex<Option<String>>,
+    pub is_short_of_space: AtomicBool,
     pub commits: AtomicU64,
     pub failures: AtomicU64,
 }
@@ -57,27 +61,69 @@ struct Writer {
     in_flight: Option<Waiting>,
     /// When the commit in flight is overdue, or when the next try may begin.
     alarm: Option<Instant>,
+    /// Something other than containers waits for the next commit.
+    is_urgent: bool,
+    /// When containers alone may have their next commit, and whether any wait for that.
+    pause_ends: Instant,
+    has_containers: bool,
     batches: Sender<Batch>,
     status: Arc<Status>,
 }
 
 /// The threads end when the sender is dropped.
-pub fn start(mut backend: Box<dyn Backend>, draft: Draft) -> io::Result<(Sender<Mail>, Arc<Status>)> {
+pub fn start(backend: Box<dyn Backend>, draft: Draft) -> io::Result<(Sender<Mail>, Arc<Status>)> {
     let ((mail, inbox), (batches, to_commit), (report, outcomes)) = (unbounded(), unbounded(), unbounded());
     let (place, status) = (backend.place(), Arc::<Status>::default());
-    thread::Builder::new().name("store-commit".into()).spawn(move || {
-        let durations = metrics::histogram!("heddle_store_commit_duration_seconds");
-        for batch in to_commit {
-            let began = Instant::now();
-            let outcome = backend.commit(&batch);
-            durations.record(began.elapsed());
-            let _ = report.send(outcome.map_err(|why| (batch, why)));
-        }
-    })?;
-    let (next, in_flight, alarm) = Default::default();
-    let writer = Writer { place, draft, next, in_flight, alarm, batches, status: status.clone() };
+    let shared = status.clone();
+    let committer = thread::Builder::new().name("store-commit".into());
+    committer.spawn(move || commit_each(backend, &to_commit, &report, &shared))?;
+    let (next, in_flight, alarm, is_urgent, has_containers) = Default::default();
+    let (pause_ends, shared) = (Instant::now(), status.clone());
+    let writer = Writer {
+        place,
+        draft,
+        next,
+        in_flight,
+        alarm,
+        is_urgent,
+        pause_ends,
+        has_containers,
+        batches,
+        status: shared,
+    };
     thread::Builder::new().name("store".into()).spawn(move || writer.run(&inbox, &outcomes))?;
     Ok((mail, status))
+}
+
+fn commit_each(
+    mut backend: Box<dyn Backend>,
+    batches: &Receiver<Batch>,
+    report: &Sender<Result<(), (Batch, String)>>,
+    status: &Status,
+) {
+    let durations = metrics::histogram!("heddle_store_commit_duration_seconds");
+    let review_space = |backend: &mut dyn Backend| {
+        let is_short = !backend.reserve_space();
+        match (status.is_short_of_space.swap(is_short, Ordering::Relaxed), is_short) {
+            (false, true) => tracing::error!("the disk of the store {} is full", backend.place()),
+            (true, false) => tracing::info!("the disk of the store {} has room again", backend.place()),
+            _ => {}
+        }
+    };
+    loop {
+        let is_short = status.is_short_of_space.load(Ordering::Relaxed);
+        match batches.recv_timeout(if is_short { RETRY_PAUSE } else { Duration::MAX }) {
+            Ok(batch) => {
+                let began = Instant::now();
+                let outcome = backend.commit(&batch);
+                durations.record(began.elapsed());
+                review_space(&mut *backend);
+                let _ = report.send(outcome.map_err(|why| (batch, why)));
+            }
+            Err(RecvTimeoutError::Timeout) => review_space(&mut *backend),
+            Err(RecvTimeoutError::Disconnected) => return,
+        }
+    }
 }
 
 impl Writer {
@@ -92,6 +138,7 @@ impl Writer {
                     let Ok(outcome) = outcome else { return };
                     self.end_commit(outcome);
                 }
+                recv(self.pause().map_or_else(never, at)) -> _ => {}
                 recv(self.alarm.map_or_else(never, at)) -> _ => {
                     self.alarm = None;
                     if self.in_flight.is_some() {
@@ -103,10 +150,21 @@ impl Writer {
         }
     }
 
+    /// When the next commit begins, if nothing but the pause holds it up.
+    fn pause(&self) -> Option<Instant> {
+        (self.has_containers && self.in_flight.is_none() && self.alarm.is_none()).then_some(self.pause_ends)
+    }
+
     fn take(&mut self, mail: Mail) {
         match mail {
+            Mail::Write(Entry::Cluster(Change::Containers(..))) | Mail::SyncSoon(_) => {
+                self.has_containers = true
+            }
+            _ => self.is_urgent = true,
+        }
+        match mail {
             Mail::Write(entry) => self.draft.add(entry),
-            Mail::Sync(receipt) => self.next.receipts.push(receipt),
+            Mail::Sync(receipt) | Mail::SyncSoon(receipt) => self.next.receipts.push(receipt),
             Mail::OnceSaved(then) => self.next.patient.push(then),
         }
     }
@@ -117,9 +175,18 @@ impl Writer {
         if self.in_flight.is_some() || self.alarm.is_some() {
             return;
         }
+        let is_paused = !self.is_urgent && self.has_containers && Instant::now() < self.pause_ends;
+        if is_paused {
+            return;
+        }
+        let has_containers = mem::take(&mut self.has_containers);
+        self.is_urgent = false;
         let (batch, waiting) = (self.draft.take(), mem::take(&mut self.next));
         if batch.is_empty() {
             return waiting.succeed();
+        }
+        if has_containers {
+            self.pause_ends = Instant::now() + CONTAINER_PAUSE;
         }
         (self.in_flight, self.alarm) = (Some(waiting), Some(Instant::now() + PATIENCE));
         let _ = self.batches.send(batch);

@@ -11,7 +11,7 @@ spark=pyspark==4.1.2
 # Its jars hold the Hadoop 2.7.3 client.
 old_spark=pyspark==2.4.8
 debian_packages="chromium fonts-wqy-microhei maven openjdk-17-jdk-headless procps prometheus python3-venv shellcheck"
-debian_packages="$debian_packages curl jq zookeeper"
+debian_packages="$debian_packages curl jq libfaketime zookeeper"
 
 install_debian_packages() {
     missing=

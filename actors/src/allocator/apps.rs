@@ -48,17 +48,17 @@ impl State {
                 }
             }
             AppCommand::Remove => self.remove(app).await,
-            AppCommand::Move { queue, by } => {
-                let moved = self.relocate(app, &queue, &by).await;
+            AppCommand::Move { queue, by, dry_run } => {
+                let moved = self.relocate(app, &queue, &by, dry_run).await;
                 self.tell_app(app, ToApp::Moved(moved));
             }
             AppCommand::Expires(at) => {
                 self.books.roster.set_expiry(app, at);
                 self.books.gangs.hasten();
             }
-            AppCommand::Reprioritise { priority, by } => {
+            AppCommand::Reprioritise { priority, by, dry_run } => {
                 let outcome = self.books.check_priority(app, priority, &by);
-                if let (&Ok(priority), Some(leaf)) = (&outcome, self.books.leaf_of(app)) {
+                if let (&Ok(priority), Some(leaf), false) = (&outcome, self.books.leaf_of(app), dry_run) {
                     self.change(leaf, queue::SetPriority { app, priority }).await;
                 }
                 self.tell_app(app, ToApp::Reprioritised(outcome));
@@ -113,6 +113,7 @@ impl State {
             nodes: self.books.tree.cluster().nodes,
             resize_faults: allowance.resize_faults,
             muster: allowance.muster,
+            entries: allowance.entries,
         })
     }
 
@@ -139,11 +140,18 @@ impl State {
         self.vacate(leaf);
     }
 
-    async fn relocate(&mut self, app: AppId, to: &str, by: &Identity) -> Result<Name, Refusal> {
+    async fn relocate(
+        &mut self,
+        app: AppId,
+        to: &str,
+        by: &Identity,
+        dry_run: bool,
+    ) -> Result<Name, Refusal> {
         let source = self.books.leaf_of(app).ok_or_else(|| Refusal::unknown_app(app))?;
         let usage = self.call(source, queue::UsageOf { app }).await;
         let target = self.books.check_move(app, &usage, to, by)?;
         if target != source
+            && !dry_run
             && let Some(moving) = self.change(source, queue::Leave { app }).await
         {
             let runnable = self.books.roster.relocate(&mut self.books.tree, app, target);

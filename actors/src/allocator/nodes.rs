@@ -14,6 +14,7 @@ impl State {
             NodeCommand::Report { finished, offer } => {
                 return self.on_report(generation, finished, offer).await;
             }
+            NodeCommand::Silent(is_silent) => return self.set_silent(generation, is_silent),
             NodeCommand::Add { info, total, label, inbox } => {
                 self.books.add_node(info, total, &label);
                 self.nodes.insert(generation, inbox);
@@ -54,6 +55,16 @@ impl State {
             let (granted, reserved) = self.outcome(generation);
             self.tell_node(generation, ToNode::Offered { granted, reserved });
         }
+    }
+
+    /// Totals stay as they are, so nothing has to be derived again.
+    fn set_silent(&mut self, generation: Generation, is_silent: bool) {
+        let Some(node) = self.books.nodes.get_mut(generation) else { return };
+        node.is_silent = is_silent;
+        let claims: Vec<_> = node.claims.iter().filter(|_| is_silent).map(|claim| claim.id).collect();
+        claims.into_iter().for_each(|claim| self.books.withdraw_claim(claim));
+        self.books.gangs.hasten();
+        self.publisher.changed();
     }
 
     fn containers_on(&self, generation: Generation) -> Vec<ContainerId> {

@@ -67,6 +67,8 @@ pub enum NodeCommand {
     Relabel(Name),
     /// A draining node gets nothing new, and counts only for what it already runs.
     Drain(bool),
+    /// A silent node gets nothing new, and counts as before.
+    Silent(bool),
 }
 
 pub enum AppCommand {
@@ -85,11 +87,11 @@ pub enum AppCommand {
     /// Ends any attempt, frees everything and forgets the app.
     Remove,
     /// Answered with [`ToApp::Moved`]. The caller has checked that `by` may modify the app.
-    Move { queue: Name, by: Identity },
+    Move { queue: Name, by: Identity, dry_run: bool },
     /// When its lifetime runs out.
     Expires(Millis),
     /// Answered with [`ToApp::Reprioritised`].
-    Reprioritise { priority: i32, by: Identity },
+    Reprioritise { priority: i32, by: Identity, dry_run: bool },
 }
 
 pub enum PreemptionCommand {
@@ -154,6 +156,8 @@ pub struct Allocated {
     pub nodes: usize,
     pub resize_faults: Vec<(Resize, ResizeFault)>,
     pub muster: Option<Muster>,
+    /// Its asks and blacklisted places on record, if the call had any of either.
+    pub entries: Option<usize>,
 }
 
 pub enum ToPreemption {

@@ -5,45 +5,54 @@ use std::sync::Arc;
 
 use actix::{Actor, AsyncContext};
 use heddle_policy::Name;
-use heddle_policy::lifecycle::app::{App, AppWorld, Checked, SavedApp};
+use heddle_policy::lifecycle::app::{App, Checked, SavedApp};
 use heddle_policy::lifecycle::{CallError, ErrorKind};
 use heddle_policy::request::{Admitted, Refusal};
 
 use super::{AppActor, AppCall, AppEntry, Links, RecordReply, Stage};
 use crate::allocator::{AppCommand, Command};
+use crate::cluster::CallResult;
 use crate::cluster::shared::Shared;
 use crate::journal::Change;
 use crate::mail::Mailbox;
 
 impl AppEntry {
     /// Asks the allocator to admit the application. If it is refused, the entry removes itself.
-    pub fn start(shared: &Arc<Shared>, submission: Checked, reply: RecordReply) -> Self {
+    pub fn start(shared: &Arc<Shared>, submission: Checked, reply: RecordReply) -> CallResult<Self> {
         let admission = Box::new(submission.admission.clone());
-        let links = Links::new(shared.clone(), admission.app);
+        let mut links = Links::new(shared.clone(), admission.app, &admission.owner.user);
+        links.submission_memory.raise(submission.bytes(), ErrorKind::QueueClosed)?;
         let (board, ticket) = (links.board.clone(), shared.backlogs.apps.ticket());
         let address = AppActor::start_in_arbiter(&shared.shard(&admission.app).arbiter, move |context| {
             let inbox = Mailbox::new(context.address().recipient(), &links.shared.backlogs.apps);
             links.tell_allocator(AppCommand::Admit { admission, inbox });
             drop(ticket);
             let deferred = VecDeque::from([AppCall::AwaitAdmission(reply)]);
-            AppActor { stage: Stage::Submitted(Box::new(submission)), links, question: None, deferred }
+            let stage = Stage::Submitted(Box::new(submission));
+            AppActor { stage, links, question: None, changing: None, deferred }
         });
-        Self { mailbox: Mailbox::new(address.recipient(), &shared.backlogs.apps), board }
+        Ok(Self { mailbox: Mailbox::new(address.recipient(), &shared.backlogs.apps), board })
     }
 
     /// Readers see it, and the allocator has been sent it, by the time this returns.
     pub fn recover(shared: &Arc<Shared>, saved: SavedApp, arrival: u64) {
         let id = saved.record.id;
         let readmission = saved.is_live().then(|| Box::new(saved.readmission(arrival)));
-        let mut links = Links::new(shared.clone(), id);
+        let mut links = Links::new(shared.clone(), id, saved.record.user());
+        links.submission_memory.set(saved.bytes());
         let mut app = Box::new(App::recover(saved, shared.epoch, &links));
         if readmission.is_none() {
             links.leave();
         }
         links.post(&mut app);
         let board = links.board.clone();
-        let actor =
-            AppActor { stage: Stage::Admitted(app), links, question: None, deferred: VecDeque::new() };
+        let actor = AppActor {
+            stage: Stage::Admitted(app),
+            links,
+            question: None,
+            changing: None,
+            deferred: VecDeque::new(),
+        };
         let address = AppActor::start_in_arbiter(&shared.shard(&id).arbiter, move |_| actor);
         let mailbox = Mailbox::new(address.clone().recipient(), &shared.backlogs.apps);
         shared.shard(&id).apps.insert(id, Self { mailbox, board });
@@ -63,15 +72,15 @@ impl AppActor {
             Ok(admitted) => Box::new(App::start(submission, admitted, links)),
             Err(refusal) => return self.refuse(refusal.into()),
         };
-        let Some((journal, saved)) = links.shared.journal.as_ref().zip(app.take_unsaved(links.now())) else {
+        let Some((journal, saved)) = links.shared.journal.as_ref().zip(app.take_unsaved(links)) else {
             return self.stage = Stage::Admitted(app);
         };
-        if let Err(why) = journal.check(&saved) {
-            return self.withdraw(ErrorKind::Invalid.because(why));
+        let change = Change::App(Box::new(saved));
+        if let Err(why) = journal.check(&change) {
+            return self.withdraw(why);
         }
-        let (shared, id) = (links.shared.clone(), links.id);
-        journal.write(Change::App(Box::new(saved)));
-        journal.sync(Box::new(move |outcome| shared.tell_app(id, AppCall::Saved(outcome))));
+        journal.write(change);
+        links.ask_for_receipt();
         self.stage = Stage::Saving(app);
     }
 
@@ -83,9 +92,11 @@ impl AppActor {
                 self.links.shared.save(Change::ForgetApp(self.links.id));
                 self.withdraw(ErrorKind::Unsaved.because(format!("The submission cannot be stored: {why}")));
             }
-            (stage, _) => self.stage = stage,
+            (stage, outcome) => {
+                self.stage = stage;
+                self.take_change_receipt(outcome);
+            }
         }
-        self.take_deferred();
     }
 
     fn withdraw(&mut self, why: CallError) {

@@ -8,11 +8,14 @@ use heddle_policy::lifecycle::app::{App, AppEffect, AppRecord, AppWorld};
 use heddle_policy::lifecycle::node::{AmLaunch, NodeRecord};
 use heddle_policy::lifecycle::{LifeSettings, NEVER};
 use heddle_policy::view::SchedulerView;
-use heddle_policy::{AppId, Millis};
+use heddle_policy::{AppId, Millis, Name};
 
+use super::AppCall;
+use super::asks::AskMemory;
 use super::tray::Tray;
 use crate::allocator::{AppCommand, Cause, Command};
 use crate::cluster::Event;
+use crate::cluster::memory::Charge;
 use crate::cluster::shared::Shared;
 use crate::journal::Change;
 use crate::node::NodeCall;
@@ -53,16 +56,19 @@ pub struct Links {
     pub id: AppId,
     pub shared: Arc<Shared>,
     pub board: Arc<AppBoard>,
+    pub submission_memory: Charge,
+    pub ask_memory: AskMemory,
     /// Its place in [`Shared::node_updates`].
     nodes_read: u64,
     now: Millis,
+    wall_offset: i64,
     /// What must follow the saving of the step in progress.
     launch: Option<AmLaunch>,
     has_left: bool,
 }
 
 impl Links {
-    pub fn new(shared: Arc<Shared>, id: AppId) -> Self {
+    pub fn new(shared: Arc<Shared>, id: AppId, user: &Name) -> Self {
         let board = Arc::new(AppBoard {
             record: ArcSwapOption::empty(),
             tray: Tray::default(),
@@ -72,11 +78,35 @@ impl Links {
             replies: 0.into(),
         });
         let (nodes_read, now) = (shared.node_updates.end(), shared.clock.now());
-        Self { id, board, nodes_read, shared, now, launch: None, has_left: false }
+        Self {
+            id,
+            board,
+            submission_memory: shared.submission_memory.charge(user),
+            ask_memory: AskMemory::new(shared.ask_memory.charge(user)),
+            nodes_read,
+            now,
+            wall_offset: shared.clock.wall_offset(),
+            shared,
+            launch: None,
+            has_left: false,
+        }
     }
 
     pub fn read_clock(&mut self) {
         self.now = self.shared.clock.now();
+    }
+
+    pub fn follow_wall_clock(&mut self, app: &mut App) {
+        self.wall_offset = self.shared.clock.wall_offset();
+        app.follow_wall_clock(self);
+    }
+
+    /// The actor gets the store's answer for all that has been saved so far.
+    pub fn ask_for_receipt(&self) {
+        let (shared, id) = (self.shared.clone(), self.id);
+        if let Some(journal) = &self.shared.journal {
+            journal.sync(Box::new(move |outcome| shared.tell_app(id, AppCall::Saved(outcome))));
+        }
     }
 
     /// The application hears each item as of the time when its node sent it.
@@ -99,11 +129,17 @@ impl Links {
     pub fn leave(&mut self) {
         self.board.over.store(true, Ordering::Release);
         self.has_left = true;
+        self.submission_memory.set(0);
+        self.ask_memory.settle(Some(0));
     }
 
     pub fn post(&mut self, app: &mut App) {
-        if let Some(saved) = app.take_unsaved(self.now) {
+        if let Some(saved) = app.take_unsaved(self) {
             self.shared.save(Change::App(Box::new(saved)));
+        }
+        let events = app.take_container_events();
+        if !events.is_empty() {
+            self.shared.save(Change::Containers(self.id, events));
         }
         if let Some(record) = app.take_change() {
             self.post_record(Arc::new(record.clone()));
@@ -139,6 +175,14 @@ impl AppWorld for Links {
         self.now
     }
 
+    fn wall_offset(&self) -> i64 {
+        self.wall_offset
+    }
+
+    fn has_store(&self) -> bool {
+        self.shared.journal.is_some()
+    }
+
     fn settings(&self) -> &LifeSettings {
         &self.shared.settings
     }
@@ -166,6 +210,7 @@ impl AppWorld for Links {
                 self.tell_allocator(AppCommand::StartAttempt { attempt, avoid })
             }
             AppEffect::EndAttempt { attempt, keep } => {
+                self.ask_memory.settle(Some(0));
                 self.tell_allocator(AppCommand::EndAttempt { attempt, keep })
             }
             AppEffect::Expires(at) => self.tell_allocator(AppCommand::Expires(at)),
@@ -186,7 +231,7 @@ impl AppWorld for Links {
             AppEffect::Preempted(container) => {
                 if let Some(record) = &*self.board.record.load() {
                     self.shared.announce(Event::Preempted {
-                        at: self.now,
+                        at: self.wall(),
                         container,
                         queue: record.queue.clone(),
                     });

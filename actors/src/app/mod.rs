@@ -1,9 +1,11 @@
 //! The app actor: a mailbox and a clock around one [`App`].
 //!
-//! It has at most one question before the allocator. Calls that need another wait their turn, and
-//! everything else, such as news of containers or a kill, goes ahead.
+//! It has at most one question before the allocator, and one change before the store. Calls that need another
+//! wait their turn, and everything else, such as news of containers, goes ahead.
 
 mod arrival;
+mod asks;
+mod changes;
 mod links;
 mod tray;
 
@@ -11,14 +13,15 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use actix::{Actor, Context, Handler};
+pub use changes::ChangeRequest;
+use changes::Changing;
 use heddle_policy::container::Container;
 use heddle_policy::lifecycle::CallError;
 use heddle_policy::lifecycle::app::{
-    AllocateReply, AllocateRequest, Allocation, AmFinish, AmRegistered, AmRegistration, App, AppRecord,
+    AllocateReply, AllocateRequest, Allocation, AmRegistered, AmRegistration, App, AppChange, AppRecord,
     Checked, Roll,
 };
-use heddle_policy::placement::Identity;
-use heddle_policy::{AttemptId, ContainerId, Millis, Name};
+use heddle_policy::{AttemptId, ContainerId, Name};
 pub use links::AppBoard;
 use links::Links;
 pub use tray::Wake;
@@ -33,18 +36,14 @@ pub enum AppCall {
     /// There is news in its tray.
     News,
     AwaitAdmission(RecordReply),
-    /// The store's answer for the submission.
+    /// The store's answer for the submission, or for a change.
     Saved(Result<(), String>),
     Launched(AttemptId),
-    LaunchFailed(AttemptId, String),
+    /// With the exit status that the attempt ends with.
+    LaunchFailed(AttemptId, String, i32),
     Register(AttemptId, AmRegistration, Reply<AmRegistered>),
     Allocate(AttemptId, Box<AllocateRequest>, Reply<Arc<AllocateReply>>),
-    Finish(AttemptId, AmFinish, Reply<()>),
-    Kill(String, RecordReply),
-    FailAttempt(AttemptId, RecordReply),
-    Move(Name, Identity, RecordReply),
-    Reprioritise(i32, Identity, RecordReply),
-    SetExpiry(Millis, RecordReply),
+    Change(Box<ChangeRequest>),
     Containers(Reply<Vec<Arc<Container>>>),
     Container(ContainerId, Reply<Arc<Container>>),
     Roll(Option<ContainerId>, Reply<Roll>),
@@ -58,7 +57,7 @@ impl AppCall {
     fn waits_for_the_allocator(&self) -> bool {
         matches!(
             self,
-            Self::Register(..) | Self::Allocate(..) | Self::Move(..) | Self::Reprioritise(..) | Self::Tick
+            Self::Register(..) | Self::Allocate(..) | Self::Change(_) | Self::Saved(_) | Self::Tick
         )
     }
 }
@@ -72,6 +71,7 @@ struct AppActor {
     stage: Stage,
     links: Links,
     question: Option<Question>,
+    changing: Option<Box<Changing>>,
     deferred: VecDeque<AppCall>,
 }
 
@@ -86,7 +86,7 @@ enum Stage {
 /// A call that waits for the allocator's answer.
 enum Question {
     Allocate(AttemptId, Box<AllocateRequest>, Reply<Arc<AllocateReply>>),
-    Change(RecordReply),
+    Change,
 }
 
 impl Actor for AppActor {
@@ -97,6 +97,7 @@ impl AppActor {
     /// Runs one step of the application, and posts what it left behind.
     fn step<T>(&mut self, step: impl FnOnce(&mut App, &mut Links) -> CallResult<T>) -> CallResult<T> {
         let Stage::Admitted(app) = &mut self.stage else { return Err(CallError::unknown_app(self.links.id)) };
+        self.links.follow_wall_clock(app);
         self.links.read_news(app);
         self.links.read_clock();
         let outcome = step(app, &mut self.links);
@@ -117,17 +118,10 @@ impl AppActor {
         let _ = reply.send(self.step(step));
     }
 
-    fn answer_with_record(
-        &mut self,
-        reply: RecordReply,
-        step: impl FnOnce(&mut App, &mut Links) -> CallResult<()>,
-    ) {
-        self.answer(reply, |app, links| step(app, links).map(|()| Arc::new(app.record().clone())));
-    }
-
     fn take(&mut self, call: AppCall) {
         let must_wait = match self.stage {
             Stage::Submitted(_) | Stage::Saving(_) => !matches!(call, AppCall::Saved(_)),
+            _ if self.changing.is_some() && matches!(call, AppCall::Change(_)) => true,
             _ => self.question.is_some() && call.waits_for_the_allocator(),
         };
         if must_wait {
@@ -137,34 +131,18 @@ impl AppActor {
             AppCall::News => self.apply(|_, _| {}),
             AppCall::AwaitAdmission(reply) => match &self.stage {
                 Stage::Refused(refusal) => drop(reply.send(Err(refusal.clone()))),
-                _ => self.answer_with_record(reply, |_, _| Ok(())),
+                _ => self.answer(reply, |app, _| Ok(Arc::new(app.record().clone()))),
             },
             AppCall::Saved(outcome) => self.take_receipt(outcome),
             AppCall::Launched(attempt) => self.apply(|app, links| app.launched(attempt, links)),
-            AppCall::LaunchFailed(attempt, why) => {
-                self.apply(|app, links| app.launch_failed(attempt, &why, links))
+            AppCall::LaunchFailed(attempt, why, status) => {
+                self.apply(|app, links| app.launch_failed(attempt, &why, status, links))
             }
             AppCall::Register(attempt, am, reply) => {
                 self.answer(reply, |app, links| app.register(attempt, am, links))
             }
             AppCall::Allocate(attempt, request, reply) => self.allocate(attempt, request, reply),
-            AppCall::Finish(attempt, end, reply) => {
-                self.answer(reply, |app, links| app.finish(attempt, end, links))
-            }
-            AppCall::Kill(why, reply) => self.answer_with_record(reply, |app, links| {
-                app.kill(&why, links);
-                Ok(())
-            }),
-            AppCall::FailAttempt(attempt, reply) => {
-                self.answer_with_record(reply, |app, links| app.fail_attempt(attempt, links));
-            }
-            AppCall::Move(queue, by, reply) => self.ask(AppCommand::Move { queue, by }, "moved", reply),
-            AppCall::Reprioritise(priority, by, reply) => {
-                self.ask(AppCommand::Reprioritise { priority, by }, "given a new priority", reply);
-            }
-            AppCall::SetExpiry(at, reply) => {
-                self.answer_with_record(reply, |app, links| app.set_expiry(at, links))
-            }
+            AppCall::Change(request) => self.begin_change(*request),
             AppCall::Containers(reply) => self.answer(reply, |app, _| Ok(app.containers())),
             AppCall::Container(id, reply) => self.answer(reply, |app, _| app.container(id)),
             AppCall::Roll(only, reply) => self.answer(reply, |app, _| Ok(app.roll(only))),
@@ -174,12 +152,13 @@ impl AppActor {
         }
     }
 
+    /// Those that must still wait go back in the same order. A receipt among them may let earlier ones through.
     fn take_deferred(&mut self) {
-        while self.question.is_none()
-            && matches!(self.stage, Stage::Admitted(_) | Stage::Refused(_))
-            && let Some(call) = self.deferred.pop_front()
-        {
-            self.take(call);
+        let mut was_changing = true;
+        while was_changing && !self.deferred.is_empty() {
+            was_changing = self.changing.is_some();
+            std::mem::take(&mut self.deferred).into_iter().for_each(|call| self.take(call));
+            was_changing &= self.changing.is_none();
         }
     }
 
@@ -189,7 +168,14 @@ impl AppActor {
         mut request: Box<AllocateRequest>,
         reply: Reply<Arc<AllocateReply>>,
     ) {
-        match self.step(|app, links| app.begin_allocate(attempt, &mut request, links)) {
+        let begun = self.step(|app, links| {
+            let allocation = app.begin_allocate(attempt, &mut request, links)?;
+            if let Allocation::Forward(wishes) = &allocation {
+                links.ask_memory.admit(wishes)?;
+            }
+            Ok(allocation)
+        });
+        match begun {
             Ok(Allocation::Forward(wishes)) => {
                 self.links.tell_allocator(AppCommand::Allocate { attempt, wishes });
                 self.question = Some(Question::Allocate(attempt, request, reply));
@@ -199,34 +185,21 @@ impl AppActor {
         }
     }
 
-    fn ask(&mut self, command: AppCommand, action: &str, reply: RecordReply) {
-        match self.step(|app, _| app.require_live(action)) {
-            Ok(()) => {
-                self.links.tell_allocator(command);
-                self.question = Some(Question::Change(reply));
-            }
-            Err(error) => drop(reply.send(Err(error))),
-        }
-    }
-
     fn resume(&mut self, question: Question, answer: ToApp) {
         match (question, answer) {
             (Question::Allocate(attempt, request, reply), ToApp::Allocated(outcome)) => {
                 self.answer(reply, |app, links| {
                     app.keeps_waiting(attempt, links);
-                    let Allocated { headroom, nodes, resize_faults, muster } = outcome?;
+                    links.ask_memory.settle(outcome.as_ref().ok().and_then(|allocated| allocated.entries));
+                    let Allocated { headroom, nodes, resize_faults, muster, .. } = outcome?;
                     let known = AllocateReply { headroom, nodes, resize_faults, ..AllocateReply::default() };
                     app.finish_allocate(attempt, *request, known, muster, links)
                         .inspect(|_| links.count_reply())
                 });
             }
-            (Question::Change(reply), ToApp::Moved(outcome)) => {
-                self.answer_with_record(reply, |app, _| Ok(outcome.map(|queue| app.moved(queue))?));
-            }
-            (Question::Change(reply), ToApp::Reprioritised(outcome)) => {
-                self.answer_with_record(reply, |app, _| {
-                    Ok(outcome.map(|priority| app.reprioritised(priority))?)
-                });
+            (Question::Change, ToApp::Moved(queue)) => self.take_scheduled_change(queue.map(AppChange::Move)),
+            (Question::Change, ToApp::Reprioritised(priority)) => {
+                self.take_scheduled_change(priority.map(AppChange::Priority))
             }
             _ => unreachable!("the allocator answers each question in turn"),
         }
@@ -237,7 +210,11 @@ impl Handler<Mail<AppCall>> for AppActor {
     type Result = ();
 
     fn handle(&mut self, mail: Mail<AppCall>, _: &mut Context<Self>) {
+        let is_receipt = matches!(mail.body, AppCall::Saved(_));
         self.take(mail.body);
+        if is_receipt {
+            self.take_deferred();
+        }
     }
 }
 

@@ -10,7 +10,7 @@ use heddle_policy::{Name, NodeId, Resources};
 
 use super::{CallResult, Cluster, Departure, ErrorKind, Event, HostLists, Labels, NEVER, call, check_size};
 use crate::allocator::Command;
-use crate::journal::Change;
+use crate::journal::{Change, ConfEdits};
 use crate::node::NodeCall;
 
 impl Cluster {
@@ -32,10 +32,9 @@ impl Cluster {
         match &outcome {
             Ok(()) => {
                 self.0.heartbeat_interval.store(interval, Ordering::Relaxed);
-                self.0.announce(Event::Refresh { at: self.now(), refusal: None });
+                self.0.announce(Event::Refresh { at: self.wall(), refusal: None });
             }
-            Err(faults) => self
-                .refresh_refused(faults.iter().map(|fault| fault.to_string()).collect::<Vec<_>>().join("\n")),
+            Err(faults) => self.refuse_refresh(faults),
         }
         let outcome = self.shown(outcome).await;
         // The limit on waiting may have changed.
@@ -43,17 +42,58 @@ impl Cluster {
         outcome
     }
 
+    /// A refresh that comes of `scheduler-conf`, whose edits go from `old` to `new`.
+    pub async fn change_queues(
+        &self,
+        config: Arc<SchedulerConfig>,
+        old: ConfEdits,
+        new: ConfEdits,
+    ) -> CallResult<Result<(), Vec<RefreshFault>>> {
+        self.in_turn(async move |cluster| {
+            let faults = cluster.fresh_view().await?.check_refresh(&config);
+            if !faults.is_empty() {
+                cluster.refuse_refresh(&faults);
+                return Ok(Err(faults));
+            }
+            cluster.store_in_place_of(Change::SchedulerConf(old.clone()), Change::SchedulerConf(new)).await?;
+            let outcome = cluster.refresh_queues(config).await?;
+            // An application may have entered a queue that was to go.
+            if outcome.is_err() {
+                cluster.0.save(Change::SchedulerConf(old));
+                cluster.stored_if_possible().await;
+            }
+            Ok(outcome)
+        })
+        .await
+    }
+
+    fn refuse_refresh(&self, faults: &[RefreshFault]) {
+        self.refresh_refused(faults.iter().map(|fault| fault.to_string()).collect::<Vec<_>>().join("\n"));
+    }
+
     /// Tells listeners of a refresh whose files could not be read.
     pub fn refresh_refused(&self, why: String) {
-        self.0.announce(Event::Refresh { at: self.now(), refusal: Some(why) });
+        self.0.announce(Event::Refresh { at: self.wall(), refusal: Some(why) });
     }
 
     /// Replaces the include and exclude lists. Decommissioning nodes that they admit return to service.
     pub async fn refresh_nodes(&self, lists: HostLists, departure: Departure) -> CallResult<()> {
-        self.require_store()?;
-        self.0.hosts.store(Arc::new(lists));
-        self.call_all_nodes(|reply| NodeCall::ReviewLists(departure, reply)).await?;
-        self.stored().await
+        let lists = Arc::new(lists);
+        self.in_turn(async move |cluster| {
+            // The lists themselves are files. Only the time that nodes have to drain is stored.
+            if let Departure::Graceful(timeout) = departure {
+                cluster.require_store()?;
+                let draining = Some((lists.clone(), timeout));
+                cluster.call_all_nodes(|reply| NodeCall::SaveDraining(draining.clone(), reply)).await?;
+                if let Err(why) = cluster.stored().await {
+                    cluster.call_all_nodes(|reply| NodeCall::SaveDraining(None, reply)).await?;
+                    return Err(why);
+                }
+            }
+            cluster.0.hosts.store(lists);
+            cluster.call_all_nodes(|reply| NodeCall::ReviewLists(departure, reply)).await
+        })
+        .await
     }
 
     pub fn host_lists(&self) -> Arc<HostLists> {
@@ -73,13 +113,15 @@ impl Cluster {
 
     /// Each with whether it is exclusive.
     pub async fn declare_labels(&self, labels: &[(Name, bool)]) -> CallResult<()> {
-        self.change_labels(|table| table.declaring(labels)).await
+        let labels = labels.to_vec();
+        self.change_labels(move |table| table.declaring(&labels)).await
     }
 
     /// A label that a queue names cannot be removed.
     pub async fn remove_labels(&self, labels: &[Name]) -> CallResult<()> {
         check_unused(labels, &*self.fresh_view().await?)?;
-        self.change_labels(|table| table.removing(labels)).await
+        let labels = labels.to_vec();
+        self.change_labels(move |table| table.removing(&labels)).await
     }
 
     /// Port 0 stands for every node of the host, and the empty label for none.
@@ -88,28 +130,31 @@ impl Cluster {
             let why = "Nodes label themselves here: yarn.node-labels.configuration-type is distributed.";
             return Err(ErrorKind::Unsupported.because(why));
         }
-        self.change_labels(|table| table.assigning(labels)).await
+        let labels = labels.to_vec();
+        self.change_labels(move |table| table.assigning(&labels)).await
     }
 
-    async fn change_labels(&self, change: impl FnOnce(Labels) -> CallResult<Labels>) -> CallResult<()> {
+    async fn change_labels(
+        &self,
+        change: impl FnOnce(Labels) -> CallResult<Labels> + Send + 'static,
+    ) -> CallResult<()> {
         if !self.config().labels_enabled {
             let why = "Node-label-based scheduling is disabled. Please check yarn.node-labels.enabled";
             return Err(ErrorKind::Unsupported.because(why));
         }
-        self.require_store()?;
-        {
+        self.in_turn(async move |cluster| {
+            let old = cluster.labels();
+            let new = Arc::new(change(Labels::clone(&old))?);
+            cluster.store_in_place_of(Change::Labels(old.clone()), Change::Labels(new.clone())).await?;
             // The allocator hears of a label before any node can read it from the table.
-            let mut table = self.0.labels.write();
-            let changed = change(Labels::clone(&table))?;
-            if changed.declared != table.declared {
-                let declared = changed.declared.iter().map(|(label, &exclusive)| (label.clone(), exclusive));
-                self.0.allocator.mailbox.send(Command::DeclareLabels(declared.collect()));
+            if new.declared != old.declared {
+                let declared = new.declared.iter().map(|(label, &exclusive)| (label.clone(), exclusive));
+                cluster.0.allocator.mailbox.send(Command::DeclareLabels(declared.collect()));
             }
-            *table = Arc::new(changed);
-            self.0.save(Change::Labels(table.clone()));
-        }
-        self.call_all_nodes(NodeCall::ReviewLabel).await?;
-        self.stored().await
+            *cluster.0.labels.write() = new;
+            cluster.call_all_nodes(NodeCall::ReviewLabel).await
+        })
+        .await
     }
 
     async fn call_all_nodes(&self, message: impl Fn(super::Reply<()>) -> NodeCall) -> CallResult<()> {

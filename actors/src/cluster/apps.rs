@@ -12,10 +12,10 @@ use heddle_policy::{AppId, AttemptId, ContainerId, Millis, Name};
 use rustc_hash::FxHashMap;
 
 use super::{
-    Access, AllocateReply, AllocateRequest, AmFinish, AmRegistered, AmRegistration, AppRecord, AppTally,
-    CallError, CallResult, Cluster, ErrorKind, Reply, Roll, Signal, Submission, call,
+    Access, AllocateReply, AllocateRequest, AmFinish, AmRegistered, AmRegistration, AppChange, AppRecord,
+    AppTally, CallError, CallResult, Cluster, ErrorKind, Reply, Roll, Signal, Submission, call, exit,
 };
-use crate::app::{AppCall, AppEntry};
+use crate::app::{AppCall, AppEntry, ChangeRequest};
 use crate::node::NodeCall;
 
 /// What clients do. Each call is checked against the application's ACLs.
@@ -35,12 +35,16 @@ impl Cluster {
     pub async fn submit(&self, submission: Submission) -> CallResult<Arc<AppRecord>> {
         let (id, user) = (submission.id, submission.owner.user.clone());
         self.require_store()?;
-        let checked = submission.check(&self.0.settings, self.now())?;
-        let record = call(|reply| match self.0.shard(&id).apps.entry(id) {
+        let checked = submission.check(&self.0.settings, self.wall())?;
+        let mut started = Ok(());
+        let answer = call(|reply| match self.0.shard(&id).apps.entry(id) {
             Entry::Occupied(app) => app.get().mailbox.send(AppCall::AwaitAdmission(reply)),
-            Entry::Vacant(slot) => drop(slot.insert(AppEntry::start(&self.0, checked, reply))),
-        })
-        .await??;
+            Entry::Vacant(slot) => {
+                started = AppEntry::start(&self.0, checked, reply).map(|app| drop(slot.insert(app)))
+            }
+        });
+        let record = answer.await;
+        let record = started.and(record)??;
         if *record.user() != user {
             return Err(ErrorKind::WrongState.because(format!("Application {id} belongs to another user.")));
         }
@@ -53,25 +57,25 @@ impl Cluster {
         if let Some(note) = note.map(str::trim).filter(|note| !note.is_empty()) {
             why = format!("{why} with diagnostic message: {note}");
         }
-        self.modify(app, by, |reply| AppCall::Kill(why, reply)).await
+        self.modify(app, by, AppChange::Kill(why)).await
     }
 
     pub async fn fail_attempt(&self, attempt: AttemptId, by: &Identity) -> CallResult<Arc<AppRecord>> {
-        self.modify(attempt.app, by, |reply| AppCall::FailAttempt(attempt, reply)).await
+        self.modify(attempt.app, by, AppChange::FailAttempt(attempt)).await
     }
 
     pub async fn move_app(&self, app: AppId, by: &Identity, queue: &str) -> CallResult<Arc<AppRecord>> {
-        self.modify(app, by, |reply| AppCall::Move(queue.into(), by.clone(), reply)).await
+        self.modify(app, by, AppChange::Move(queue.into())).await
     }
 
     /// The record has the priority after clamping.
     pub async fn set_priority(&self, app: AppId, by: &Identity, priority: i32) -> CallResult<Arc<AppRecord>> {
-        self.modify(app, by, |reply| AppCall::Reprioritise(priority, by.clone(), reply)).await
+        self.modify(app, by, AppChange::Priority(priority)).await
     }
 
     /// Moves the end of the application's lifetime. The record has it after the queue's maximum.
     pub async fn set_expiry(&self, app: AppId, by: &Identity, expires: Millis) -> CallResult<Arc<AppRecord>> {
-        self.modify(app, by, |reply| AppCall::SetExpiry(expires, reply)).await
+        self.modify(app, by, AppChange::Expiry(expires)).await
     }
 
     /// The node hears of it at its next heartbeat.
@@ -81,16 +85,14 @@ impl Cluster {
         self.call_node(&node, |reply| NodeCall::Signal(container, signal, reply)).await
     }
 
-    async fn modify(
-        &self,
-        app: AppId,
-        by: &Identity,
-        message: impl FnOnce(Reply<Arc<AppRecord>>) -> AppCall,
-    ) -> CallResult<Arc<AppRecord>> {
+    async fn modify(&self, app: AppId, by: &Identity, change: AppChange) -> CallResult<Arc<AppRecord>> {
         self.app_for(app, by, Access::Modify)?;
-        self.require_store()?;
-        let record = self.call_app(app, message).await?;
-        self.stored().await?;
+        let by = Some(by.clone());
+        let record = self
+            .call_app(app, |reply| AppCall::Change(Box::new(ChangeRequest { change, by, reply })))
+            .await?;
+        // The change itself is stored. This is for what follows from it, such as its containers' ends.
+        self.stored_if_possible().await;
         self.shown(record).await
     }
 
@@ -121,7 +123,12 @@ impl Cluster {
     }
 
     pub fn am_launch_failed(&self, attempt: AttemptId, why: String) {
-        self.0.tell_app(attempt.app, AppCall::LaunchFailed(attempt, why));
+        self.0.tell_app(attempt.app, AppCall::LaunchFailed(attempt, why, exit::NONE));
+    }
+
+    /// The node went away during the launch, which costs the application no attempt.
+    pub fn am_launch_aborted(&self, attempt: AttemptId, why: String) {
+        self.0.tell_app(attempt.app, AppCall::LaunchFailed(attempt, why, exit::ABORTED));
     }
 
     pub async fn register_am(&self, attempt: AttemptId, am: AmRegistration) -> CallResult<AmRegistered> {
@@ -138,13 +145,20 @@ impl Cluster {
         let reply =
             self.call_attempt(attempt, |reply| AppCall::Allocate(attempt, Box::new(request), reply)).await;
         self.0.allocate_seconds.record(started.elapsed());
+        // After a restart only the store can say what the AM holds on a node that has lost its state.
+        if reply.as_ref().is_ok_and(|reply| !reply.granted.is_empty() || !reply.completed.is_empty()) {
+            self.stored_if_possible().await;
+        }
         self.require_leading().and(reply)
     }
 
     /// The application is finished at once, and its containers go when the AM's has exited.
     pub async fn finish_am(&self, attempt: AttemptId, finish: AmFinish) -> CallResult<()> {
-        self.call_attempt(attempt, |reply| AppCall::Finish(attempt, finish, reply)).await?;
-        self.stored().await?;
+        let change = AppChange::Finish(attempt, finish);
+        self.call_attempt(attempt, |reply| {
+            AppCall::Change(Box::new(ChangeRequest { change, by: None, reply }))
+        })
+        .await?;
         self.shown(()).await
     }
 

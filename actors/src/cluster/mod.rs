@@ -10,10 +10,12 @@ mod audit;
 mod bounds;
 mod events;
 mod feed;
+pub(crate) mod memory;
 mod nodes;
 mod recovery;
 pub(crate) mod shared;
 mod start;
+mod storing;
 mod tally;
 mod time;
 
@@ -27,7 +29,7 @@ pub use heddle_policy::lifecycle::exit::{self, Exit};
 pub use heddle_policy::lifecycle::hosts::{Departure, HostLists};
 pub use heddle_policy::lifecycle::labels::Labels;
 pub use heddle_policy::lifecycle::node::*;
-pub use heddle_policy::lifecycle::{CallError, ErrorKind, LifeSettings, NEVER};
+pub use heddle_policy::lifecycle::{ByteLimits, CallError, ErrorKind, LifeSettings, NEVER};
 use heddle_policy::preemption::record::Record;
 use heddle_policy::view::SchedulerView;
 use heddle_policy::{Millis, Resources};
@@ -68,8 +70,19 @@ impl Cluster {
         &self.0.clock
     }
 
+    /// On the steady clock, as are the times in snapshots and containers.
     pub fn now(&self) -> Millis {
         self.0.clock.now()
+    }
+
+    /// On the wall clock, as are the times in the records of applications and nodes.
+    pub fn wall(&self) -> Millis {
+        self.0.clock.wall()
+    }
+
+    /// Until when a container that is handed out now may be started. Its node goes by the wall clock.
+    pub fn launch_deadline(&self) -> Millis {
+        self.wall().saturating_add(self.0.settings.container_expiry)
     }
 
     pub fn settings(&self) -> &LifeSettings {

@@ -45,6 +45,11 @@ impl Cluster {
         self.call_node(node, NodeCall::Unregister).await
     }
 
+    /// The connection on which the node heartbeats has closed. An agent gets no work until its next heartbeat.
+    pub fn node_hung_up(&self, node: &NodeId) {
+        self.0.tell_node(node, NodeCall::HungUp);
+    }
+
     /// The AMs to start and stop on nodes of [`super::LaunchBy::Call`]. Only the first caller gets them,
     /// and answers each start with [`Self::am_launched`] or [`Self::am_launch_failed`].
     pub fn take_launch_orders(&self) -> Option<mpsc::UnboundedReceiver<LaunchOrder>> {
@@ -57,12 +62,12 @@ impl Cluster {
     }
 
     pub fn node(&self, id: &NodeId) -> Option<NodeRecord> {
-        self.0.shard(id).nodes.get(id)?.board.record()
+        self.0.shard(id).nodes.get(id)?.board.record().map(|node| self.on_wall_clock(node))
     }
 
     /// Every node in order of id, inactive ones too.
     pub fn nodes(&self) -> Vec<NodeRecord> {
-        let mut records = self.each_node(|node| node.board.record());
+        let mut records = self.each_node(|node| node.board.record().map(|node| self.on_wall_clock(node)));
         records.sort_unstable_by(|a, b| a.id.cmp(&b.id));
         records
     }
@@ -77,6 +82,10 @@ impl Cluster {
     /// The containers on a node, in order of id.
     pub async fn node_containers(&self, node: &NodeId) -> CallResult<Vec<Arc<Container>>> {
         self.call_node(node, NodeCall::Containers).await
+    }
+
+    fn on_wall_clock(&self, node: NodeRecord) -> NodeRecord {
+        node.on_wall_clock(self.clock().wall_offset())
     }
 
     fn each_node<T>(&self, pick: impl Fn(&NodeEntry) -> Option<T>) -> Vec<T> {

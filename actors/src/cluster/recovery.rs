@@ -1,13 +1,14 @@
-//! Taking up where an earlier run stopped, and acknowledging only what is stored.
+//! Taking up where an earlier run stopped.
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::time::Duration;
 
 use heddle_policy::ContainerId;
+use heddle_policy::container::NodeInfo;
 
 use super::shared::Shared;
-use super::{CallResult, Cluster, ErrorKind, Node, SavedApp, SavedNode, call};
+use super::{Cluster, DEFAULT_RACK, Node, SavedApp, SavedNode};
 use crate::allocator::Command;
 use crate::app::AppEntry;
 use crate::journal::Change;
@@ -18,6 +19,29 @@ use crate::node::NodeEntry;
 pub struct Pause {
     is_over: AtomicBool,
     awaited_nodes: AtomicUsize,
+}
+
+/// A node that an earlier run knew, and what live applications had there.
+struct Awaited {
+    saved: SavedNode,
+    is_stored: bool,
+    masters: Vec<ContainerId>,
+    tasks: Vec<ContainerId>,
+}
+
+impl Awaited {
+    fn new(saved: SavedNode, is_stored: bool) -> Self {
+        Self { saved, is_stored, masters: Vec::new(), tasks: Vec::new() }
+    }
+
+    /// Only a container names it.
+    fn unlisted(node: &NodeInfo) -> Self {
+        let rack = if node.rack.is_empty() { DEFAULT_RACK.into() } else { node.rack.clone() };
+        Self::new(
+            SavedNode { id: node.id.clone(), rack, http_port: node.http_port, draining_ends: None },
+            false,
+        )
+    }
 }
 
 impl Shared {
@@ -41,21 +65,22 @@ impl Shared {
 impl Cluster {
     pub(super) fn recover(&self, mut apps: Vec<SavedApp>, nodes: Vec<SavedNode>) {
         let shared = &self.0;
-        let mut awaited: BTreeMap<_, (_, Vec<ContainerId>, bool)> =
-            nodes.into_iter().map(|node| (node.id.clone(), (node, Vec::new(), true))).collect();
-        for master in apps.iter().filter_map(SavedApp::master) {
-            let (id, rack, http_port) =
-                (master.node.id.clone(), master.node.rack.clone(), master.node.http_port);
-            let unlisted = SavedNode { id: id.clone(), rack, http_port, draining_ends: None };
-            awaited.entry(id).or_insert((unlisted, Vec::new(), false)).1.push(master.id);
+        let mut awaited: BTreeMap<_, _> =
+            nodes.into_iter().map(|node| (node.id.clone(), Awaited::new(node, true))).collect();
+        let masters = apps.iter().filter_map(SavedApp::master).map(|master| (master.id, &master.node, true));
+        let tasks = apps.iter().flat_map(SavedApp::running_tasks).map(|(id, node)| (id, node, false));
+        for (id, node, is_master) in masters.chain(tasks) {
+            let there = awaited.entry(node.id.clone()).or_insert_with(|| Awaited::unlisted(node));
+            if is_master { there.masters.push(id) } else { there.tasks.push(id) }
         }
         // Without a live application there is no container to wait for.
         let must_wait = apps.iter().any(SavedApp::is_live) && !awaited.is_empty();
         shared.allocator.mailbox.send(Command::Recovering(must_wait));
         shared.pause.awaited_nodes.store(awaited.len(), Ordering::SeqCst);
-        for (id, (saved, masters, is_stored)) in awaited {
+        for (id, Awaited { saved, is_stored, masters, mut tasks }) in awaited {
+            tasks.sort_unstable();
             let stored = is_stored.then(|| saved.clone());
-            let node = NodeEntry::start(shared, Node::awaited(saved, masters, self.now()), stored);
+            let node = NodeEntry::start(shared, Node::awaited(saved, masters, tasks, self.now()), stored);
             shared.shard(&id).nodes.insert(id, node);
         }
 
@@ -102,31 +127,5 @@ impl Cluster {
     /// How many runs came before this one. It is part of every container id.
     pub fn epoch(&self) -> u32 {
         self.0.epoch
-    }
-
-    /// Refuses a change up front while the store is failing.
-    pub fn require_store(&self) -> CallResult<()> {
-        let fault = self.0.journal.as_ref().and_then(|journal| journal.fault());
-        fault.map_or(Ok(()), |why| Err(ErrorKind::Unsaved.because(format!("No change is taken now: {why}"))))
-    }
-
-    /// Returns once every change so far is on disk.
-    pub async fn stored(&self) -> CallResult<()> {
-        let Some(journal) = &self.0.journal else { return Ok(()) };
-        let outcome = call(|reply| journal.sync(Box::new(move |outcome| drop(reply.send(outcome))))).await?;
-        outcome.map_err(|why| {
-            ErrorKind::Unsaved.because(format!("The change is in force, but a restart would undo it: {why}"))
-        })
-    }
-
-    /// Checked last of all before a grant or an order goes out.
-    #[inline]
-    pub fn require_leading(&self) -> CallResult<()> {
-        match &self.0.journal {
-            Some(journal) if !journal.is_leading() => {
-                Err(ErrorKind::Standby.because("This server no longer leads."))
-            }
-            _ => Ok(()),
-        }
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::hash::{BuildHasher, Hash};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU32, AtomicU64, Ordering};
 
 use actix::ArbiterHandle;
 use arc_swap::ArcSwap;
@@ -21,6 +21,7 @@ use tokio::sync::{broadcast, mpsc};
 use super::Event;
 use super::attention::Attention;
 use super::feed::Feed;
+use super::memory::MemoryLimit;
 use super::recovery::Pause;
 use super::tally::Tallies;
 use crate::allocator::AllocatorHandle;
@@ -50,9 +51,14 @@ pub struct Shared {
     pub last_app_number: AtomicU32,
     pub last_generation: AtomicU64,
     pub next_sweep: AtomicU64,
+    pub wall_offset_at_tick: AtomicI64,
     pub writes_await_snapshot: AtomicBool,
     /// Copied from the configuration, so that a heartbeat need not load a snapshot.
     pub heartbeat_interval: AtomicU64,
+    pub submission_memory: Arc<MemoryLimit>,
+    pub ask_memory: Arc<MemoryLimit>,
+    /// Held from the check of an administrator's change until it is stored and applied.
+    pub admin_turn: Arc<tokio::sync::Mutex<()>>,
     pub hosts: ArcSwap<HostLists>,
     pub labels: RwLock<Arc<Labels>>,
     /// Nodes that changed state, for AMs.

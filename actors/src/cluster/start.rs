@@ -9,6 +9,7 @@ use tokio::runtime::{Builder, Runtime};
 use tokio::sync::{broadcast, mpsc};
 
 use super::attention::Attention;
+use super::memory::MemoryLimit;
 use super::shared::{Shard, Shared};
 use super::{CallResult, Cluster, HostLists, LifeSettings, call, events};
 use crate::allocator::{self, AllocatorSetup, Command};
@@ -121,6 +122,14 @@ impl Cluster {
             attention: Attention::new(started),
             writes_await_snapshot: true.into(),
             next_sweep: (clock.now() + super::time::SWEEP_INTERVAL).into(),
+            submission_memory: MemoryLimit::new(
+                settings.submission_bytes,
+                "submissions",
+                "heddle.submissions",
+            ),
+            ask_memory: MemoryLimit::new(settings.ask_bytes, "asks and blacklists", "heddle.asks"),
+            wall_offset_at_tick: clock.wall_offset().into(),
+            admin_turn: Default::default(),
             clock,
             settings,
             backlogs,

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use heddle_policy::Millis;
 
-use super::Cluster;
+use super::{Cluster, NEVER};
 use crate::allocator::{Command, PreemptionCommand};
 use crate::app::AppCall;
 use crate::node::NodeCall;
@@ -51,7 +51,8 @@ impl Cluster {
         // The map's own order depends on the machine, and a run must replay on any.
         due.sort_unstable();
         due.iter().for_each(|node| self.0.tell_node(node, NodeCall::Tick));
-        self.tick_apps(now);
+        // Lifetimes are stored by the wall clock, so every application hears of a step.
+        self.tick_apps(if self.wall_clock_has_stepped() { NEVER } else { now });
         self.0.allocator.mailbox.send(Command::ReviewGangs);
         self.trim_rolls();
         if now >= self.0.next_sweep.load(Ordering::Relaxed) {
@@ -60,6 +61,12 @@ impl Cluster {
             self.0.tallies.lock().prune(&self.view());
             self.forget_old_nodes();
         }
+    }
+
+    fn wall_clock_has_stepped(&self) -> bool {
+        self.wall();
+        let offset = self.clock().wall_offset();
+        self.0.wall_offset_at_tick.swap(offset, Ordering::Relaxed) != offset
     }
 
     pub(super) fn tick_apps(&self, due_by: Millis) {

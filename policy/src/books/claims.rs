@@ -21,7 +21,7 @@ impl Books {
 
     /// Returns true if the node must be told to keep offering itself.
     pub fn add_claim(&mut self, claim: Claim) -> bool {
-        let Some(node) = self.nodes.get_mut(claim.id.node).filter(|node| !node.is_draining) else {
+        let Some(node) = self.nodes.get_mut(claim.id.node).filter(|node| node.takes_work()) else {
             return false;
         };
         node.claims.push(claim);

@@ -278,7 +278,9 @@ impl Books {
             .tree
             .least_useful_room()
             .max_each(self.config().calculator().counted(self.config().min_allocation));
-        self.nodes.get(generation).is_some_and(|node| !node.is_spoken_for() && least.fits_in(&node.free()))
+        self.nodes
+            .get(generation)
+            .is_some_and(|node| node.takes_work() && !node.is_spoken_for() && least.fits_in(&node.free()))
     }
 
     /// An offer for one leaf, within the limits that a descent would hand it.

@@ -16,6 +16,8 @@ pub struct Node {
     pub size: Resources,
     pub used: Resources,
     pub is_draining: bool,
+    /// It may be dead. It still counts, and nothing is placed there until it heartbeats.
+    pub is_silent: bool,
     /// Its last offer went to a request that then failed the last check, so nobody after it was tried.
     pub is_stalled: bool,
     pub containers: Vec<Arc<Container>>,
@@ -34,6 +36,11 @@ impl Node {
     #[inline]
     pub fn free(&self) -> Resources {
         self.total() - self.used
+    }
+
+    #[inline]
+    pub fn takes_work(&self) -> bool {
+        !self.is_draining && !self.is_silent
     }
 
     /// What is left for anyone, once the space that preemption holds is set aside.
@@ -114,6 +121,7 @@ impl Nodes {
             size,
             used,
             is_draining: false,
+            is_silent: false,
             is_stalled: false,
             containers,
             reservation: None,

@@ -198,7 +198,7 @@ impl Books {
             partition: node.partition,
             total: node.total(),
             free: node.free(),
-            draining: node.is_draining,
+            takes_work: node.takes_work(),
             containers: node.containers.clone(),
             reservation: node.reservation.as_deref().cloned(),
             claims: node.claims.clone(),

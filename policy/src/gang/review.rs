@@ -40,6 +40,9 @@ pub struct Review {
 
 /// What preemption has cleared for a gang that waits is open to every gang, or two could each hold a part.
 fn open_on(node: &Node, books: &Books) -> Resources {
+    if node.is_silent {
+        return Resources::NONE;
+    }
     let claims = node.claims.iter().filter(|it| it.held_for.is_some() && !books.gangs.waits(it.attempt.app));
     node.free() - claims.map(|claim| claim.size).chain(node.reservation.iter().map(|it| it.size)).sum()
 }

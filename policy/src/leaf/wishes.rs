@@ -27,6 +27,8 @@ pub struct Allowance {
     pub resize_faults: Vec<(Resize, ResizeFault)>,
     /// Set if the call asked for a gang.
     pub muster: Option<Muster>,
+    /// The app's asks and blacklisted places on record, if the call had any of either.
+    pub entries: Option<usize>,
 }
 
 impl Leaf {
@@ -36,6 +38,9 @@ impl Leaf {
         let asks = self.check(&self.apps[slot], &wishes)?;
         let gang = wishes.gang.map(|wish| check_gang(&self.apps[slot], wish, &wishes)).transpose()?;
 
+        let changes_entries = !(asks.is_empty()
+            && wishes.blacklist_additions.is_empty()
+            && wishes.blacklist_removals.is_empty());
         let resize = |resize: Resize| self.start_resize(slot, &resize).err().map(|fault| (resize, fault));
         let resize_faults = wishes.resizes.into_iter().filter_map(resize).collect();
         for id in wishes.releases.into_iter().filter(|id| id.app() == attempt.app) {
@@ -49,7 +54,8 @@ impl Leaf {
         self.users.limit_was_used();
         let app = &self.apps[slot];
         let (by_partition, blacklist) = (self.allowance(app), app.avoided().clone());
-        Ok(Allowance { by_partition, blacklist, resize_faults, muster })
+        let entries = changes_entries.then(|| app.asks.entries() + app.blacklist.size());
+        Ok(Allowance { by_partition, blacklist, resize_faults, muster, entries })
     }
 
     fn sizing(&self) -> Sizing<'_> {

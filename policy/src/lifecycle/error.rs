@@ -82,6 +82,11 @@ impl ErrorKind {
         matches!(self, Self::Stopping | Self::Unsaved | Self::Standby)
     }
 
+    /// `why` is the store's fault.
+    pub fn unsaved(why: &str) -> CallError {
+        Self::Unsaved.because(format!("Nothing was changed: {why}"))
+    }
+
     pub fn because(self, message: impl Into<String>) -> CallError {
         CallError { kind: self, message: message.into() }
     }

@@ -33,6 +33,11 @@ pub struct LifeSettings {
     pub max_inactive_nodes: usize,
     /// The ended containers that all live applications together remember.
     pub max_live_stays: usize,
+    /// The memory that live applications' submissions may take, and their asks and blacklists.
+    pub submission_bytes: ByteLimits,
+    pub ask_bytes: ByteLimits,
+    /// A node that has missed this many heartbeats gets no work until its next. `None` never holds work back.
+    pub missed_heartbeats: Option<Millis>,
     /// In characters.
     pub diagnostics_limit: usize,
     pub max_tags: usize,
@@ -41,6 +46,12 @@ pub struct LifeSettings {
     pub decommission_timeout: Option<Millis>,
     /// Whether nodes say which label they have. Otherwise an administrator does.
     pub nodes_label_themselves: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ByteLimits {
+    pub per_user: usize,
+    pub total: usize,
 }
 
 impl Default for LifeSettings {
@@ -56,6 +67,9 @@ impl Default for LifeSettings {
             max_completed_apps: 1000,
             max_inactive_nodes: 10_000,
             max_live_stays: 1_000_000,
+            submission_bytes: ByteLimits { per_user: 256 << 20, total: 768 << 20 },
+            ask_bytes: ByteLimits { per_user: 512 << 20, total: 3072 << 20 },
+            missed_heartbeats: Some(3),
             diagnostics_limit: 64 * 1024,
             max_tags: 10,
             max_tag_length: 100,
@@ -68,7 +82,13 @@ impl Default for LifeSettings {
 impl LifeSettings {
     /// Nodes, AMs and containers never time out.
     pub fn without_expiry(self) -> Self {
-        Self { node_expiry: NEVER, am_expiry: NEVER, container_expiry: NEVER, ..self }
+        Self {
+            node_expiry: NEVER,
+            am_expiry: NEVER,
+            container_expiry: NEVER,
+            missed_heartbeats: None,
+            ..self
+        }
     }
 }
 

@@ -188,7 +188,7 @@ impl<'a> Ledger<'a> {
     /// `None` if the request could not run on this node even if it were empty.
     pub fn locality(&self, want: usize, node: usize) -> Option<Locality> {
         let (want, node) = (&self.wants[want], &self.census.nodes[node]);
-        let suits = !node.draining
+        let suits = node.takes_work
             && node.partition == want.partition
             && self.calculator.fits(&want.size, &node.total);
         suits.then(|| want.locality_on(&node.info)).flatten()

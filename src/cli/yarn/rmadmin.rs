@@ -8,7 +8,9 @@ use ureq::http::Method;
 
 use super::client::{Client, Failure, Target};
 use super::{Done, failover};
+use crate::config::ConfChange;
 use crate::http::model::Node;
+use crate::words::plain;
 
 #[derive(clap::Args)]
 #[command(group(ArgGroup::new("action").required(true)), rename_all = "camelCase", arg_required_else_help = true)]
@@ -16,6 +18,12 @@ pub struct Arguments {
     /// Read the scheduler's files again
     #[arg(long, group = "action")]
     refresh_queues: bool,
+    /// Show the settings that were changed through scheduler-conf, and differ from the files
+    #[arg(long, group = "action")]
+    list_conf_changes: bool,
+    /// Drop the changes made through scheduler-conf, and read the files again
+    #[arg(long, group = "action")]
+    drop_conf_changes: bool,
     /// Read the include and exclude lists again
     #[arg(long, group = "action")]
     refresh_nodes: bool,
@@ -84,8 +92,19 @@ pub fn run(arguments: Arguments) -> Done {
     }
     let post =
         |path: &[&str], query: &[(&str, &str)], body: &Value| client.change(Method::POST, path, query, body);
+    let conf_changes = || client.get::<Vec<ConfChange>>(&["admin", "conf-changes"], &[]);
     let done = if arguments.refresh_queues {
-        client.administer(&["refresh-queues"], &[]).map(|()| "The queues are refreshed.")
+        client.administer(&["refresh-queues"], &[])?;
+        // The refresh is done, whatever becomes of this question.
+        let kept = conf_changes().ok().filter(|changes| !changes.is_empty());
+        let kept = kept.map(|changes| format!("\n{}", describe(&changes).trim_end())).unwrap_or_default();
+        return client.confirm(&format!("The queues are refreshed.{kept}"));
+    } else if arguments.list_conf_changes {
+        return client.show(&conf_changes()?, |changes| describe(changes));
+    } else if arguments.drop_conf_changes {
+        client
+            .administer(&["drop-conf-changes"], &[])
+            .map(|()| "The changes are dropped, and the files are in force.")
     } else if arguments.refresh_nodes {
         refresh_nodes(&client, arguments.graceful, arguments.waits && !arguments.returns)
             .map(|()| "The nodes are refreshed.")
@@ -103,6 +122,26 @@ pub fn run(arguments: Arguments) -> Done {
         client.administer(&["refresh-groups"], &[]).map(|()| "Groups will be looked up afresh.")
     };
     client.confirm(done?)
+}
+
+fn describe(changes: &[ConfChange]) -> String {
+    if changes.is_empty() {
+        return "No setting differs from the files.\n".to_owned();
+    }
+    let shown =
+        |value: &Option<String>| value.as_ref().map_or("not set".to_owned(), |value| format!("{value:?}"));
+    let line = |change: &ConfChange| {
+        format!(
+            "  {} is {} (in the files: {})\n",
+            plain(&change.key),
+            shown(&change.value),
+            shown(&change.in_files)
+        )
+    };
+    format!(
+        "These changes made through scheduler-conf are in force. `heddle rmadmin -dropConfChanges` drops them.\n{}",
+        changes.iter().map(line).collect::<String>()
+    )
 }
 
 /// A negative timeout, like none, leaves the choice to the server's settings.

@@ -150,8 +150,12 @@ fn cluster_metrics(service: &Service, view: &SchedulerView) -> Bean {
     }));
     // The steps of each remembered application's first attempt.
     let apps = service.cluster.apps();
-    let granted =
-        |app: &AppRecord| app.attempts[0].am_container.as_ref().map(|container| container.granted_at);
+    let granted = |app: &AppRecord| {
+        app.attempts[0]
+            .am_container
+            .as_ref()
+            .map(|container| service.cluster.clock().to_wall(container.granted_at))
+    };
     let mut put_delay = |stem: &str, step: &dyn Fn(&AppRecord) -> Option<Millis>| {
         let (count, sum) = apps
             .iter()

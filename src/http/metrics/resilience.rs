@@ -41,8 +41,8 @@ pub fn write(out: &mut Exposition, service: &Service) {
         out.family("heddle_store_commits_total", "Grouped commits to the store.", results);
         out.single(
             "heddle_store_healthy",
-            "0 while the store cannot be written.",
-            f64::from(cluster.require_store().is_ok()),
+            "0 while the store cannot be written, or its disk is full.",
+            f64::from(cluster.require_store().is_ok() && !store.is_short_of_space()),
         );
         out.single(
             "heddle_store_unreadable_records",

@@ -101,6 +101,7 @@ records! {
 impl App {
     pub fn of(service: &Service, view: &SchedulerView, app: &AppRecord, reader: &Viewer) -> Self {
         let (types, now, details) = (&view.config.types, service.cluster.now(), &app.details);
+        let wall = service.cluster.wall();
         let live = view.app(app.id).map(|(_, live)| live).filter(|_| !app.state.is_final());
         let may_view = reader.may_view(app, view);
         let waiting = live.and_then(|live| {
@@ -130,8 +131,8 @@ impl App {
             expires_at: app.expires,
             remaining_millis: app
                 .expires
-                .map(|at| if app.state.is_final() { 0 } else { at.saturating_sub(now) }),
-            elapsed_millis: app.elapsed(now),
+                .map(|at| if app.state.is_final() { 0 } else { at.saturating_sub(wall) }),
+            elapsed_millis: app.elapsed(wall),
             usage: Usage::of(live.map(|live| live.usage.sum()).unwrap_or_default(), types),
             waiting,
             diagnostics: if may_view { app.diagnostics(view).into_owned() } else { String::new() },
@@ -155,7 +156,10 @@ impl Attempt {
             state: attempt.state.to_string(),
             started_at: attempt.started,
             finished_at: attempt.finished,
-            am_container: attempt.am_container.as_ref().map(|container| Container::of(view, app, container)),
+            am_container: attempt
+                .am_container
+                .as_ref()
+                .map(|container| Container::of(service, view, app, container)),
             host: text(attempt.host.as_ref()),
             rpc_port: attempt.rpc_port,
             tracking_url: tracking_url(&service.addresses.web, attempt),
@@ -166,7 +170,12 @@ impl Attempt {
 }
 
 impl Container {
-    pub fn of(view: &SchedulerView, app: &AppRecord, container: &container::Container) -> Self {
+    pub fn of(
+        service: &Service,
+        view: &SchedulerView,
+        app: &AppRecord,
+        container: &container::Container,
+    ) -> Self {
         let locality = match container.locality {
             Locality::Node => "node",
             Locality::Rack => "rack",
@@ -180,7 +189,7 @@ impl Container {
             priority: container.key.priority,
             locality: locality.into(),
             is_am: container.is_am,
-            granted_at: container.granted_at,
+            granted_at: service.cluster.clock().to_wall(container.granted_at),
             log_url: container_log_url(container, app.user()),
         }
     }

@@ -188,7 +188,7 @@ impl Explanation {
                 |declined| Obstacle {
                     code: declined.obstacle.code().into(),
                     sentence: declined.obstacle.sentence().into(),
-                    since: declined.since,
+                    since: cluster.clock().to_wall(declined.since),
                 },
             );
         Self {

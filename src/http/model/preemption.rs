@@ -53,7 +53,7 @@ impl Preemptions {
             })
         };
         let describe = |(victim, at): (&record::Victim, Millis)| Victim {
-            at,
+            at: cluster.clock().to_wall(at),
             container: victim.container.id.to_string(),
             app: victim.container.id.app().to_string(),
             queue: victim.queue.to_string(),

@@ -3,7 +3,19 @@
 use actix_web::HttpResponse;
 use heddle_actors::cluster::Departure;
 
+use crate::config::ConfChange;
 use crate::http::call::{Call, Reply};
+use crate::http::fault::Fault;
+use crate::service::RefreshError;
+
+impl From<RefreshError> for Fault {
+    fn from(error: RefreshError) -> Self {
+        match error {
+            RefreshError::Invalid(report) => report.into(),
+            RefreshError::Cluster(error) => error.into(),
+        }
+    }
+}
 
 fn done() -> Reply {
     Ok(HttpResponse::NoContent().finish())
@@ -16,6 +28,21 @@ fn done() -> Reply {
 pub async fn refresh_queues(call: &Call) -> Reply {
     call.admin().await?;
     call.service.refresh_queues().await?;
+    done()
+}
+
+/// The settings that were changed through `scheduler-conf`, and differ from the files as last read.
+#[utoipa::path(get, path = "/heddle/v1/admin/conf-changes", responses((status = OK, body = Vec<ConfChange>)))]
+pub async fn conf_changes(call: &Call) -> Reply {
+    call.admin().await?;
+    call.json(|service| service.loaded().conf_changes.clone()).await
+}
+
+/// Drops every change made through `scheduler-conf`, and reads the files again.
+#[utoipa::path(post, path = "/heddle/v1/admin/drop-conf-changes", responses((status = NO_CONTENT, description = "The files are in force.")))]
+pub async fn drop_conf_changes(call: &Call) -> Reply {
+    call.admin().await?;
+    call.service.turn_to_refresh().await.refresh(Vec::new()).await?;
     done()
 }
 

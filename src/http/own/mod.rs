@@ -44,6 +44,8 @@ pub static ADMIN: Routes = Routes {
     refuse,
     table: table![
         POST "/refresh-queues" => admin::refresh_queues,
+        GET "/conf-changes" => admin::conf_changes,
+        POST "/drop-conf-changes" => admin::drop_conf_changes,
         POST "/refresh-nodes" => admin::refresh_nodes,
         POST "/refresh-groups" => admin::refresh_groups,
         POST "/attempts/{attempt}/fail" => admin::fail_attempt,
@@ -83,6 +85,9 @@ async fn ready(call: &Call) -> Reply {
     const PATIENCE: Duration = Duration::from_secs(5);
     call.cluster().require_leading()?;
     call.cluster().require_store()?;
+    if call.service.store.as_ref().is_some_and(|store| store.is_short_of_space()) {
+        return Err(Fault::unavailable("The store's disk is full, so no new application is taken."));
+    }
     match tokio::time::timeout(PATIENCE, call.cluster().fresh_view()).await {
         Ok(view) => view.map_err(Fault::from).and_then(|_| fine()),
         Err(_) => Err(Fault::unavailable(format!("The allocator has not answered for {PATIENCE:?}."))),

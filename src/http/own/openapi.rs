@@ -29,6 +29,8 @@ use crate::http::{api, logs};
         reads::audit,
         events::events,
         admin::refresh_queues,
+        admin::conf_changes,
+        admin::drop_conf_changes,
         admin::refresh_nodes,
         admin::refresh_groups,
         admin::fail_attempt,

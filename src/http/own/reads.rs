@@ -84,8 +84,10 @@ pub async fn explain(call: &Call) -> Reply {
 pub async fn containers(call: &Call) -> Reply {
     let (app, view) = (call.viewable_app().await?, call.cluster().view());
     let live = call.cluster().containers(app.id).await?;
-    call.json(move |_| live.iter().map(|container| Container::of(&view, &app, container)).collect::<Vec<_>>())
-        .await
+    call.json(move |service| {
+        live.iter().map(|container| Container::of(service, &view, &app, container)).collect::<Vec<_>>()
+    })
+    .await
 }
 
 /// Nodes, in order of id.

@@ -32,7 +32,7 @@ fn proposed(service: &Service, request: PlanRequest) -> Result<Source, Fault> {
         })?;
         texts.insert(name.map_or("fair-scheduler.xml".into(), |name| name.to_string_lossy().into()), text);
     }
-    let mut source = service.source_of_refresh();
+    let mut source = service.source();
     source.dir.get_or_insert_with(|| ".".into());
     Ok(Source {
         stand_ins: Some(Arc::new(StandIns { texts, in_use: loaded.files.clone(), ..StandIns::default() })),

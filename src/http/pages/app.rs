@@ -18,10 +18,10 @@ pub async fn show(call: &Call) -> Reply {
     let (containers, offset) =
         (call.cluster().containers(record.id).await?, call.query.number("offset")?.unwrap_or(0));
     call.page(Tab::Apps, record.id.to_string(), move |service, place| {
-        let (view, now) = (service.cluster.view(), service.cluster.now());
+        let (view, now) = (service.cluster.view(), service.cluster.wall());
         let (app, is_live) = (App::of(service, &view, &record, &reader), !record.state.is_final());
         let shown = containers.iter().skip(offset).take(CONTAINERS_SHOWN);
-        let shown: Vec<_> = shown.map(|container| Container::of(&view, &record, container)).collect();
+        let shown: Vec<_> = shown.map(|container| Container::of(service, &view, &record, container)).collect();
         html! {
             section.card {
                 div.tools {

@@ -34,7 +34,7 @@ pub async fn of_app(call: &Call) -> Reply {
                 @if lost > 0 {
                     div.padded { p.notice.bad { "The logs of " (counted(lost, "container")) " on this page are missing." } }
                 }
-                @if logs.total == 0 { p.padded { "No container has run." } } @else {
+                @if logs.total == 0 { p.padded { "The server knows of no container of this application." } } @else {
                     div.scroll { table {
                         (head(&["Container", "Node", "Exit status", "Logs"]))
                         tbody { @for container in &logs.containers { (row(place, container)) } }

@@ -26,7 +26,7 @@ pub async fn show(call: &Call) -> Reply {
         if let Some(part) = place.query.one("search").map(|text| text.trim().to_lowercase()) {
             nodes.retain(|node| format!("{} {} {}", node.id, node.rack, node.label).to_lowercase().contains(&part));
         }
-        let (config, now) = (service.cluster.config(), service.cluster.now());
+        let (config, now) = (service.cluster.config(), service.cluster.wall());
         html! {
             section.card {
                 div.tools { h1 { "Nodes" } (place.search("Host, rack or label")) }

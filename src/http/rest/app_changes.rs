@@ -64,7 +64,7 @@ pub async fn set_priority(call: &Call) -> Reply {
 
 pub async fn timeouts(call: &Call) -> Reply {
     let app = call.app()?;
-    call.answer(Root::Wrapped("timeouts"), |doc| write_timeouts(doc, &app, call.cluster().now()))
+    call.answer(Root::Wrapped("timeouts"), |doc| write_timeouts(doc, &app, call.cluster().wall()))
 }
 
 pub async fn timeout(call: &Call) -> Reply {
@@ -73,7 +73,7 @@ pub async fn timeout(call: &Call) -> Reply {
 }
 
 fn show_timeout(call: &Call, app: &AppRecord) -> Reply {
-    call.answer(Root::Wrapped("timeout"), |doc| write_timeout(doc, app, call.cluster().now()))
+    call.answer(Root::Wrapped("timeout"), |doc| write_timeout(doc, app, call.cluster().wall()))
 }
 
 pub async fn set_timeout(call: &Call) -> Reply {

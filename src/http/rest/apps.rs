@@ -78,7 +78,7 @@ impl Reader {
     }
 
     fn write(&self, doc: &mut Doc, service: &Service, app: &AppRecord) {
-        let (view, now, details) = (service.cluster.view(), service.cluster.now(), &app.details);
+        let (view, now, details) = (service.cluster.view(), service.cluster.wall(), &app.details);
         let may_view = self.who.may_view(app, &view);
         let tracking_url = links::tracking_url(&service.addresses.web, app);
         fields!(doc;
@@ -112,7 +112,7 @@ impl Reader {
         }
         write_master(doc, app, may_view);
         write_holdings(doc, &view, live, app.state.is_final());
-        write_costs(doc, &view, app, app.resource_seconds(now));
+        write_costs(doc, &view, app, app.resource_seconds(service.cluster.now()));
         fields!(doc;
             "logAggregationStatus" => may_view.then_some("DISABLED"),
             "unmanagedApplication" => details.unmanaged,

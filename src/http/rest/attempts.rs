@@ -94,7 +94,7 @@ fn write_container(doc: &mut Doc, service: &Service, app: &AppRecord, container:
         "allocatedVCores" => container.size.vcores(),
         "assignedNodeId" => container.node.id,
         "priority" => container.key.priority,
-        "startedTime" => container.granted_at,
+        "startedTime" => service.cluster.clock().to_wall(container.granted_at),
         "finishedTime" => 0,
         "elapsedTime" => service.cluster.now().saturating_sub(container.granted_at),
         "logUrl" => container_log_url(container, app.user()),

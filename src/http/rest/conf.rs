@@ -3,15 +3,13 @@
 use std::collections::BTreeMap;
 
 use actix_web::HttpResponse;
-use heddle_policy::config::{LiveQueue, check_refresh};
-use heddle_policy::view::QueueView;
-use tokio::sync::Mutex;
 
 use super::conf_edit::{Draft, PREFIX};
 use super::doc::{Root, fields};
 use crate::config::{self, Loaded, Source};
 use crate::http::call::{Call, Reply};
 use crate::http::fault::Fault;
+use crate::service::RefreshError;
 
 fn settings(loaded: &Loaded) -> Result<BTreeMap<String, String>, Fault> {
     if loaded.scheduler.as_capacity().is_none() {
@@ -47,18 +45,6 @@ fn edits(call: &Call, source: &Source) -> Result<Vec<(String, Option<String>)>, 
     Ok(merged.into_iter().collect())
 }
 
-fn live(queue: &QueueView) -> LiveQueue<'_> {
-    let QueueView { is_leaf, is_dynamic, state, .. } = *queue;
-    LiveQueue {
-        path: &queue.path,
-        is_leaf,
-        is_dynamic,
-        state,
-        has_apps: queue.app_counts.total() > 0,
-        spec: queue.spec.capacity(),
-    }
-}
-
 /// Runs the validator of a refresh against a snapshot. The scheduler never hears of it.
 pub async fn validate(call: &Call) -> Reply {
     call.admin().await?;
@@ -66,9 +52,7 @@ pub async fn validate(call: &Call) -> Reply {
     source.capacity_edits = edits(call, &source)?;
     let checked = call.render(move |service| {
         let loaded = config::load(&source).map_err(|report| report.to_string())?;
-        let view = service.cluster.view();
-        let faults =
-            check_refresh(&view.queues.iter().map(live).collect::<Vec<_>>(), &view.config, &loaded.scheduler);
+        let faults = service.cluster.view().check_refresh(&loaded.scheduler);
         if faults.is_empty() {
             Ok(loaded)
         } else {
@@ -82,16 +66,15 @@ pub async fn validate(call: &Call) -> Reply {
 }
 
 pub async fn change(call: &Call) -> Reply {
-    // A change is worked out from the settings in force, so the next must wait for it.
-    static TURN: Mutex<()> = Mutex::const_new(());
     call.admin().await?;
-    let _turn = TURN.lock().await;
-    call.cluster().require_store()?;
-    let edits = edits(call, &call.service.source())?;
-    Ok(match call.service.refresh_with(|source| source.capacity_edits = edits).await {
-        Ok(()) => HttpResponse::Ok().content_type(TEXT).body("Configuration change successfully applied."),
-        Err(report) => refusal(format!("Failed to re-init queues : {report}")),
-    })
+    let turn = call.service.turn_to_refresh().await;
+    match turn.refresh(edits(call, &call.service.source())?).await {
+        Ok(()) => {
+            Ok(HttpResponse::Ok().content_type(TEXT).body("Configuration change successfully applied."))
+        }
+        Err(RefreshError::Invalid(report)) => Ok(refusal(format!("Failed to re-init queues : {report}"))),
+        Err(RefreshError::Cluster(error)) => Err(error.into()),
+    }
 }
 
 const TEXT: &str = "text/plain; charset=utf-8";

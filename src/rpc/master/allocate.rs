@@ -28,9 +28,9 @@ impl Master {
             self,
             &reply.granted,
             &rings,
-            cluster.now(),
+            cluster.launch_deadline(),
         );
-        let grant = |container| edge.grant(container, &self.app, &rings, handout.at);
+        let grant = |container| edge.grant(container, &self.app, &rings, handout.expires);
         let resized = reply.resized.iter().map(|resized| pb::UpdatedContainer {
             update_type: update_type(resized.grew),
             container: grant(&resized.container),

@@ -16,14 +16,15 @@ use crate::rpc::issuer::Rings;
 
 /// The tokens of one reply, other than the containers' own.
 pub struct Handout {
-    pub at: Millis,
+    /// When the containers' tokens expire.
+    pub expires: Millis,
     pub node_tokens: Vec<pb::NmToken>,
     pub master_token: Option<pb::Token>,
 }
 
 /// What a handout is signed from. It is kept for a repeated call, and is far smaller than the tokens.
 struct Owed {
-    at: Millis,
+    expires: Millis,
     nodes: Vec<Arc<NodeInfo>>,
     has_master_token: bool,
 }
@@ -35,7 +36,7 @@ impl Owed {
             token: rings.node_token(to.attempt, &node.id, &to.app.owner.user),
         };
         Handout {
-            at: self.at,
+            expires: self.expires,
             node_tokens: self.nodes.iter().map(node_token).collect(),
             master_token: self.has_master_token.then(|| rings.master_token(to.attempt)),
         }
@@ -61,10 +62,10 @@ impl Handouts {
         to: &Master,
         kept: &[Arc<Container>],
         rings: &Rings,
-        now: Millis,
+        expires: Millis,
     ) -> Handout {
         (self.node_key, self.last) = (None, None);
-        Owed { at: now, nodes: self.new_nodes(kept, rings), has_master_token: false }.sign(to, rings)
+        Owed { expires, nodes: self.new_nodes(kept, rings), has_master_token: false }.sign(to, rings)
     }
 
     pub fn for_reply(
@@ -73,14 +74,14 @@ impl Handouts {
         to: &Master,
         granted: &[Arc<Container>],
         rings: &Rings,
-        now: Millis,
+        expires: Millis,
     ) -> Handout {
         if let Some((_, owed)) = self.last.as_ref().filter(|(last, _)| *last == id) {
             return owed.sign(to, rings);
         }
         let newest = rings.master.newest().id();
         let has_master_token = std::mem::replace(&mut self.master_key, newest) != newest;
-        let owed = Owed { at: now, nodes: self.new_nodes(granted, rings), has_master_token };
+        let owed = Owed { expires, nodes: self.new_nodes(granted, rings), has_master_token };
         self.last.insert((id, owed)).1.sign(to, rings)
     }
 

@@ -143,9 +143,9 @@ impl Master {
         };
         let registered = cluster.register_am(self.attempt, registration).await.or_throw()?;
 
-        let (rings, now) = (edge.issuer().rings(), cluster.now());
+        let (rings, expires) = (edge.issuer().rings(), cluster.launch_deadline());
         let kept = &registered.kept;
-        let handout = self.handouts.borrow_mut().for_registration(self, kept, &rings, now);
+        let handout = self.handouts.borrow_mut().for_registration(self, kept, &rings, expires);
         let acls = [
             (pb::ApplicationAccessType::ViewApp, &self.app.view_acl),
             (pb::ApplicationAccessType::ModifyApp, &self.app.modify_acl),
@@ -164,7 +164,7 @@ impl Master {
                 .into(),
             containers_from_previous_attempts: kept
                 .iter()
-                .map(|c| edge.grant(c, &self.app, &rings, now))
+                .map(|c| edge.grant(c, &self.app, &rings, expires))
                 .collect(),
             queue: registered.queue.to_string(),
             nm_tokens_from_previous_attempts: handout.node_tokens,

@@ -28,7 +28,7 @@ impl<'a> AppReporter<'a> {
     pub fn new(desk: &'a Desk) -> Self {
         let (edge, viewer) =
             (&desk.edge, Viewer { who: desk.who.clone(), is_kept_out: desk.check_account().is_err() });
-        Self { edge, viewer, view: edge.cluster().view(), now: edge.cluster().now() }
+        Self { edge, viewer, view: edge.cluster().view(), now: edge.cluster().wall() }
     }
 
     pub fn may_view(&self, app: &AppRecord) -> bool {
@@ -123,7 +123,8 @@ impl<'a> AppReporter<'a> {
     fn usage(&self, app: &AppRecord) -> pb::ApplicationResourceUsageReport {
         let types = &self.edge.types;
         let usage = self.view.app(app.id).map(|(_, live)| live.usage.sum()).unwrap_or_default();
-        let (seconds, lost) = (app.resource_seconds(self.now), app.preempted.resource_seconds);
+        let (seconds, lost) =
+            (app.resource_seconds(self.edge.cluster().now()), app.preempted.resource_seconds);
         let by_name = |amounts: Resources| {
             let kinds = types.kinds.iter().zip(amounts.0);
             kinds.map(|(kind, value)| pb::StringLongMap { key: kind.name.to_string(), value }).collect()
@@ -173,7 +174,7 @@ pub fn container(edge: &Edge, container: &Container, user: &str) -> pb::Containe
         resource: put_size(container.size, &edge.types),
         node_id: put_node(&node.id),
         priority: pb::Priority { priority: container.key.priority },
-        creation_time: container.granted_at as i64,
+        creation_time: edge.cluster().clock().to_wall(container.granted_at) as i64,
         finish_time: 0,
         diagnostics_info: None,
         log_url: container_log_url(container, user),

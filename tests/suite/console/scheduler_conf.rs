@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::rig::{Rig, assert_has};
+use super::rig::{QUEUES, Rig, assert_has, capacity_xml};
 
 fn queue(path: &str, capacity: u32) -> Value {
     json!({"queue-name": path, "params": {"entry": [{"key": "capacity", "value": capacity}]}})
@@ -47,17 +47,22 @@ fn a_change_is_validated_before_it_is_made_and_refused_whole() {
 }
 
 #[test]
-fn a_refresh_returns_to_the_file_unless_a_store_is_configured() {
-    for (store, survives) in [("file", false), ("memory", true)] {
-        let rig = Rig::with(
-            &[
-                ("yarn.scheduler.configuration.store.class", store),
-                ("heddle.scheduler.drain-removed-queues", "true"),
-            ],
-            &[],
-        );
-        assert_eq!(rig.change("PUT", "scheduler-conf", one_more_queue()).status, 200);
-        rig.output("rmadmin -refreshQueues");
-        assert_eq!(rig.rest("scheduler-conf").to_string().contains("root.new"), survives, "{store}");
-    }
+fn a_refresh_keeps_the_changes_and_shows_them_until_they_are_dropped() {
+    let rig = Rig::with(&[("heddle.scheduler.drain-removed-queues", "true")], &[]);
+    assert_eq!(rig.change("PUT", "scheduler-conf", one_more_queue()).status, 200);
+    let differences = [
+        r#"root.default.capacity is "40" (in the files: "50")"#,
+        r#"root.new.capacity is "10" (in the files: not set)"#,
+    ];
+    assert_has(&rig.output("rmadmin -refreshQueues"), &differences);
+    assert_has(&rig.output("rmadmin -listConfChanges"), &differences);
+    assert!(has_new_queue(&rig));
+
+    let other_shares = [("root.default.capacity", "25"), ("root.数据.capacity", "50")];
+    rig.api.server.write("capacity-scheduler.xml", &capacity_xml(&[&QUEUES[..], &other_shares].concat()));
+    assert_has(&rig.send("POST", "/heddle/v1/admin/refresh-queues", &[], "").text, &["-dropConfChanges"]);
+
+    rig.output("rmadmin -dropConfChanges");
+    assert!(!has_new_queue(&rig));
+    assert_eq!(rig.output("rmadmin -listConfChanges"), "No setting differs from the files.\n");
 }

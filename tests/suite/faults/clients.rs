@@ -36,6 +36,7 @@ pub struct Job {
     pub may_fail: bool,
     /// Its kill or its AM's last word has been acknowledged.
     pub has_ended: bool,
+    is_seen_ended: bool,
 }
 
 impl Job {
@@ -80,6 +81,8 @@ impl World {
             return (job.is_doomed && !job.has_ended).then_some(Request::Kill(id));
         }
         Some(Request::Submit(Box::new(Submission {
+            // Longer than any story, and shorter than a step of the wall clock.
+            lifetime: Some(1000),
             keep_containers: job.keeps_containers && !job.is_unmanaged,
             tags: Vec::from_iter((job.gang == Some(Gang::ByTag)).then(|| "heddle.gang".into())),
             ..Submission::new(id, ann(), job.queue, (!job.is_unmanaged).then(|| gib(1)))
@@ -94,7 +97,8 @@ impl World {
                 self.masters.extend(job.is_unmanaged.then(|| Master::new(app.id.attempt(1), None)));
             }
             (Request::Kill(id), Reply::Done) => {
-                assert!(!self.disk.holds_live(id), "the kill of {id} was acknowledged, and is not on disk");
+                let state = self.disk.app(id).unwrap().record.state;
+                assert!(state.is_final(), "the kill of {id} was acknowledged, and is not on disk");
                 job.has_ended = true;
             }
             (_, Reply::Refused(ErrorKind::Unsaved | ErrorKind::QueueClosed)) => {}
@@ -107,6 +111,18 @@ impl World {
             let id = job.id.unwrap();
             let app = self.cluster.app(id).unwrap_or_else(|| panic!("{id} was acknowledged, and is lost"));
             assert!(app.state.is_final() || !job.has_ended, "{id} had ended, and is {}", app.state);
+        }
+    }
+
+    /// A kill and an AM's last call are in force only once they are stored, so a refusal leaves neither.
+    pub fn assert_no_end_is_unstored(&mut self) {
+        for job in self.jobs.iter_mut().filter(|job| !job.is_seen_ended) {
+            let Some(app) = job.id.and_then(|id| self.cluster.app(id)) else { continue };
+            if matches!(app.state, AppState::Killed | AppState::Finished) {
+                job.is_seen_ended = true;
+                let stored = self.disk.app(app.id).unwrap().record.state;
+                assert_eq!(app.state, stored, "{} is not as the store has it. {}", app.id, app.outcome);
+            }
         }
     }
 

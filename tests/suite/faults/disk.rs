@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::mem;
 use std::sync::Arc;
 
-use heddle::store::{Contents, Draft, Entry, Run};
-use heddle_actors::cluster::SavedApp;
+use heddle::store::{Contents, Draft, Entry, Run, check_size};
+use heddle_actors::cluster::{CallResult, SavedApp};
 use heddle_actors::journal::{Change, Journal, Receipt, Recovery};
 use heddle_policy::AppId;
 use heddle_policy::config::ResourceTypes;
@@ -34,9 +34,10 @@ fn read(records: &Records) -> Contents {
 impl Disk {
     pub fn open(records: Records, now: u64) -> (Arc<Self>, Recovery) {
         let types = ResourceTypes::default();
-        let Contents { run, apps, nodes, labels, unreadable, .. } = read(&records);
+        let contents = read(&records);
+        let (run, mut draft) = (Run::after(contents.run, now), Draft::new(&types, MAX_RECORD, &contents));
+        let Contents { apps, nodes, labels, unreadable, .. } = contents;
         assert_eq!(unreadable, []);
-        let (run, mut draft) = (Run::after(run, now), Draft::new(&types, MAX_RECORD, &nodes));
         draft.add(Entry::Run(run));
         let (receipts, patient, has_failed, commits_at_once, is_deposed) = Default::default();
         let state = State { records, draft, receipts, patient, has_failed, commits_at_once, is_deposed };
@@ -48,12 +49,17 @@ impl Disk {
         )
     }
 
-    /// Whether a crash at this moment would bring the application back.
-    pub fn holds_live(&self, id: AppId) -> bool {
+    /// What a crash at this moment would leave.
+    pub fn contents(&self) -> Contents {
         read(&self.0.lock().records)
-            .apps
-            .iter()
-            .any(|app| app.record.id == id && !app.record.state.is_final())
+    }
+
+    pub fn app(&self, id: AppId) -> Option<SavedApp> {
+        self.contents().apps.into_iter().find(|app| app.record.id == id)
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.0.lock().records.values().map(Vec::len).sum()
     }
 
     /// From now on nobody waits.
@@ -124,13 +130,17 @@ impl Journal for Disk {
         self.hurry();
     }
 
+    fn sync_soon(&self, receipt: Receipt) {
+        self.sync(receipt);
+    }
+
     fn once_saved(&self, then: Box<dyn FnOnce() + Send>) {
         self.0.lock().patient.push(then);
         self.hurry();
     }
 
-    fn check(&self, _: &SavedApp) -> Result<(), String> {
-        Ok(())
+    fn check(&self, change: &Change) -> CallResult<()> {
+        check_size(change, &ResourceTypes::default(), MAX_RECORD)
     }
 
     fn fault(&self) -> Option<String> {

@@ -1,4 +1,4 @@
-//! ApplicationMasters. Each trusts the scheduler to tell it of every task's end, unless the node has died.
+//! ApplicationMasters. Each trusts the scheduler to tell it of every task's end.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -25,6 +25,8 @@ pub struct Master {
     response_id: Option<i32>,
     /// Each with its node, and how often that had died.
     tasks: BTreeMap<ContainerId, (usize, u32)>,
+    /// Handed out while the store was failing, by a server that crashed before it worked again.
+    unrecorded: BTreeSet<ContainerId>,
     releases: BTreeSet<ContainerId>,
     /// The size of the gang that it asks for, until it has had that.
     gang: Option<u32>,
@@ -33,13 +35,14 @@ pub struct Master {
 
 impl Master {
     pub fn new(attempt: AttemptId, container: Option<Arc<Container>>) -> Self {
-        let (tasks, releases) = Default::default();
+        let (tasks, unrecorded, releases) = Default::default();
         Self {
             attempt,
             container,
             has_exited: false,
             response_id: None,
             tasks,
+            unrecorded,
             releases,
             gang: None,
             has_had_tasks: false,
@@ -49,7 +52,8 @@ impl Master {
 
 impl World {
     pub fn launch_master(&mut self, container: &Arc<Container>) -> bool {
-        let has_started = self.start(container, NEVER);
+        self.assert_its_node_was_heard(container);
+        let has_started = self.start(container, NEVER, self.cluster.launch_deadline());
         if has_started {
             let attempt = container.id.attempt;
             assert!(self.masters.iter().all(|other| other.attempt != attempt), "{attempt} has two AMs");
@@ -82,6 +86,21 @@ impl World {
             && self.masters.iter().filter(holds).any(|master| self.is_alive(master))
     }
 
+    /// Call it after a crash.
+    pub fn assert_every_task_is_on_record(&mut self, store_was_failing: bool) {
+        let stored = self.disk.contents().apps;
+        for master in &mut self.masters {
+            let tasks = &stored.iter().find(|app| app.record.id == master.attempt.app).unwrap().tasks;
+            let is_stored = |id| tasks.running.contains_key(id) || tasks.ended.iter().any(|it| it.0 == *id);
+            for id in master.tasks.keys().filter(|id| !is_stored(id)) {
+                assert!(
+                    !master.unrecorded.insert(*id) || store_was_failing,
+                    "{id} was handed out, and not stored"
+                );
+            }
+        }
+    }
+
     pub fn master_exits(&mut self, number: usize, status: i32) {
         self.masters[number].has_exited = true;
         match self.masters[number].container.clone() {
@@ -104,7 +123,10 @@ impl World {
         let master = &mut self.masters[number];
         master.gang = Some(left).filter(|_| wants_gang && !master.has_had_tasks);
         let gang = master.gang.map(|members| GangAsk { members: Some(members), timeout_seconds: None });
-        master.tasks.retain(|_, (node, deaths)| self.nodes[*node].deaths == *deaths);
+        // Nobody but its AM and its node knows of such a task, so the AM has to notice by itself.
+        master.tasks.retain(|id, (node, deaths)| {
+            !master.unrecorded.contains(id) || self.nodes[*node].deaths == *deaths
+        });
         if gives_one_back {
             master.releases.extend(master.tasks.pop_first().map(|(id, _)| id));
         }
@@ -131,7 +153,7 @@ impl World {
                     self.take(number, &container, runs && !is_given_back);
                 }
             }
-            Reply::Allocated(reply) => {
+            Reply::Allocated(reply, expires) => {
                 self.masters[number].response_id = Some(reply.response_id);
                 if let Some(members) = self.masters[number].gang.filter(|_| !reply.granted.is_empty()) {
                     assert!(
@@ -141,16 +163,21 @@ impl World {
                     self.note(format!("a gang starts: {members} for {app}"));
                 }
                 for container in &reply.granted {
-                    let ends = self.cluster.now() + self.random.random_range(0..8000);
+                    let ends = self.now() + self.random.random_range(0..8000);
+                    self.assert_its_node_was_heard(container);
                     self.take(number, container, true);
-                    if !self.start(container, ends) {
+                    if !self.start(container, ends, expires) {
                         self.take(number, container, false);
                     }
                 }
                 for exit in &reply.completed {
                     let master = &mut self.masters[number];
                     master.releases.remove(&exit.container);
-                    let is_done = master.tasks.remove(&exit.container).is_some() && exit.status == 0;
+                    let was_running = master.tasks.remove(&exit.container).is_some();
+                    let is_done = was_running && exit.status == 0;
+                    if was_running && exit.container.epoch() < self.cluster.epoch() {
+                        self.note(format!("told after a restart: {:?}", exit.diagnostics));
+                    }
                     let job = self.job_mut(app);
                     job.tasks_left = job.tasks_left.saturating_sub(is_done.into());
                 }

@@ -1,6 +1,8 @@
 //! A whole cluster of real actors under seeded faults: lost, repeated and reordered messages, deaths of
-//! nodes and AMs, refreshes, a failing store and crashes. A seed always plays the same way.
+//! nodes and AMs, silent agents, steps of the wall clock, changes of every kind, a failing store and crashes.
+//! A seed always plays the same way.
 
+mod changes;
 mod clients;
 pub mod disk;
 mod masters;
@@ -41,8 +43,8 @@ fn the_books_balance_and_the_work_finishes_on_odd_seeds() {
 
 #[test]
 fn a_seed_replays_exactly_and_the_seeds_meet_every_fault() {
-    let traces: Vec<_> = (0..12).map(play).collect();
-    assert!(traces == (0..12).map(play).collect::<Vec<_>>());
+    let traces: Vec<_> = (0..120).map(play).collect();
+    assert!(traces[..12] == (0..12).map(play).collect::<Vec<_>>());
     let faults = [
         "crash",
         "lost",
@@ -54,8 +56,14 @@ fn a_seed_replays_exactly_and_the_seeds_meet_every_fault() {
         "survivors",
         "UNSAVED",
         "a gang starts",
+        "agent falls silent",
+        "clock steps",
+        "told after a restart: Some(\"Container released on a *lost* node",
+        "told after a restart: Some(\"The node no longer lists",
     ];
-    for fault in faults {
-        assert!(traces.iter().flatten().any(|event| event.contains(fault)), "{fault} never happened");
+    let changes = ["Move", "Priority", "Expiry", "FailAttempt", "Label", "Queues", "Drain"];
+    let outcomes = changes.iter().flat_map(|kind| [format!("changed: {kind}"), format!("UNSAVED: {kind}")]);
+    for fault in faults.map(String::from).into_iter().chain(outcomes) {
+        assert!(traces.iter().flatten().any(|event| event.contains(&fault)), "{fault} never happened");
     }
 }

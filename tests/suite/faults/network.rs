@@ -5,7 +5,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use heddle_actors::cluster::*;
-use heddle_policy::{AppId, AttemptId, NodeId};
+use heddle_policy::{AppId, AttemptId, Millis, NodeId};
 
 use crate::life::scene::ann;
 
@@ -33,7 +33,8 @@ pub enum Reply {
     Registered(u32),
     Orders(HeartbeatReply),
     AmRegistered(AmRegistered),
-    Allocated(Arc<AllocateReply>),
+    /// With the time at which its containers' tokens expire.
+    Allocated(Arc<AllocateReply>, Millis),
     Done,
     Refused(ErrorKind),
 }
@@ -67,7 +68,10 @@ pub async fn serve(cluster: Cluster, request: Request) -> Reply {
             let am = AmRegistration { repeatable: true, ..AmRegistration::default() };
             cluster.register_am(attempt, am).await.map(Reply::AmRegistered)
         }
-        Request::Allocate(attempt, call) => cluster.allocate(attempt, call).await.map(Reply::Allocated),
+        Request::Allocate(attempt, call) => cluster
+            .allocate(attempt, call)
+            .await
+            .map(|reply| Reply::Allocated(reply, cluster.launch_deadline())),
         Request::Finish(attempt) => {
             let end =
                 AmFinish { status: FinalStatus::Succeeded, diagnostics: String::new(), tracking_url: None };

@@ -18,6 +18,12 @@ pub struct Node {
     launch_by: LaunchBy,
     pub is_alive: bool,
     pub is_healthy: bool,
+    /// It stays away to the end.
+    pub is_gone: bool,
+    /// Its agent is down until then, while its containers run on.
+    pub silent_until: Millis,
+    /// When its calls have reached a server.
+    pub heard: Vec<Millis>,
     /// How often it has died.
     pub deaths: u32,
     /// The epoch that it is registered with. It starts nothing while it has none.
@@ -38,6 +44,9 @@ impl Node {
             launch_by,
             is_alive: true,
             is_healthy: true,
+            is_gone: false,
+            silent_until: 0,
+            heard: Vec::new(),
             deaths: 0,
             epoch: None,
             response_id: 0,
@@ -49,9 +58,15 @@ impl Node {
     pub fn die(&mut self) {
         *self = Self {
             is_alive: false,
+            is_gone: self.is_gone,
+            heard: std::mem::take(&mut self.heard),
             deaths: self.deaths + 1,
             ..Self::new(self.id.port.into(), self.launch_by)
         };
+    }
+
+    pub fn answers(&self, now: Millis) -> bool {
+        self.is_alive && !self.is_gone && now >= self.silent_until
     }
 
     pub fn end(&mut self, container: ContainerId, status: i32) {
@@ -73,7 +88,7 @@ impl Node {
             unhealthy: !self.is_healthy,
             ..NodeReport::default()
         };
-        self.is_alive.then(|| match self.epoch {
+        self.answers(now).then(|| match self.epoch {
             Some(_) => Request::Heartbeat(
                 self.id.clone(),
                 Heartbeat { response_id: self.response_id, report, withhold_offer: false },
@@ -117,6 +132,10 @@ impl World {
                 }
             }
             (_, Reply::Refused(ErrorKind::UnknownNode | ErrorKind::OutOfSequence)) => node.epoch = None,
+            (_, Reply::Refused(ErrorKind::NodeBarred)) => {
+                node.is_gone = true;
+                node.die();
+            }
             (request, reply) => panic!("{request:?} was answered with {reply:?}"),
         }
     }
@@ -128,10 +147,17 @@ impl World {
         }
     }
 
-    /// False if the node refuses it.
-    pub fn start(&mut self, container: &Arc<Container>, ends: Millis) -> bool {
+    /// Three heartbeats may be missed.
+    pub fn assert_its_node_was_heard(&self, container: &Container) {
+        let granted = container.granted_at + self.now() - self.cluster.now();
+        let heard = self.nodes[node_of(container)].heard.iter().rfind(|&&at| at <= granted).unwrap();
+        assert!(granted - heard <= 3000, "{} is granted on a node that is silent", container.id);
+    }
+
+    /// False if the node refuses it. Its token `expires` by the wall clock.
+    pub fn start(&mut self, container: &Arc<Container>, ends: Millis, expires: Millis) -> bool {
         let (id, node) = (container.id, &self.nodes[node_of(container)]);
-        if node.epoch != Some(id.epoch()) {
+        if node.epoch != Some(id.epoch()) || !node.answers(self.now()) || self.wall() > expires {
             return false;
         }
         assert!(self.started.insert(id), "{id} is handed out twice");

@@ -6,13 +6,15 @@ use std::sync::{Arc, LazyLock};
 use heddle::config::{self, Source};
 use heddle_actors::clock::Clock;
 use heddle_actors::cluster::*;
-use heddle_policy::ContainerId;
+use heddle_actors::journal::Journal;
 use heddle_policy::config::SchedulerConfig;
+use heddle_policy::{ContainerId, Millis};
 use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::task::yield_now;
 
+use super::changes::Pending;
 use super::clients::Job;
 use super::disk::{Disk, Records};
 use super::masters::Master;
@@ -22,6 +24,10 @@ use crate::support::Conf;
 
 const STORM_SECONDS: u32 = 45;
 const CALM_SECONDS: u32 = 600;
+const START: Millis = 1_700_000_000_000;
+const CLOCK_STEP: i64 = 7_200_000;
+/// The work fits without it, so it may go for good.
+pub const SPARE_NODE: usize = 5;
 
 /// For each scheduler, without and with preemption: the usual queues, and others for a refresh to bring.
 static CONFIGS: LazyLock<Vec<[Arc<SchedulerConfig>; 2]>> = LazyLock::new(|| {
@@ -45,7 +51,9 @@ static CONFIGS: LazyLock<Vec<[Arc<SchedulerConfig>; 2]>> = LazyLock::new(|| {
     };
     let load = |conf: Conf| {
         let folder = tempfile::tempdir().unwrap();
-        conf.write(folder.path());
+        conf.set("yarn.node-labels.enabled", true)
+            .set("yarn.cluster.max-application-priority", 99)
+            .write(folder.path());
         config::load(&Source::folder(folder.path())).unwrap().scheduler
     };
     [false, true].into_iter().flat_map(pair).map(|confs| confs.map(load)).collect()
@@ -62,7 +70,10 @@ pub struct World {
     pub masters: Vec<Master>,
     pub jobs: Vec<Job>,
     pub started: HashSet<ContainerId>,
-    configs: &'static [Arc<SchedulerConfig>; 2],
+    pub configs: &'static [Arc<SchedulerConfig>; 2],
+    pub pending: Option<Pending>,
+    /// All steps of the wall clock together.
+    wall_offset: i64,
     pub disk: Arc<Disk>,
     disk_fails_until: u32,
     launch_orders: UnboundedReceiver<LaunchOrder>,
@@ -73,8 +84,13 @@ pub struct World {
     trace: Vec<String>,
 }
 
-async fn boot(config: Arc<SchedulerConfig>, clock: Clock, records: Records) -> (Cluster, Arc<Disk>) {
-    let (disk, recovery) = Disk::open(records, clock.now());
+async fn boot(
+    config: Arc<SchedulerConfig>,
+    hosts: HostLists,
+    wall: Millis,
+    records: Records,
+) -> (Cluster, Arc<Disk>) {
+    let (clock, (disk, recovery)) = (Clock::manual(wall), Disk::open(records, wall));
     let settings = LifeSettings {
         node_expiry: 30_000,
         am_expiry: 40_000,
@@ -82,7 +98,8 @@ async fn boot(config: Arc<SchedulerConfig>, clock: Clock, records: Records) -> (
         max_attempts: 1000,
         ..LifeSettings::default()
     };
-    let setup = ClusterSetup { settings, clock, recovery: Some(recovery), ..ClusterSetup::simulated(config) };
+    let setup =
+        ClusterSetup { settings, hosts, clock, recovery: Some(recovery), ..ClusterSetup::simulated(config) };
     (Cluster::start(setup).await.unwrap(), disk)
 }
 
@@ -90,11 +107,11 @@ impl World {
     pub async fn new(seed: u64) -> Self {
         let mut random = SmallRng::seed_from_u64(seed);
         let configs = &CONFIGS[seed as usize % CONFIGS.len()];
-        let (cluster, disk) = boot(configs[0].clone(), Clock::manual(1_000_000), Records::new()).await;
+        let (cluster, disk) = boot(configs[0].clone(), HostLists::default(), START, Records::new()).await;
         let node =
             |number| Node::new(number, if random.random() { LaunchBy::Call } else { LaunchBy::Heartbeat });
         Self {
-            nodes: (0..5).map(node).collect(),
+            nodes: (0..=SPARE_NODE).map(node).collect(),
             jobs: (0..5).map(|_| Job::new(&mut random)).collect(),
             is_wild: seed as usize % CONFIGS.len() >= CONFIGS.len() / 2,
             launch_orders: cluster.take_launch_orders().unwrap(),
@@ -104,6 +121,8 @@ impl World {
             masters: Vec::new(),
             started: HashSet::new(),
             configs,
+            pending: None,
+            wall_offset: 0,
             disk,
             disk_fails_until: 0,
             wires: Wires::default(),
@@ -111,6 +130,15 @@ impl World {
             serials: 0,
             trace: Vec::new(),
         }
+    }
+
+    /// Time as it really passes.
+    pub fn now(&self) -> Millis {
+        START + Millis::from(self.second) * 1000
+    }
+
+    pub fn wall(&self) -> Millis {
+        self.now().saturating_add_signed(self.wall_offset)
     }
 
     pub fn note(&mut self, event: String) {
@@ -126,6 +154,10 @@ impl World {
             self.pass_a_second().await;
         }
         self.nodes.iter_mut().for_each(|node| (node.is_alive, node.is_healthy) = (true, true));
+        while self.pending.is_some() {
+            assert!(self.second < STORM_SECONDS + CALM_SECONDS, "a change gets no answer");
+            self.pass_a_second().await;
+        }
         self.cluster.refresh_queues(self.configs[0].clone()).await.unwrap().unwrap();
         while !(self.jobs.iter().all(|job| self.is_done(job))
             && self.nodes.iter().all(|it| it.running.is_empty()))
@@ -169,6 +201,8 @@ impl World {
             if self.random.random_bool(0.2) {
                 self.run_disk();
             }
+            self.follow_change();
+            self.assert_no_end_is_unstored();
             if self.befalls(0.002) {
                 self.crash().await;
             }
@@ -187,7 +221,7 @@ impl World {
             // An application holds no container of its own until its submission is stored.
             for _ in 0..2 {
                 self.cluster.settle().await;
-                self.disk.commit();
+                self.run_disk();
             }
             assert_eq!(self.cluster.audit_at_rest().await.unwrap(), [""; 0]);
         }
@@ -197,9 +231,11 @@ impl World {
         let (node, job) =
             (self.random.random_range(0..self.nodes.len()), self.random.random_range(0..self.jobs.len()));
         if self.is_wild && self.befalls(0.1) {
-            self.note(format!("node dies: n{node}"));
-            self.nodes[node].die();
-            self.calls.retain(|(party, ..)| *party != Party::Node(node));
+            self.kill_node(node);
+        } else if self.befalls(0.08) {
+            self.note(format!("agent falls silent: n{node}"));
+            self.nodes[node].silent_until =
+                self.nodes[node].silent_until.max(self.now() + self.random.random_range(2000..9000));
         } else if self.befalls(0.3) {
             self.nodes[node].is_alive = true;
             self.nodes[node].is_healthy = !(self.is_wild && self.befalls(0.3));
@@ -213,22 +249,56 @@ impl World {
             self.note(format!("doomed: {:?}", self.jobs[job].id));
             self.jobs[job].is_doomed = true;
         }
-        if self.befalls(0.05) {
+        if self.pending.is_none() && self.befalls(0.05) {
             let config = self.configs[self.random.random_range(0..2)].clone();
             self.note("refresh".into());
             self.cluster.refresh_queues(config).await.unwrap().unwrap();
         }
-        if self.befalls(0.04) {
+        // To the next server, a step that was never stored is time in which the last one was down.
+        if self.pending.is_none() && self.second >= self.disk_fails_until && self.befalls(0.05) {
+            self.step_wall_clock().await;
+        }
+        let begins_change = self.pending.is_none() && self.befalls(0.4);
+        if begins_change {
+            self.begin_change();
+        }
+        if self.befalls(if begins_change { 0.1 } else { 0.02 }) {
             self.disk_fails_until = self.second + self.random.random_range(1..6);
             self.note("disk fails".into());
         }
     }
 
+    fn kill_node(&mut self, node: usize) {
+        self.note(format!("node dies: n{node}"));
+        self.nodes[node].die();
+        self.calls.retain(|(party, ..)| *party != Party::Node(node));
+    }
+
+    async fn step_wall_clock(&mut self) {
+        let step = if self.random.random() { CLOCK_STEP } else { -CLOCK_STEP };
+        self.note(format!("clock steps by {step}"));
+        self.wall_offset += step;
+        self.cluster.clock().step_wall(step);
+        for _ in 0..3 {
+            self.cluster.advance(0).await;
+            self.run_disk();
+        }
+    }
+
     async fn crash(&mut self) {
         self.note("crash".into());
-        let records = self.disk.crash(|| self.random.random());
-        let (config, clock) = (self.cluster.config(), self.cluster.clock().clone());
-        (self.cluster, self.disk) = boot(config, clock, records).await;
+        let (was_failing, records) = (self.disk.fault().is_some(), self.disk.crash(|| self.random.random()));
+        let (config, hosts) = (self.cluster.config(), HostLists::clone(&self.cluster.host_lists()));
+        (self.cluster, self.disk) = boot(config, hosts, self.wall(), records).await;
+        self.pending = None;
+        self.assert_every_task_is_on_record(was_failing);
+        if self.is_wild && self.befalls(0.7) {
+            let node = self.random.random_range(0..self.nodes.len() + 2).min(SPARE_NODE);
+            self.kill_node(node);
+            // It returns without its state, at once or later, or never.
+            (self.nodes[node].is_alive, self.nodes[node].is_gone) =
+                (self.random.random(), node == SPARE_NODE);
+        }
         (self.launch_orders, self.wires) = (self.cluster.take_launch_orders().unwrap(), Wires::default());
         self.assert_nothing_acknowledged_is_lost();
     }
@@ -237,7 +307,7 @@ impl World {
         if self.second < self.disk_fails_until {
             self.disk.fail(|| self.random.random())
         } else {
-            self.disk.commit()
+            self.with_refused_change_undone(|world| world.disk.commit())
         }
     }
 
@@ -245,6 +315,9 @@ impl World {
         match self.launch_orders.try_recv() {
             Ok(LaunchOrder::Start(AmLaunch { container, .. })) => match self.launch_master(&container) {
                 true => self.cluster.am_launched(container.id.attempt),
+                false if !self.nodes[node_of(&container)].answers(self.now()) => {
+                    self.cluster.am_launch_aborted(container.id.attempt, "the node is silent".into())
+                }
                 false => self.cluster.am_launch_failed(container.id.attempt, "the node refuses it".into()),
             },
             Ok(LaunchOrder::Stop(container)) => self.stop(node_of(&container), container.id),
@@ -253,7 +326,7 @@ impl World {
     }
 
     fn send_calls(&mut self) {
-        let nodes = (0..self.nodes.len()).map(Party::Node);
+        let (now, nodes) = (self.now(), (0..self.nodes.len()).map(Party::Node));
         let others =
             (0..self.masters.len()).map(Party::Master).chain((0..self.jobs.len()).map(Party::Client));
         for party in nodes.chain(others) {
@@ -261,7 +334,7 @@ impl World {
                 continue;
             }
             let request = match party {
-                Party::Node(number) => self.nodes[number].next_request(self.cluster.now()),
+                Party::Node(number) => self.nodes[number].next_request(now),
                 Party::Master(number) => self.next_master_request(number),
                 Party::Client(number) => self.next_client_request(number),
             };
@@ -290,6 +363,9 @@ impl World {
         match (message.body, awaited) {
             (Body::Request(_), None) if matches!(party, Party::Node(_)) && !self.is_wild => {}
             (Body::Request(request), _) => {
+                if let (Party::Node(number), now) = (party, self.now()) {
+                    self.nodes[number].heard.push(now);
+                }
                 let (cluster, wires) = (self.cluster.clone(), self.wires.clone());
                 actix::spawn(async move {
                     let body = Body::Reply(serve(cluster, request).await);

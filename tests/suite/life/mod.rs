@@ -6,5 +6,6 @@ mod json_api;
 mod nodes;
 pub mod scene;
 mod serve;
+mod silent_nodes;
 mod simulate;
 mod threads;

@@ -7,19 +7,19 @@ use heddle_actors::cluster::*;
 use heddle_policy::config::{CapacityQueueSpec, SchedulerConfig};
 use heddle_policy::reason::Reason;
 use heddle_policy::request::Wishes;
-use heddle_policy::{AppId, ContainerId};
+use heddle_policy::{AppId, ContainerId, NodeId};
 
 use crate::faults::disk::{Disk, Records};
 use crate::life::scene::{MINUTE, Node, Scene, ann, asking, gib, kind, one_queue};
 
 /// A cluster whose store commits as soon as anything waits for it.
-struct Run {
-    scene: Scene,
-    disk: Arc<Disk>,
+pub struct Run {
+    pub scene: Scene,
+    pub disk: Arc<Disk>,
 }
 
 impl Run {
-    async fn on(config: SchedulerConfig, records: Records, clock: Clock, hosts: HostLists) -> Self {
+    pub async fn on(config: SchedulerConfig, records: Records, clock: Clock, hosts: HostLists) -> Self {
         let (disk, recovery) = Disk::open(records, clock.now());
         disk.commit_at_once();
         let setup =
@@ -29,20 +29,24 @@ impl Run {
         Self { scene, disk }
     }
 
-    async fn new(config: SchedulerConfig) -> Self {
+    pub async fn new(config: SchedulerConfig) -> Self {
         Self::on(config, Records::new(), Clock::manual(0), HostLists::default()).await
     }
 
     async fn restart_with(&self, config: SchedulerConfig, nodes: &mut [&mut Node]) -> Self {
         let old = &self.scene.0;
-        let next =
-            Self::on(config, self.disk.crash(|| true), old.clock().clone(), (*old.host_lists()).clone())
-                .await;
+        let next = Self::on(
+            config,
+            self.disk.crash(|| true),
+            Clock::manual(old.wall()),
+            (*old.host_lists()).clone(),
+        )
+        .await;
         nodes.iter_mut().for_each(|node| node.cluster = next.scene.0.clone());
         next
     }
 
-    async fn restart(&self, nodes: &mut [&mut Node]) -> Self {
+    pub async fn restart(&self, nodes: &mut [&mut Node]) -> Self {
         self.restart_with((*self.scene.0.config()).clone(), nodes).await
     }
 
@@ -123,7 +127,10 @@ async fn an_am_hears_what_ended_meanwhile_and_a_grant_that_was_not_launched_is_r
     node.register_with(vec![Exit { container: ended, status: 7, diagnostics: None }]).await.unwrap();
     node.running.push(unlaunched);
     assert_eq!(node.beat().await.stop, [unlaunched]);
-    assert_eq!(run.scene.register(ended.app()).await.completed().await, [(ended, 7)]);
+    assert_eq!(
+        run.scene.register(ended.app()).await.completed().await,
+        [(ended, 7), (unlaunched, exit::ABORTED)]
+    );
     run.scene.assert_books_balance().await;
 }
 
@@ -214,6 +221,24 @@ async fn labels_and_a_graceful_decommissioning_go_on_where_they_were() {
     run.scene.assert_books_balance().await;
     run.scene.0.advance(MINUTE / 2).await;
     assert_eq!(node.state(), NodeState::Decommissioned);
+}
+
+#[actix::test]
+async fn labels_and_settings_that_outgrow_a_record_are_refused_and_the_store_goes_on() {
+    let run = Run::new(SchedulerConfig { labels_enabled: true, ..one_queue() }).await;
+    let cluster = &run.scene.0;
+    let hosts = |numbers: std::ops::Range<u32>| {
+        let host = |number| (NodeId { host: format!("{number:0200}").into(), port: 0 }, "gpu".into());
+        numbers.map(host).collect::<Vec<_>>()
+    };
+    cluster.declare_labels(&[("gpu".into(), true)]).await.unwrap();
+    cluster.assign_labels(&hosts(0..4000)).await.unwrap();
+    assert_eq!(kind(cluster.assign_labels(&hosts(4000..8000)).await), ErrorKind::Invalid);
+    let edits = vec![("key".to_owned(), Some("x".repeat(1 << 20)))];
+    assert_eq!(kind(cluster.change_queues(one_queue().into(), Vec::new(), edits).await), ErrorKind::Invalid);
+
+    assert!(cluster.config().labels_enabled);
+    assert_eq!([cluster.labels().assigned.len(), run.disk.contents().labels.assigned.len()], [4000; 2]);
 }
 
 #[actix::test]

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::console::rig::{QUEUES, Rig, assert_has, capacity_xml, eventually};
 use crate::life::client::{site, size};
-use crate::run::site::{Running, Site};
+use crate::run::site::{Running, Site, outcome};
 use crate::support::Server;
 
 pub fn lasting(settings: &[(&str, &str)]) -> Server {
@@ -58,13 +58,14 @@ fn a_framework_on_the_json_api_carries_on_with_its_containers() {
 }
 
 #[test]
-fn a_command_on_an_agent_runs_once_across_two_crashes_and_its_end_is_heard() {
+fn a_command_on_an_agent_runs_once_across_two_crashes_and_its_logs_are_found_after_a_third() {
     let mut site = Site::with("", Server::lasting);
     let _agent = site.agent(1024);
     let mut run = Running::start(
         &mut site.script("-n 2", "echo began $HEDDLE_COPY; await go; echo ended $HEDDLE_COPY"),
     );
     run.prints("began 0");
+    let app = site.app();
     site.server.crash_and_restart();
     eventually("the container", || (site.json("cluster")["usage"]["used"]["containers"] == 1).then_some(()));
 
@@ -74,6 +75,11 @@ fn a_command_on_an_agent_runs_once_across_two_crashes_and_its_end_is_heard() {
     site.server.start();
     let (status, out, err) = run.finish();
     assert_eq!((status, &*out), (0, "began 1\nended 1\n"), "{err}");
+
+    site.server.crash_and_restart();
+    eventually("the node", || site.json("cluster")["nodes"]["RUNNING"].as_u64().filter(|&nodes| nodes == 1));
+    let (status, out, err) = outcome(&mut site.heddle(&format!("logs {app} -raw -log_files stdout")));
+    assert_eq!((status, &*out), (0, "began 0\nended 0\nbegan 1\nended 1\n"), "{err}");
 }
 
 #[test]

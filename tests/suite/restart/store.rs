@@ -9,7 +9,7 @@ use std::sync::mpsc::{Receiver, Sender, channel};
 
 use heddle::store::disk::Disk;
 use heddle::store::{Backend, Batch, Entry, Run, Store};
-use heddle_actors::journal::Journal;
+use heddle_actors::journal::{Change, Journal};
 use rustix::process::{Pid, Resource, Rlimit, prlimit};
 use serde_json::json;
 
@@ -83,18 +83,56 @@ fn no_other_account_can_read_the_store() {
     assert_eq!([mode("store"), mode("store/records.redb")], [0; 2]);
 }
 
-#[test]
-fn situation_17_huge_diagnostics_are_cut_and_a_store_that_cannot_be_written_fails_submissions_and_shows() {
-    let mut server = lasting(&[]);
-    // The limit on a file's size stands in for a full disk. Its signal would end the process.
+/// The limit on a file's size stands in for a full disk. Its signal would end the process.
+fn on_a_disk_that_can_fill(settings: &[(&str, &str)]) -> Rig {
+    let mut server = lasting(settings);
     let (plain, mut shell) = (server.own_command(), Command::new("sh"));
     shell.args(["-c", "trap '' XFSZ; exec \"$@\"", "sh"]).arg(plain.get_program()).args(plain.get_args());
     server.start_as(shell);
-    let limit_files = |server: &Server, current| {
-        prlimit(Pid::from_raw(server.id() as i32), Resource::Fsize, Rlimit { current, maximum: None })
-            .unwrap();
+    Rig::on(server)
+}
+
+fn limit_files(server: &Server, current: Option<u64>) {
+    prlimit(Pid::from_raw(server.id() as i32), Resource::Fsize, Rlimit { current, maximum: None }).unwrap();
+}
+
+#[test]
+fn a_change_that_meets_a_store_fault_is_in_force_neither_then_nor_after_a_restart() {
+    let settings = [("yarn.node-labels.enabled", "true"), ("yarn.cluster.max-application-priority", "9")];
+    let rig = on_a_disk_that_can_fill(&settings);
+    let app = rig.submit("ann", "default", 1024);
+    let stopped =
+        json!({"queue-name": "root.ad-hoc", "params": {"entry": [{"key": "state", "value": "STOPPED"}]}});
+    let changes = [
+        ("PUT", format!("apps/{app}/state"), json!({"state": "KILLED"})),
+        ("PUT", format!("apps/{app}/queue"), json!({"queue": "ad-hoc"})),
+        ("PUT", format!("apps/{app}/priority"), json!({"priority": 5})),
+        ("POST", "add-node-labels".into(), json!({"nodeLabelInfo": [{"name": "gpu"}]})),
+        ("PUT", "scheduler-conf".into(), json!({"update-queue": [stopped]})),
+    ];
+    let in_force = |rig: &Rig| {
+        let parts = ["state", "queue", "priority"].map(|part| rig.rest(&format!("apps/{app}/{part}")));
+        let state = rig.api.get("queues/root.ad-hoc")["state"].clone();
+        (parts, state, rig.rest("get-node-labels"), rig.api.get("admin/conf-changes"))
     };
-    let rig = Rig::on(server);
+    let before = in_force(&rig);
+
+    for (method, path, body) in changes {
+        limit_files(&rig.api.server, Some(0));
+        let refusal = rig.change(method, &path, body);
+        assert!(refusal.status == 503 && refusal.text.contains("Nothing was changed"), "{}", refusal.text);
+        assert_eq!(in_force(&rig), before, "{path}");
+        limit_files(&rig.api.server, None);
+        eventually("the store to work again", || {
+            (rig.send("GET", "/readyz", &[], "").status == 200).then_some(())
+        });
+    }
+    assert_eq!(in_force(&restarted(rig)), before);
+}
+
+#[test]
+fn situation_17_huge_diagnostics_are_cut_and_a_store_that_cannot_be_written_fails_submissions_and_shows() {
+    let rig = on_a_disk_that_can_fill(&[]);
     let (wordy, master) = rig.run(json!({}));
     let diagnostics = "x".repeat(4_000_000) + " the end";
     rig.api.post(
@@ -159,7 +197,7 @@ async fn a_disk_that_hangs_refuses_in_bounded_time_and_what_waited_goes_into_one
     store.put(Entry::Run(Run::after(None, 1)));
     commits.recv().unwrap();
     (2..100).for_each(|now| store.put(Entry::Run(Run::after(None, now))));
-    store.put(Entry::SchedulerConf(Vec::new()));
+    store.put(Entry::Cluster(Change::SchedulerConf(Vec::new())));
     assert_has(&store.flush().await.unwrap_err(), &["no answer in 5 s"]);
     assert!(store.fault().is_some());
 

@@ -92,11 +92,20 @@ impl Server {
         self.start_as(self.own_command());
     }
 
-    pub fn start_as(&mut self, mut command: Command) {
+    fn spawn(&mut self, mut command: Command, log: Stdio) -> &mut Child {
         for (name, key) in PORTS.iter().filter(|_| !self.greeting.is_empty()) {
             command.arg(format!("-Dyarn.resourcemanager.{key}={}", self.address(name)));
         }
-        let process = self.process.insert(command.stderr(Stdio::piped()).spawn().unwrap());
+        self.process.insert(command.stderr(log).spawn().unwrap())
+    }
+
+    /// It does not wait for the ports to answer.
+    pub fn restart_with_log(&mut self, log: Stdio) {
+        self.spawn(self.own_command(), log);
+    }
+
+    pub fn start_as(&mut self, command: Command) {
+        let process = self.spawn(command, Stdio::piped());
         let (lines, log) = (BufReader::new(process.stderr.take().unwrap()).lines(), self.log.clone());
         let mut lines = lines.map_while(Result::ok).inspect(move |line| {
             eprintln!("{line}");

@@ -5,14 +5,14 @@ use std::sync::Arc;
 
 use super::{App, AppEffect, AppState, AppWorld, AttemptRecord, AttemptState, FinalStatus};
 use crate::lifecycle::{NEVER, exit, tail};
-use crate::{Millis, Name, Resources};
+use crate::{Name, Resources};
 
 /// An AM that is preempted costs no attempt, so an application may make any number of them.
 const ATTEMPTS_KEPT: usize = 100;
 
 impl App {
     pub(super) fn start_attempt(&mut self, number: u32, world: &mut impl AppWorld) {
-        let (id, now) = (self.record.id.attempt(number), world.now());
+        let (id, now) = (self.record.id.attempt(number), world.wall());
         let is_few = |share: f32| (self.suspect_hosts.len() as f32) < share * world.view().nodes as f32;
         let avoids = world.settings().am_blacklisting.is_some_and(is_few);
         let avoid = if avoids { self.suspect_hosts.clone() } else { Vec::new() };
@@ -31,7 +31,7 @@ impl App {
 
     /// Ends the attempt as if its AM had exited with `status`, and starts another if one is left.
     pub(super) fn fail(&mut self, why: &str, status: i32, world: &mut impl AppWorld) {
-        let (now, limit) = (world.now(), world.settings().diagnostics_limit);
+        let (now, limit) = (world.wall(), world.settings().diagnostics_limit);
         let details = self.record.details.clone();
         let attempt = self.change_attempt();
         attempt.diagnostics = tail(why, limit).into();
@@ -53,26 +53,31 @@ impl App {
             return self.leave(AttemptState::Failed, world);
         }
         self.record.outcome = self.record.attempt().diagnostics.clone();
-        self.close_attempt(AttemptState::Failed, details.keep_containers, now);
+        self.close_attempt(AttemptState::Failed, details.keep_containers, world);
         let keep = self.containers().iter().map(|container| container.id).collect();
         world.emit(AppEffect::EndAttempt { attempt: id, keep });
         self.start_attempt(id.number + 1, world);
     }
 
-    fn close_attempt(&mut self, state: AttemptState, keep_tasks: bool, now: Millis) {
+    fn close_attempt(&mut self, state: AttemptState, keep_tasks: bool, world: &impl AppWorld) {
         let attempt = self.change_attempt();
-        (attempt.state, attempt.finished) = (state, Some(now));
+        (attempt.state, attempt.finished) = (state, Some(world.wall()));
         for container in
             self.holdings.select(|held| !keep_tasks || !held.is_fetched() || held.container.is_am)
         {
             if self.holdings.remove(container.id).is_some_and(|held| held.is_fetched()) {
                 self.roll.note(container.id, &container.node, exit::KILLED_AFTER_APP);
+                self.events.ended((!container.is_am).then_some((container.id, exit::KILLED_AFTER_APP)));
             }
-            self.meter(Resources::NONE - container.size, now);
+            self.meter(Resources::NONE - container.size, world.now());
         }
         let ended = mem::take(&mut self.master);
         if keep_tasks {
             self.master.completed = ended.completed;
+        } else {
+            self.events.ended(ended.completed.iter().map(|exit| (exit.container, exit.status)));
+            self.give_up_awaited();
+            self.events.confirm();
         }
     }
 
@@ -84,13 +89,13 @@ impl App {
         world: &impl AppWorld,
     ) {
         (self.record.state, self.record.final_status, self.record.outcome) = (state, status, outcome);
-        self.change_record().finished = Some(world.now());
+        self.change_record().finished = Some(world.wall());
         (self.record.progress, self.patience_ends) = (1.0, NEVER);
     }
 
     /// Gives up everything. Only the record stays.
     pub(super) fn leave(&mut self, last_attempt: AttemptState, world: &mut impl AppWorld) {
-        self.close_attempt(last_attempt, false, world.now());
+        self.close_attempt(last_attempt, false, world);
         (self.holdings, self.launch, self.am_asks, self.recovered) = Default::default();
         self.roll.close();
         world.emit(AppEffect::Leave);

@@ -2,27 +2,34 @@
 
 use super::{App, AppEffect, AppWorld, AttemptRecord, AttemptState};
 use crate::Millis;
-use crate::lifecycle::{CallError, ErrorKind, NEVER, exit};
+use crate::lifecycle::{NEVER, exit};
+
+/// Containers that have ended are not counted again after a restart, so resource-seconds are stored this often.
+const FIGURES_SAVED_EVERY: Millis = 60_000;
 
 impl App {
-    pub fn set_expiry(&mut self, expires: Millis, world: &mut impl AppWorld) -> Result<(), CallError> {
-        self.require_live("given a new lifetime")?;
-        if expires <= world.now() {
-            return Err(ErrorKind::Invalid.because("The new end of the lifetime is not in the future."));
-        }
+    pub(super) fn set_expiry(&mut self, expires: Millis, world: &mut impl AppWorld) {
         let view = world.view();
         let longest =
             view.queue(&self.record.queue).and_then(|queue| queue.spec.capacity()?.lifetimes.maximum);
-        let latest = self.record.details.submitted.saturating_add(longest.unwrap_or(NEVER));
-        self.change_record().expires = Some(expires.min(latest));
+        let submitted = self.submitted.saturating_add_signed(self.wall_offset);
+        self.change_record().expires = Some(expires.min(submitted.saturating_add(longest.unwrap_or(NEVER))));
         self.declare_expiry(world);
-        Ok(())
+    }
+
+    /// A step of the wall clock takes nothing from a lifetime, and adds nothing to it.
+    #[inline]
+    pub fn follow_wall_clock(&mut self, world: &impl AppWorld) {
+        let step = world.wall_offset() - std::mem::replace(&mut self.wall_offset, world.wall_offset());
+        if let Some(expires) = self.record.expires.filter(|_| step != 0 && !self.record.state.is_final()) {
+            self.change_record().expires = Some(expires.saturating_add_signed(step));
+        }
     }
 
     /// The scheduler lets work that ends soon use the space that it holds for gangs.
     pub fn declare_expiry(&self, world: &mut impl AppWorld) {
-        if let Some(expires) = self.record.expires {
-            world.emit(AppEffect::Expires(expires));
+        if self.record.expires.is_some() {
+            world.emit(AppEffect::Expires(self.lifetime_ends()));
         }
     }
 
@@ -40,6 +47,7 @@ impl App {
     pub fn tick(&mut self, world: &mut impl AppWorld) {
         let now = world.now();
         self.record_changed |= self.figures_changed;
+        self.is_unsaved |= self.figures_changed && now >= self.saved_at + FIGURES_SAVED_EVERY;
         self.review_patience(world);
         if now >= self.lifetime_ends() {
             self.kill(
@@ -49,7 +57,7 @@ impl App {
         } else if now >= self.patience_ends {
             let why = format!(
                 "Application is killed because it waited {} s for its first container (heddle.scheduler.max-wait-seconds). {}",
-                self.record.elapsed(now) / 1000,
+                now.saturating_sub(self.submitted) / 1000,
                 self.record.diagnostics(&world.view())
             );
             self.kill(why.trim_end(), world);
@@ -73,7 +81,8 @@ impl App {
     }
 
     fn lifetime_ends(&self) -> Millis {
-        self.record.expires.filter(|_| !self.record.state.is_final()).unwrap_or(NEVER)
+        let expires = self.record.expires.filter(|_| !self.record.state.is_final());
+        expires.map_or(NEVER, |expires| expires.saturating_add_signed(-self.wall_offset))
     }
 
     fn silence_ends(&self, world: &impl AppWorld) -> Millis {
@@ -90,7 +99,7 @@ impl App {
         let attempt = self.record.attempt();
         if attempt.id.number == 1 && attempt.state == AttemptState::Scheduled {
             let limit = world.view().config.max_wait.unwrap_or(NEVER);
-            self.patience_ends = self.record.details.submitted.saturating_add(limit);
+            self.patience_ends = self.submitted.saturating_add(limit);
         }
     }
 }

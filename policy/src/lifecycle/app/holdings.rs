@@ -43,6 +43,10 @@ impl Holdings {
         self.by_id.get(&id)
     }
 
+    pub fn count(&self) -> usize {
+        self.by_id.len()
+    }
+
     /// Those that `wanted` picks, oldest first.
     pub fn select(&self, wanted: impl Fn(&Held) -> bool) -> Vec<Arc<Container>> {
         let mut found: Vec<_> =

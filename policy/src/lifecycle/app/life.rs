@@ -3,18 +3,19 @@
 use std::mem;
 use std::sync::Arc;
 
+use super::container_events::ContainerEvents;
 use super::holdings::{Held, Holdings};
 use super::master::Master;
 use super::recovery::Recovered;
 use super::roll::PastStays;
 use super::{
-    AppEffect, AppRecord, AppState, AppWorld, AttemptRecord, AttemptState, Checked, FinalStatus, Launch,
-    News, Roll, Stay,
+    AppChange, AppEffect, AppRecord, AppState, AppWorld, AttemptRecord, AttemptState, Checked, FinalStatus,
+    Launch, News, Roll, Stay,
 };
 use crate::container::Container;
 use crate::lifecycle::exit::{self, Exit};
 use crate::lifecycle::node::{AmLaunch, Resized};
-use crate::lifecycle::{CallError, ErrorKind, NEVER, tail};
+use crate::lifecycle::{CallError, NEVER, tail};
 use crate::request::{Admitted, Ask};
 use crate::{AttemptId, ContainerId, Millis, Name, Resources};
 
@@ -28,6 +29,11 @@ pub struct App {
     pub(super) record_changed: bool,
     /// Something has changed that a restart must not lose.
     pub(super) is_unsaved: bool,
+    /// When it was last stored.
+    pub(super) saved_at: Millis,
+    /// A change that is on its way to the store.
+    pub(super) proposed: Option<Box<AppChange>>,
+    pub(super) events: ContainerEvents,
     pub(super) launch: Arc<Launch>,
     pub(super) am_asks: Arc<[Ask]>,
     /// The containers that have ended.
@@ -39,6 +45,10 @@ pub struct App {
     pub(super) recovered: Option<Box<Recovered>>,
     /// When it stops waiting for its first container.
     pub(super) patience_ends: Millis,
+    /// On the steady clock.
+    pub(super) submitted: Millis,
+    /// The wall clock's offset that the end of its lifetime goes by.
+    pub(super) wall_offset: i64,
 }
 
 impl App {
@@ -46,15 +56,25 @@ impl App {
     pub fn start(submission: &Checked, admitted: Admitted, world: &mut impl AppWorld) -> Self {
         let Checked { admission, details, launch } = submission;
         let record = AppRecord::new(admission.app, details.clone(), admitted);
-        let mut app = Self::new(record, launch.clone(), admission.am_asks.as_slice().into());
+        let mut app = Self::new(record, launch.clone(), admission.am_asks.as_slice().into(), world);
         app.declare_expiry(world);
         app.start_attempt(1, world);
         app.review_patience(world);
         app
     }
 
-    pub(super) fn new(record: AppRecord, launch: Arc<Launch>, am_asks: Arc<[Ask]>) -> Self {
+    pub(super) fn new(
+        record: AppRecord,
+        launch: Arc<Launch>,
+        am_asks: Arc<[Ask]>,
+        world: &impl AppWorld,
+    ) -> Self {
         Self {
+            submitted: record.details.submitted.saturating_add_signed(-world.wall_offset()),
+            wall_offset: world.wall_offset(),
+            saved_at: world.now(),
+            proposed: None,
+            events: ContainerEvents::new(world.has_store()),
             record,
             holdings: Holdings::default(),
             master: Master::default(),
@@ -105,8 +125,12 @@ impl App {
             exit_status: Some(status),
         });
         let running = self.holdings.select(|held| held.is_fetched() && is_wanted(held.container.id));
-        let stays = ended.chain(running.iter().map(|container| Stay::running(container))).collect();
-        Roll { stays, forgotten: self.roll.forgotten }
+        let running = running.iter().map(|container| (&container.id, &container.node));
+        let awaited = self.recovered.iter().flat_map(|recovered| &recovered.awaited);
+        let unended = running.chain(awaited.filter(|(id, _)| is_wanted(**id))).map(|(&container, node)| {
+            Stay { container, node: node.clone(), is_am: self.is_master(container), exit_status: None }
+        });
+        Roll { stays: ended.chain(unended).collect(), forgotten: self.roll.forgotten }
     }
 
     /// How many ended containers it remembers.
@@ -116,6 +140,10 @@ impl App {
 
     pub fn trim_roll(&mut self, kept: usize) {
         self.roll.trim(kept);
+        if self.record.attempt().state.is_final() {
+            self.checkpoint_if_due();
+            self.events.confirm();
+        }
     }
 
     /// The state of `attempt`, if it is the current one and has not ended.
@@ -153,13 +181,14 @@ impl App {
         if self.live_state(attempt) == Ok(AttemptState::Allocated) {
             self.change_attempt().state = AttemptState::Launched;
             self.master.hear(world);
-            self.record.launched.get_or_insert(world.now());
+            self.record.launched.get_or_insert(world.wall());
         }
     }
 
-    pub fn launch_failed(&mut self, attempt: AttemptId, why: &str, world: &mut impl AppWorld) {
+    /// The attempt ends as if its AM had exited with `status`.
+    pub fn launch_failed(&mut self, attempt: AttemptId, why: &str, status: i32, world: &mut impl AppWorld) {
         if matches!(self.live_state(attempt), Ok(AttemptState::Allocated | AttemptState::Launched)) {
-            self.fail(&format!("Error launching {attempt}: {why}"), exit::NONE, world);
+            self.fail(&format!("Error launching {attempt}: {why}"), status, world);
         }
     }
 
@@ -229,7 +258,6 @@ impl App {
     }
 }
 
-/// What clients do.
 impl App {
     /// An application that has ended stays as it is.
     pub fn kill(&mut self, why: &str, world: &mut impl AppWorld) {
@@ -247,32 +275,5 @@ impl App {
         if self.record.attempt().state == AttemptState::Finishing {
             self.leave(AttemptState::Finished, world);
         }
-    }
-
-    /// An attempt that has ended stays as it is.
-    pub fn fail_attempt(&mut self, attempt: AttemptId, world: &mut impl AppWorld) -> Result<(), CallError> {
-        self.record.find_attempt(attempt).ok_or_else(|| CallError::unknown_attempt(attempt))?;
-        if self.live_state(attempt).is_ok() && !self.record.state.is_final() {
-            self.fail("Attempt failed by user.", exit::KILLED_BY_AM, world);
-        }
-        Ok(())
-    }
-
-    /// `action` completes "cannot be".
-    pub fn require_live(&self, action: &str) -> Result<(), CallError> {
-        let AppRecord { id, state, .. } = self.record;
-        if state.is_final() {
-            return Err(ErrorKind::WrongState
-                .because(format!("Application {id} is {state}, and cannot be {action}.")));
-        }
-        Ok(())
-    }
-
-    pub fn moved(&mut self, queue: Name) {
-        self.change_record().queue = queue;
-    }
-
-    pub fn reprioritised(&mut self, priority: i32) {
-        self.change_record().priority = priority;
     }
 }

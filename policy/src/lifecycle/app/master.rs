@@ -48,7 +48,7 @@ pub enum Allocation {
     Forward(Wishes),
 }
 
-fn checked_url(url: Option<Name>) -> Result<Option<Name>, CallError> {
+pub(super) fn checked_url(url: Option<Name>) -> Result<Option<Name>, CallError> {
     url.iter().try_for_each(|url| check_length("The tracking URL", url, MAX_ADDRESS))?;
     Ok(url.filter(|url| !url.trim().is_empty()))
 }
@@ -77,7 +77,7 @@ impl App {
             _ => {}
         }
 
-        let (now, view) = (world.now(), world.view());
+        let (now, view) = (world.wall(), world.view());
         let queue = self.record.queue.clone();
         // An AM that registers again after a restart of the server knows its own containers.
         let is_news = |id: ContainerId| may_start_over || id.attempt != attempt;
@@ -155,7 +155,11 @@ impl App {
         if state == AttemptState::Running {
             self.note_progress(request.progress, request.tracking_url);
         }
-        let granted = self.fetch(world.now());
+        let (granted, completed) = (self.fetch(world.now()), mem::take(&mut self.master.completed));
+        self.events.confirm();
+        self.events.fetched(granted.iter().map(|task| (task.id, &task.node)));
+        self.events.ended(completed.iter().map(|exit| (exit.container, exit.status)));
+        self.checkpoint_if_due();
         let master = &mut self.master;
         master.blacklist.extend(request.wishes.blacklist_additions);
         for place in &request.wishes.blacklist_removals {
@@ -164,7 +168,7 @@ impl App {
         let warned = master.warned.iter().filter_map(|&id| Some(self.holdings.get(id)?.container.clone()));
         let reply = AllocateReply {
             granted,
-            completed: mem::take(&mut master.completed),
+            completed,
             resized: mem::take(&mut master.resized),
             updated_nodes: world.updated_nodes(),
             preemption: PreemptionWarning { containers: warned.collect(), strict: master.warning_is_strict },
@@ -174,28 +178,17 @@ impl App {
         Ok(master.sequence.answer(|response_id| Arc::new(AllocateReply { response_id, ..reply })))
     }
 
-    pub fn finish(
-        &mut self,
-        attempt: AttemptId,
-        finish: AmFinish,
-        world: &mut impl AppWorld,
-    ) -> Result<(), CallError> {
-        if self.record.state == AppState::Finished && self.record.attempt().id == attempt {
-            return Ok(());
-        }
-        self.registered_state(attempt)?;
-        let tracking_url = checked_url(finish.tracking_url)?;
+    pub(super) fn finish(&mut self, finish: AmFinish, world: &mut impl AppWorld) {
         let diagnostics: Name = tail(&finish.diagnostics, world.settings().diagnostics_limit).into();
         let record = self.change_attempt();
         (record.state, record.diagnostics) = (AttemptState::Finishing, diagnostics.clone());
-        record.tracking_url = tracking_url.or(record.tracking_url.take());
+        record.tracking_url = checked_url(finish.tracking_url).ok().flatten().or(record.tracking_url.take());
         self.master.hear(world);
         self.record.progress = 1.0;
         self.conclude(AppState::Finished, finish.status, diagnostics, world);
         if self.record.details.unmanaged {
             self.leave(AttemptState::Finished, world);
         }
-        Ok(())
     }
 
     /// An AM that waits for an answer is not silent.
@@ -222,7 +215,7 @@ impl App {
         }
     }
 
-    fn registered_state(&self, attempt: AttemptId) -> Result<AttemptState, CallError> {
+    pub(super) fn registered_state(&self, attempt: AttemptId) -> Result<AttemptState, CallError> {
         let state = self.live_state(attempt)?;
         self.master.registration.as_ref().map(|_| state).ok_or_else(|| {
             let why = format!(

@@ -2,6 +2,8 @@
 
 mod attempts;
 mod calls;
+mod change;
+mod container_events;
 mod deadlines;
 mod gang;
 mod holdings;
@@ -14,6 +16,8 @@ mod submission;
 mod world;
 
 pub use calls::*;
+pub use change::AppChange;
+pub use container_events::{ContainerEvent, SavedTasks};
 pub use life::App;
 pub use master::Allocation;
 pub use record::*;

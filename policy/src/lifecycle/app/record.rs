@@ -59,7 +59,7 @@ impl AttemptState {
     }
 }
 
-/// What was submitted, and never changes.
+/// What was submitted, and never changes. Times here and in the records are on the wall clock.
 #[derive(Debug, PartialEq)]
 pub struct AppDetails {
     pub owner: Identity,
@@ -246,10 +246,11 @@ impl AppRecord {
         self.attempt().tracking_url.as_ref()
     }
 
-    pub fn elapsed(&self, now: Millis) -> Millis {
-        self.finished.unwrap_or(now).saturating_sub(self.details.submitted)
+    pub fn elapsed(&self, wall: Millis) -> Millis {
+        self.finished.unwrap_or(wall).saturating_sub(self.details.submitted)
     }
 
+    /// `now` is on the steady clock.
     pub fn resource_seconds(&self, now: Millis) -> Resources {
         self.meter.seconds(now)
     }

@@ -3,9 +3,10 @@
 use std::mem;
 use std::sync::Arc;
 
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{App, AppEffect, AppRecord, AppWorld, AttemptState, Launch, Meter};
+use super::submission::bytes_of;
+use super::{App, AppEffect, AppRecord, AppWorld, AttemptState, Launch, Meter, SavedTasks};
 use crate::container::{Container, NodeInfo};
 use crate::lifecycle::exit::{self, Exit};
 use crate::request::{Admission, Ask, Readmission};
@@ -24,6 +25,8 @@ pub struct SavedApp {
     pub suspect_hosts: Vec<Name>,
     /// The record's meter counts up to here.
     pub saved_at: Millis,
+    /// They are stored apart, as events, and filled in only by reading the store.
+    pub tasks: SavedTasks,
 }
 
 #[derive(Debug)]
@@ -32,6 +35,16 @@ pub(super) struct Recovered {
     metered_until: Millis,
     /// Containers that the AM gave up before their nodes were back.
     released: FxHashSet<ContainerId>,
+    /// Tasks that the AM believes to be running, and of which their nodes have said nothing yet.
+    pub awaited: FxHashMap<ContainerId, Arc<NodeInfo>>,
+    /// Tasks whose end was on record.
+    ended: FxHashSet<ContainerId>,
+}
+
+/// Whether a task is the concern of the application's live attempt.
+fn is_current(record: &AppRecord, task: ContainerId) -> bool {
+    !record.attempt().state.is_final()
+        && (task.attempt == record.attempt().id || record.details.keep_containers)
 }
 
 impl SavedApp {
@@ -40,9 +53,19 @@ impl SavedApp {
         !self.record.attempt().state.is_final()
     }
 
+    pub fn bytes(&self) -> usize {
+        bytes_of(&self.record.details, &self.launch, &self.am_asks)
+    }
+
     /// The container of its AM, if that should be running.
     pub fn master(&self) -> Option<&Arc<Container>> {
         self.record.attempt().am_container.as_ref().filter(|_| self.is_live())
+    }
+
+    /// The tasks that should be running, each with its node.
+    pub fn running_tasks(&self) -> impl Iterator<Item = (ContainerId, &Arc<NodeInfo>)> {
+        let running = self.tasks.running.iter().map(|(&id, node)| (id, node));
+        running.filter(|&(id, _)| is_current(&self.record, id))
     }
 
     /// `arrival` is its attempt's rank among all that are live.
@@ -66,9 +89,10 @@ impl SavedApp {
 impl App {
     /// Its AM has the whole expiry, from now, to register again.
     pub fn recover(saved: SavedApp, epoch: u32, world: &impl AppWorld) -> Self {
-        let SavedApp { mut record, launch, am_asks, failures, suspect_hosts, saved_at } = saved;
-        record.meter = Meter::stopped(record.meter.millis(saved_at), saved_at);
-        let mut app = Self::new(record, launch, am_asks);
+        let SavedApp { mut record, launch, am_asks, failures, suspect_hosts, saved_at, tasks } = saved;
+        let metered_until = saved_at.saturating_add_signed(-world.wall_offset()).min(world.now());
+        record.meter = Meter::stopped(record.meter.millis(saved_at), metered_until);
+        let mut app = Self::new(record, launch, am_asks, world);
         (app.failures, app.suspect_hosts) = (failures, suspect_hosts);
         for attempt in app.record.attempts.iter().filter(|attempt| attempt.state.is_final()) {
             if let Some(master) = &attempt.am_container {
@@ -76,9 +100,10 @@ impl App {
             }
         }
         if !app.record.attempt().state.is_final() {
-            let released = FxHashSet::default();
-            app.recovered = Some(Box::new(Recovered { epoch, metered_until: saved_at, released }));
+            let (released, awaited, ended) = Default::default();
+            app.recovered = Some(Box::new(Recovered { epoch, metered_until, released, awaited, ended }));
         }
+        app.recover_tasks(tasks);
         // Its node will say whether it was launched. If the node stays away too, it expires.
         if app.record.attempt().state == AttemptState::Allocated {
             app.change_attempt().state = AttemptState::Launched;
@@ -88,16 +113,36 @@ impl App {
         app
     }
 
-    /// What to store, if that has changed since the last call.
-    pub fn take_unsaved(&mut self, now: Millis) -> Option<SavedApp> {
-        mem::take(&mut self.is_unsaved).then(|| SavedApp {
-            record: self.record.clone(),
+    fn recover_tasks(&mut self, tasks: SavedTasks) {
+        let SavedTasks { running, ended, confirmed, forgotten, .. } = tasks;
+        self.roll.forgotten += forgotten;
+        for (at, (container, node, status)) in ended.into_iter().enumerate() {
+            self.roll.note(container, &node, status);
+            let Some(recovered) = &mut self.recovered else { continue };
+            // The reply that told of it may have been lost with the server.
+            if recovered.ended.insert(container) && at >= confirmed && is_current(&self.record, container) {
+                self.master.completed.push(Exit { container, status, diagnostics: None });
+            }
+        }
+        for (id, node) in running {
+            match self.recovered.as_mut().filter(|_| is_current(&self.record, id)) {
+                Some(recovered) => drop(recovered.awaited.insert(id, node)),
+                None => self.roll.note(id, &node, exit::KILLED_AFTER_APP),
+            }
+        }
+    }
+
+    pub(super) fn saved(&self, world: &impl AppWorld) -> SavedApp {
+        let meter = Meter::stopped(self.record.meter.millis(world.now()), world.wall());
+        SavedApp {
+            record: AppRecord { meter, ..self.record.clone() },
             launch: self.launch.clone(),
             am_asks: self.am_asks.clone(),
             failures: self.failures.clone(),
             suspect_hosts: self.suspect_hosts.clone(),
-            saved_at: now,
-        })
+            saved_at: world.wall(),
+            tasks: SavedTasks::default(),
+        }
     }
 
     pub(super) fn note_early_releases(&mut self, releases: &[ContainerId]) {
@@ -110,10 +155,28 @@ impl App {
 
     /// Whether a container of an earlier epoch is the concern of the current attempt.
     fn claims(&self, id: ContainerId) -> bool {
-        let is_kept = self.record.details.keep_containers && !self.is_master(id);
-        self.recovered.is_some()
+        let is_earlier_master = self.is_master(id) && id.attempt != self.record.attempt().id;
+        self.recovered.as_ref().is_some_and(|recovered| !recovered.ended.contains(&id))
             && self.holdings.get(id).is_none()
-            && (id.attempt == self.record.attempt().id || is_kept)
+            && is_current(&self.record, id)
+            && !is_earlier_master
+    }
+
+    /// A task that was handed out while the store was failing, or by an earlier release, is not on record yet.
+    fn stop_awaiting(&mut self, id: ContainerId, node: &Arc<NodeInfo>) {
+        let awaited = self.recovered.as_mut().and_then(|recovered| recovered.awaited.remove(&id));
+        if awaited.is_none() && !self.is_master(id) {
+            self.events.fetched([(id, node)]);
+        }
+    }
+
+    /// The tasks that are still awaited end with their attempt.
+    pub(super) fn give_up_awaited(&mut self) {
+        let awaited = self.recovered.as_mut().map(|recovered| mem::take(&mut recovered.awaited));
+        for (id, node) in awaited.into_iter().flatten() {
+            self.roll.note(id, &node, exit::KILLED_AFTER_APP);
+            self.events.ended([(id, exit::KILLED_AFTER_APP)]);
+        }
     }
 
     pub(super) fn is_master(&self, id: ContainerId) -> bool {
@@ -134,6 +197,7 @@ impl App {
         if recovered.released.remove(&id) {
             world.emit(AppEffect::Free(id));
         }
+        self.stop_awaiting(id, &container.node);
         self.meter(container.size, since);
         self.holdings.adopt(container);
     }
@@ -142,6 +206,7 @@ impl App {
         if !self.claims(exit.container) {
             return;
         }
+        self.stop_awaiting(exit.container, &node);
         self.roll.note(exit.container, &node, exit.status);
         if self.is_master(exit.container) {
             self.take_master_exit(&exit, world);

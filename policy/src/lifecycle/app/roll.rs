@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use crate::container::{Container, NodeInfo};
+use crate::container::NodeInfo;
 use crate::{AppId, ContainerId};
 
 /// The ended containers that one application remembers.
@@ -24,13 +24,6 @@ pub struct Roll {
     pub stays: Vec<Stay>,
     /// How many have been dropped to save memory.
     pub forgotten: u64,
-}
-
-impl Stay {
-    pub(super) fn running(container: &Container) -> Self {
-        let Container { id, node, is_am, .. } = container;
-        Self { container: *id, node: node.clone(), is_am: *is_am, exit_status: None }
-    }
 }
 
 /// A stay, less what its application knows anyway. A busy server holds a million.

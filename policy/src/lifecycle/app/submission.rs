@@ -6,6 +6,7 @@ use super::{AppDetails, Launch, Submission};
 use crate::config::DEFAULT_QUEUE;
 use crate::gang::GangAsk;
 use crate::lifecycle::{CallError, ErrorKind, LifeSettings, check_length};
+use crate::placement::Acl;
 use crate::request::{ANY, Admission, Ask, AskKey};
 use crate::{Millis, Name};
 
@@ -14,6 +15,11 @@ const MAX_NAME: usize = 65_536;
 const MAX_QUEUE: usize = 4096;
 const MAX_USER: usize = 256;
 const KIND_KEPT: usize = 20;
+/// For what stays in memory after an application has ended: each ACL, and the log aggregation policy.
+const MAX_DETAIL_BYTES: usize = 65_536;
+/// What any application takes, and each of its variables and asks.
+const BASE_BYTES: usize = 1024;
+const ENTRY_BYTES: usize = 128;
 
 /// A submission with its defaults filled in.
 #[derive(Debug)]
@@ -21,6 +27,32 @@ pub struct Checked {
     pub admission: Admission,
     pub details: Arc<AppDetails>,
     pub launch: Arc<Launch>,
+}
+
+impl Checked {
+    pub fn bytes(&self) -> usize {
+        bytes_of(&self.details, &self.launch, &self.admission.am_asks)
+    }
+}
+
+/// Roughly what a submission takes in memory, or in the store if that is more.
+pub(super) fn bytes_of(details: &AppDetails, launch: &Launch, am_asks: &[Ask]) -> usize {
+    // JSON spells a control character in six bytes.
+    let text = |text: &str| text.len() + 5 * text.bytes().filter(u8::is_ascii_control).count();
+    let variables = launch.environment.iter().map(|(name, value)| ENTRY_BYTES + text(name) + text(value));
+    let asks = am_asks.iter().map(|ask| ENTRY_BYTES + text(&ask.location));
+    BASE_BYTES
+        + launch.context.len()
+        + text(&launch.command)
+        + text(&details.name)
+        + variables.chain(asks).sum::<usize>()
+        + acl_bytes(&details.view_acl)
+        + acl_bytes(&details.modify_acl)
+        + details.log_aggregation.as_ref().map_or(0, |policy| policy.len())
+}
+
+fn acl_bytes(acl: &Acl) -> usize {
+    acl.users.iter().chain(&acl.groups).map(|name| name.len() + 1).sum()
 }
 
 fn or_default(text: Name, default: &str) -> Name {
@@ -35,6 +67,15 @@ impl Submission {
         check_length("The user's name", &self.owner.user, MAX_USER)?;
         check_length("The application's name", &self.name, MAX_NAME)?;
         check_length("The queue's name", &self.queue, MAX_QUEUE)?;
+        let sizes = [
+            ("view ACL", acl_bytes(&self.view_acl)),
+            ("modify ACL", acl_bytes(&self.modify_acl)),
+            ("log aggregation context", self.log_aggregation.as_ref().map_or(0, |policy| policy.len())),
+            ("node label expression", self.label.as_ref().map_or(0, |label| label.len())),
+        ];
+        if let Some((what, _)) = sizes.into_iter().find(|&(_, bytes)| bytes > MAX_DETAIL_BYTES) {
+            return Err(ErrorKind::Invalid.because(format!("The {what} is over {MAX_DETAIL_BYTES} bytes.")));
+        }
         let am_asks = if self.unmanaged { Vec::new() } else { am_asks(self.am_asks, self.label.as_ref())? };
         let max_attempts = match self.max_attempts {
             None | Some(0) => settings.max_attempts,

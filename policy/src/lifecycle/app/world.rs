@@ -10,7 +10,15 @@ use crate::view::SchedulerView;
 use crate::{AppId, AttemptId, ContainerId, Millis, Name};
 
 pub trait AppWorld {
+    /// On the steady clock, which deadlines go by.
     fn now(&self) -> Millis;
+    /// How far the wall clock is ahead of the steady one.
+    fn wall_offset(&self) -> i64;
+    /// What records show.
+    fn wall(&self) -> Millis {
+        self.now().saturating_add_signed(self.wall_offset())
+    }
+    fn has_store(&self) -> bool;
     fn settings(&self) -> &LifeSettings;
     /// For how long, in all, the server has been too busy to listen.
     fn lapsed(&self) -> Millis;

@@ -49,6 +49,7 @@ pub struct Survivor {
     pub size: Resources,
     pub key: AskKey,
     pub version: u32,
+    /// On the wall clock.
     pub granted_at: Millis,
     /// Whether its ask carried a label. On a labelled node, one that did not is borrowing.
     pub is_labelled: bool,

@@ -46,6 +46,8 @@ pub struct NodeRecord {
     pub health_report: Option<Name>,
     pub health_checked: Millis,
     pub last_heartbeat: Millis,
+    /// It has missed heartbeats or hung up, and gets no work until it is heard again.
+    pub is_silent: bool,
     pub utilisation: Option<Utilisations>,
     /// While decommissioning: how long its work may take. `None` waits for ever.
     pub decommission_timeout: Option<Millis>,
@@ -57,18 +59,23 @@ pub struct SavedNode {
     pub id: NodeId,
     pub rack: Name,
     pub http_port: u16,
-    /// While it is decommissioning: when its time is up.
+    /// While it is decommissioning: when its time is up, on the wall clock.
     pub draining_ends: Option<Millis>,
+}
+
+pub(super) fn on_wall_clock(deadline: Millis, offset: i64) -> Millis {
+    if deadline == NEVER { NEVER } else { deadline.saturating_add_signed(offset) }
 }
 
 impl NodeRecord {
     /// `None` for a node that has left.
-    pub fn saved(&self) -> Option<SavedNode> {
+    pub fn saved(&self, wall_offset: i64) -> Option<SavedNode> {
         self.state.is_active().then(|| SavedNode {
             id: self.id.clone(),
             rack: self.rack.clone(),
             http_port: self.http_port,
-            draining_ends: (self.state == NodeState::Decommissioning).then(|| self.draining_ends()),
+            draining_ends: (self.state == NodeState::Decommissioning)
+                .then(|| on_wall_clock(self.draining_ends(), wall_offset)),
         })
     }
 
@@ -91,6 +98,7 @@ impl NodeRecord {
             health_report: None,
             health_checked: 0,
             last_heartbeat: 0,
+            is_silent: false,
             utilisation: None,
             decommission_timeout: None,
         }
@@ -100,6 +108,14 @@ impl NodeRecord {
     pub fn copy_figures(&mut self, latest: &Self) {
         (self.used, self.containers, self.utilisation) = (latest.used, latest.containers, latest.utilisation);
         (self.health_checked, self.last_heartbeat) = (latest.health_checked, latest.last_heartbeat);
+        self.is_silent = latest.is_silent;
+    }
+
+    /// As readers see it. A node's own time of its health check is on its wall clock already.
+    pub fn on_wall_clock(mut self, offset: i64) -> Self {
+        self.state_since = self.state_since.saturating_add_signed(offset);
+        self.last_heartbeat = self.last_heartbeat.saturating_add_signed(offset);
+        self
     }
 
     /// What the scheduler may still place here.

@@ -31,6 +31,9 @@ impl NodeWorld for World {
     fn now(&self) -> Millis {
         0
     }
+    fn wall_offset(&self) -> i64 {
+        0
+    }
     fn settings(&self) -> &LifeSettings {
         &self.settings
     }

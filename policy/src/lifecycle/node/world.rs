@@ -11,7 +11,10 @@ use crate::lifecycle::labels::Labels;
 use crate::{AppId, AttemptId, ContainerId, Millis, Name, Resources};
 
 pub trait NodeWorld {
+    /// On the steady clock, which deadlines go by.
     fn now(&self) -> Millis;
+    /// How far the wall clock is ahead of the steady one.
+    fn wall_offset(&self) -> i64;
     fn settings(&self) -> &LifeSettings;
     /// For how long, in all, the server has been too busy to listen.
     fn lapsed(&self) -> Millis;
@@ -72,4 +75,5 @@ pub enum Booking {
     Resize(Resources),
     Relabel(Name),
     Drain(bool),
+    Silent(bool),
 }

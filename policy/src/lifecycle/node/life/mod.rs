@@ -1,6 +1,7 @@
 //! One node, from registration until it leaves: what runs on it, and its heartbeats.
 
 mod recovery;
+mod silence;
 mod standing;
 
 use std::mem;
@@ -140,7 +141,7 @@ impl Node {
     ) -> Result<HeartbeatReply, CallError> {
         self.require_active()?;
         if let Some(reply) = self.sequence.repeated(beat.response_id)? {
-            (self.record.last_heartbeat, self.lapsed) = (world.now(), world.lapsed());
+            self.hear(world);
             return Ok(reply);
         }
         let state = by_health(&beat.report);
@@ -175,9 +176,10 @@ impl Node {
 
     /// Returns the containers that the report shows to be gone.
     fn take_report(&mut self, report: NodeReport, world: &mut impl NodeWorld) -> Vec<ContainerId> {
-        let (now, limit) = (world.now(), world.settings().diagnostics_limit);
-        (self.record.last_heartbeat, self.lapsed) = (now, world.lapsed());
-        self.record.health_checked = report.health_checked.unwrap_or(now);
+        let limit = world.settings().diagnostics_limit;
+        self.hear(world);
+        self.record.health_checked =
+            report.health_checked.unwrap_or_else(|| world.now().saturating_add_signed(world.wall_offset()));
         self.record.utilisation = report.utilisation.map(|figures| *figures);
         let health = report.health_report.filter(|text| !text.is_empty()).map(|text| clip(text, limit));
         if health != self.record.health_report {
@@ -307,6 +309,7 @@ impl Node {
     pub fn launch(&mut self, master: AmLaunch, world: &mut impl NodeWorld) {
         match self.launch_by {
             _ if self.tenants.get(master.container.id).is_none() => {}
+            _ if self.record.is_silent => world.emit(NodeEffect::Expire(master.container.id)),
             LaunchBy::Heartbeat => self.orders.launch.push(master),
             LaunchBy::Call => world.emit(NodeEffect::Order(LaunchOrder::Start(master))),
         }

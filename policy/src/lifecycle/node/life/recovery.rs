@@ -1,5 +1,6 @@
 //! A node across a restart of the server: it is awaited, and says what it still runs.
 
+use std::mem;
 use std::sync::Arc;
 
 use rustc_hash::FxHashSet;
@@ -15,18 +16,24 @@ use crate::{ContainerId, Millis};
 
 #[derive(Debug)]
 pub(super) struct Absence {
-    /// The containers of live attempts' AMs that were placed here.
+    /// The containers of live attempts that were placed here.
     masters: Vec<ContainerId>,
+    tasks: Vec<ContainerId>,
     draining_ends: Option<Millis>,
 }
 
 impl Node {
     /// A node that an earlier run of the server knew. It is lost unless it registers in time.
-    pub fn awaited(saved: SavedNode, masters: Vec<ContainerId>, now: Millis) -> Self {
+    pub fn awaited(
+        saved: SavedNode,
+        masters: Vec<ContainerId>,
+        tasks: Vec<ContainerId>,
+        now: Millis,
+    ) -> Self {
         let mut node = Self::new(saved.id);
         (node.record.rack, node.record.http_port, node.record.last_heartbeat) =
             (saved.rack, saved.http_port, now);
-        node.absence = Some(Box::new(Absence { masters, draining_ends: saved.draining_ends }));
+        node.absence = Some(Box::new(Absence { masters, tasks, draining_ends: saved.draining_ends }));
         node
     }
 
@@ -35,7 +42,8 @@ impl Node {
         let Some(ends) = self.absence.as_ref().and_then(|absence| absence.draining_ends) else {
             return false;
         };
-        self.record.decommission_timeout = (ends != NEVER).then(|| ends.saturating_sub(world.now()));
+        let wall = world.now().saturating_add_signed(world.wall_offset());
+        self.record.decommission_timeout = (ends != NEVER).then(|| ends.saturating_sub(wall));
         true
     }
 
@@ -48,7 +56,8 @@ impl Node {
         world: &mut impl NodeWorld,
     ) {
         let (epoch, limit) = (world.epoch(), world.settings().diagnostics_limit);
-        let mut masters = self.absence.as_mut().map(|it| std::mem::take(&mut it.masters)).unwrap_or_default();
+        let expected = self.absence.as_mut().map(|it| (mem::take(&mut it.masters), mem::take(&mut it.tasks)));
+        let (masters, tasks) = expected.unwrap_or_default();
         let mut seen = FxHashSet::default();
         let mut is_news = |id: ContainerId| id.epoch() < epoch && seen.insert(id);
         let finished = report.finished.iter().filter(|exit| is_news(exit.container)).cloned();
@@ -60,8 +69,9 @@ impl Node {
         let info = (state.is_scheduled() && !survivors.is_empty()).then(|| self.join_scheduler(world));
         if let Some(node) = info.flatten() {
             let adopted = |Survivor { id, size, key, version, granted_at, is_labelled }| {
-                let (node, is_am, granted_at) =
-                    (node.clone(), masters.contains(&id), granted_at.min(world.now()));
+                let (node, is_am) = (node.clone(), masters.contains(&id));
+                let granted_at =
+                    Millis::saturating_add_signed(granted_at, -world.wall_offset()).min(world.now());
                 let (locality, origin) = (Locality::Any, Origin::UNKNOWN);
                 (
                     Arc::new(Container { id, node, size, key, locality, is_am, granted_at, version, origin }),
@@ -78,15 +88,15 @@ impl Node {
         } else {
             exits.extend(Exit::all(survivors.iter().map(|it| it.id), exit::ABORTED, NODE_LOST.into()));
         }
-        masters.extend(&report.running);
-        masters.retain(|&id| is_news(id));
-        exits.extend(Exit::all(masters, exit::ABORTED, NOT_LISTED.into()));
+        let expected = tasks.iter().chain(&masters).chain(&report.running).copied();
+        exits.extend(Exit::all(expected.filter(|&id| is_news(id)), exit::ABORTED, NOT_LISTED.into()));
         self.tell_of_missed(exits, world);
     }
 
     pub(super) fn end_absence(&mut self, world: &mut impl NodeWorld) {
         if let Some(absence) = self.absence.take() {
-            self.tell_of_missed(Exit::all(absence.masters, exit::ABORTED, NODE_LOST.into()), world);
+            let lost = absence.tasks.into_iter().chain(absence.masters);
+            self.tell_of_missed(Exit::all(lost, exit::ABORTED, NODE_LOST.into()), world);
             world.emit(NodeEffect::AccountedFor);
         }
     }

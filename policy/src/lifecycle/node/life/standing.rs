@@ -6,9 +6,9 @@ use std::sync::Arc;
 use super::Node;
 use crate::container::{Generation, NodeInfo};
 use crate::lifecycle::exit::{self, Exit};
-use crate::lifecycle::hosts::Departure;
-use crate::lifecycle::node::{Booking, NodeEffect, NodeRecord, NodeState, NodeWorld};
-use crate::lifecycle::silence::Heard;
+use crate::lifecycle::hosts::{Departure, HostLists};
+use crate::lifecycle::node::record::on_wall_clock;
+use crate::lifecycle::node::{Booking, NodeEffect, NodeRecord, NodeState, NodeWorld, SavedNode};
 use crate::lifecycle::{CallError, NEVER};
 use crate::{Millis, Name, Resources};
 
@@ -17,14 +17,12 @@ pub(super) const NODE_LOST: &str = "Container released on a *lost* node";
 impl Node {
     /// When [`Self::tick`] next has something to do.
     pub fn deadline(&self, world: &impl NodeWorld) -> Millis {
-        self.silence_ends(world).min(self.record.draining_ends())
+        self.silence_deadline(world).min(self.record.draining_ends())
     }
 
     pub fn tick(&mut self, world: &mut impl NodeWorld) {
         self.finish_draining(world);
-        if world.now() >= self.silence_ends(world) {
-            self.enter(NodeState::Lost, world);
-        }
+        self.review_silence(world);
     }
 
     pub fn review_lists(&mut self, departure: Departure, world: &mut impl NodeWorld) {
@@ -33,13 +31,36 @@ impl Node {
             (NodeState::Decommissioning, true, _) => self.enter(NodeState::Running, world),
             (state, admitted, _) if admitted || !state.is_active() => {}
             (state, _, Departure::Graceful(given)) if state.is_scheduled() => {
-                let timeout =
-                    lists.timeout(host, address).or(given).or(world.settings().decommission_timeout);
-                self.record.decommission_timeout = timeout.filter(|&timeout| timeout != NEVER);
+                self.record.decommission_timeout = self.time_to_drain(&lists, given, world);
                 self.enter(NodeState::Decommissioning, world);
             }
             _ => self.enter(NodeState::Decommissioned, world),
         }
+    }
+
+    fn time_to_drain(
+        &self,
+        lists: &HostLists,
+        given: Option<Millis>,
+        world: &impl NodeWorld,
+    ) -> Option<Millis> {
+        let own = lists.timeout(&self.record.id.host, self.address.as_deref());
+        own.or(given).or(world.settings().decommission_timeout).filter(|&timeout| timeout != NEVER)
+    }
+
+    /// What to store before `lists` take effect gracefully, if they would have this node drain.
+    pub fn saved_as_draining(
+        &self,
+        lists: &HostLists,
+        given: Option<Millis>,
+        world: &impl NodeWorld,
+    ) -> Option<SavedNode> {
+        let NodeRecord { id, state, state_since, .. } = &self.record;
+        let drains = state.is_scheduled() && !lists.admits(&id.host, self.address.as_deref());
+        let saved = self.record.saved(world.wall_offset()).filter(|_| drains)?;
+        let since = if *state == NodeState::Decommissioning { *state_since } else { world.now() };
+        let ends = since.saturating_add(self.time_to_drain(lists, given, world).unwrap_or(NEVER));
+        Some(SavedNode { draining_ends: Some(on_wall_clock(ends, world.wall_offset())), ..saved })
     }
 
     pub fn resize(&mut self, total: Resources, world: &mut impl NodeWorld) -> Result<(), CallError> {
@@ -86,12 +107,6 @@ impl Node {
         if mem::replace(&mut self.record.total, total) != total {
             self.book(Booking::Resize(total), world);
         }
-    }
-
-    fn silence_ends(&self, world: &impl NodeWorld) -> Millis {
-        let is_expected = self.record.state.is_active() || self.absence.is_some();
-        let heard = Heard { at: self.record.last_heartbeat, lapsed: self.lapsed };
-        if is_expected { heard.expires(world.settings().node_expiry, world.lapsed()) } else { NEVER }
     }
 
     pub(super) fn finish_draining(&mut self, world: &mut impl NodeWorld) {
