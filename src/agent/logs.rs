@@ -20,7 +20,6 @@ use super::account::Account;
 use super::host::Host;
 use crate::http::{Whole, chunks, escaped};
 use crate::logs::{self, LogFile};
-use crate::security::passes::{LOG_PASS_HEADER, app_of_log_pass};
 use crate::service::Groups;
 use crate::words::counted;
 
@@ -63,10 +62,8 @@ impl Folder {
         static GROUPS: LazyLock<(Groups, Clock)> = LazyLock::new(|| (Groups::default(), Clock::running()));
         let container: ContainerId =
             request.match_info().query("container").parse().map_err(ErrorBadRequest)?;
-        let pass = request.headers().get(LOG_PASS_HEADER).and_then(|pass| pass.to_str().ok());
-        let passed = pass.and_then(|pass| app_of_log_pass(pass, host.node_keys.lock().as_ref()?));
         // A caller who may read nothing does not learn which applications have run here.
-        let reader = match passed == Some(container.app()) {
+        let reader = match super::web::has_pass(host, request, container.app()) {
             true => None,
             false => Some(super::web::reader(host, request, options.user.as_deref()).await?),
         };

@@ -231,6 +231,10 @@ impl Manager {
             Some(AppRecord { ended_at: Some(_), .. }) => {
                 return Err(RemoteError::yarn(format!("{app} has ended.")));
             }
+            // A client may make up an id that the ResourceManager has forgotten.
+            Some(record) if record.tenant.user != user => {
+                return Err(RemoteError::yarn(format!("{app} is another user's on this node.")));
+            }
             Some(record) => record,
             None => AppRecord::new(
                 self.tenant(user, context)

@@ -17,6 +17,7 @@ use super::machine;
 use super::node::{Node, Trust};
 use crate::rpc::convert::{Wired, put_node};
 use crate::rpc::{AGENT_MARK, HADOOP_VERSION};
+use crate::security::servers::Servers;
 
 const FAREWELL_TIMEOUT: Duration = Duration::from_secs(2);
 const DEFAULT_INTERVAL: Duration = Duration::from_secs(1);
@@ -37,7 +38,11 @@ impl Tracker {
     pub fn new(node: Rc<Node>) -> Self {
         let addresses: Vec<_> = node.host.settings.trackers.iter().map(ToString::to_string).collect();
         let login = Login::User(crate::login::name().unwrap_or("yarn").to_owned());
-        Self { node, line: Line::new(addresses, login, RETRY) }
+        let mut servers = Servers::new(&node.host.settings.web);
+        Self {
+            node,
+            line: Line::new(addresses, login, RETRY).checking_server(move |peer| servers.check(peer)),
+        }
     }
 
     /// Returns only when the ResourceManager turns the node away, with its reason.

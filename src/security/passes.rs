@@ -94,10 +94,6 @@ pub fn read_log_pass(pass: &str, keys: &impl Keys) -> Option<(AppId, String)> {
     is_true.then(|| (AppId::from_wire(token.app_attempt_id.application_id), token.app_submitter))
 }
 
-pub fn app_of_log_pass(pass: &str, keys: &impl Keys) -> Option<AppId> {
-    Some(read_log_pass(pass, keys)?.0)
-}
-
 #[cfg(test)]
 mod tests {
     use heddle_wire::keys::NodeKeys;

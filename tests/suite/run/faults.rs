@@ -1,8 +1,11 @@
 //! `heddle run` while agents, keepers and the server come and go.
 
-use std::fs;
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
 
-use super::site::{Running, Site, outcome, signal};
+use tempfile::TempDir;
+
+use super::site::{Running, Site, eventually, outcome, signal};
 use crate::rpc::rig;
 use crate::support::{Server, heddle};
 
@@ -122,4 +125,41 @@ fn a_token_that_has_expired_costs_no_copy_a_try() {
         run.interrupt();
         assert_eq!(run.finish().0, 130);
     });
+}
+
+/// A `heddle serve --agent` with a store, and the folder that its containers use.
+fn one_machine() -> (Site, TempDir) {
+    let folder = TempDir::new().unwrap();
+    fs::set_permissions(folder.path(), Permissions::from_mode(0o755)).unwrap();
+    let settings = format!(
+        "yarn.nodemanager.local-dirs={0}/local yarn.nodemanager.log-dirs={0}/logs \
+         yarn.nodemanager.webapp.address=127.0.0.1:0 yarn.nodemanager.disk-health-checker.enable=false \
+         yarn.nodemanager.resource.memory-mb=1024 mapreduce.shuffle.port=0 heddle.agent.cgroups.enabled=false",
+        folder.path().display()
+    );
+    let with_agent = |mut server: Server| {
+        server.arguments.push("--agent".into());
+        server.lasting()
+    };
+    (Site::with(&settings, with_agent), folder)
+}
+
+#[test]
+fn a_one_machine_cluster_keeps_its_copies_on_sigterm_and_runs_them_again_after_ctrl_c() {
+    for (name, rest) in [("TERM", "done\n"), ("INT", "started\ndone\n")] {
+        let (mut site, _folder) = one_machine();
+        let mut run = Running::start(&mut site.script("", "echo started; await go; echo done"));
+        run.prints("started");
+
+        site.server.signal(name);
+        let process = format!("/proc/{}/stat", site.server.id());
+        eventually("the server to exit", || {
+            fs::read_to_string(&process).unwrap().contains(") Z ").then_some(())
+        });
+        site.server.crash_and_restart();
+        site.open("go");
+
+        let (status, out, err) = run.finish();
+        assert_eq!((status, &*out), (0, rest), "{name}: {err}");
+    }
 }
