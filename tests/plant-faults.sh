@@ -17,8 +17,8 @@ plant() {
         echo "$file no longer has the line for: $1"
         exit 1
     fi
-    cargo test --quiet --test suite --no-run 2>"$log" || { cat "$log"; exit 1; }
-    if cargo test --quiet --test suite faults::the_books >"$log" 2>&1; then
+    cargo test --quiet -p heddle-store --test suite --no-run 2>"$log" || { cat "$log"; exit 1; }
+    if cargo test --quiet -p heddle-store --test suite faults::the_books >"$log" 2>&1; then
         echo "MISSED: $1"
         exit 1
     fi

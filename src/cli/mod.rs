@@ -14,8 +14,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
-
-use crate::agent::keeper;
+use heddle_agent::keeper;
 
 /// An error is printed, and gives exit status 1.
 type Outcome = Result<ExitCode, Box<dyn Error>>;

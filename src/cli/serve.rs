@@ -3,10 +3,10 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
+use heddle_conf::{Source, parse_override};
 use tracing_subscriber::EnvFilter;
 
 use super::Outcome;
-use crate::config::{Source, parse_override};
 
 #[derive(clap::Args)]
 pub struct Arguments {

@@ -2,12 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
+use heddle_api::text::{counted, plain};
+use heddle_conf::{Loaded, Source, parse_override};
+use heddle_simulate::{Comparison, MAX_NODES, Options, Setting, Workload};
 use indicatif::{ProgressBar, ProgressStyle};
 
 use super::{Outcome, print};
-use crate::config::{self, Loaded, Source, parse_override};
-use crate::simulate::{self, Comparison, MAX_NODES, Options, Setting, Workload};
-use crate::words::{counted, plain};
 
 const WORKLOADS: &str = "For a workload";
 const MAX_RUNS: usize = 64;
@@ -63,7 +63,7 @@ pub fn run(Arguments { path, json, audit, replays }: Arguments) -> Outcome {
         )
         .into());
     }
-    let played = simulate::play(&path, Options { shortcuts: true, audit })?;
+    let played = heddle_simulate::play(&path, Options { shortcuts: true, audit })?;
     if json {
         return print((serde_json::to_string_pretty(&played)? + "\n").as_bytes());
     }
@@ -78,9 +78,9 @@ pub fn run(Arguments { path, json, audit, replays }: Arguments) -> Outcome {
 
 impl Replays {
     /// Each is named for its folder or file, unless it is given a name or two would have the same.
-    fn configurations(&self) -> Result<Vec<(String, Loaded)>, config::Report> {
+    fn configurations(&self) -> Result<Vec<(String, Loaded)>, heddle_conf::Report> {
         if self.conf.is_empty() {
-            let loaded = config::load(&Source::locate(None, self.overrides.clone()))?;
+            let loaded = heddle_conf::load(&Source::locate(None, self.overrides.clone()))?;
             return Ok(vec![(loaded.scheduler.kind.name().to_owned(), loaded)]);
         }
         let last_part =
@@ -95,7 +95,7 @@ impl Replays {
             };
             Ok((
                 name.unwrap_or_else(|| given.clone()),
-                config::load_path(Path::new(path), None, &self.overrides)?,
+                heddle_conf::load_path(Path::new(path), None, &self.overrides)?,
             ))
         };
         self.conf.iter().map(load).collect()
@@ -139,7 +139,7 @@ fn compare(file: &Path, replays: &Replays, json: bool) -> Outcome {
     let settings = replays.settings(&configurations, &workload);
     let progress = ProgressBar::new(((apps + containers) * settings.len()) as u64);
     progress.set_style(ProgressStyle::with_template("Replaying {wide_bar} {percent:>3}% {elapsed}")?);
-    let runs = simulate::replay(&workload, &settings, &progress);
+    let runs = heddle_simulate::replay(&workload, &settings, &progress);
     progress.finish_and_clear();
     let runs = runs?;
     let (file, Workload { source, estimates, .. }) = (file.display().to_string(), workload);

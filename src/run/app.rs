@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use heddle_convert::Wired;
 use heddle_policy::AppId;
 use heddle_wire::client::Login;
 use heddle_wire::messages::{self as pb, FinalApplicationStatus};
@@ -18,7 +19,6 @@ use super::line::Line;
 use super::master::{Master, registration};
 use super::script::Script;
 use super::{Job, SIGNALLED, Scheduler, say, waiting};
-use crate::rpc::convert::Wired;
 
 /// For how long running copies outlast a scheduler that does not answer.
 const PATIENCE: Duration = Duration::from_secs(120);
@@ -40,7 +40,7 @@ impl From<String> for Stop {
 
 pub async fn run(job: Arc<Job>, scheduler: Scheduler) -> Result<u8, String> {
     let script = Arc::new(Script::new(&job)?);
-    let user = crate::login::name().ok_or("this account has no name: set HADOOP_USER_NAME.")?;
+    let user = heddle_conf::login::name().ok_or("this account has no name: set HADOOP_USER_NAME.")?;
     let mut client = Line::new(scheduler.client_addresses.clone(), Login::User(user.into()), Duration::ZERO);
     let application_id = client.call::<GetNewApplication>(&pb::Empty {}).await?.application_id;
     let (app, signalled) = (AppId::from_wire(application_id), signalled()?);

@@ -3,7 +3,10 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use heddle_api::logs::{NodeFault, NodeLogs};
+use heddle_convert::Wired;
 use heddle_policy::ContainerId;
+use heddle_security::passes::log_pass;
 use heddle_wire::messages as pb;
 use tokio::sync::{Semaphore, watch};
 use tokio::time::{sleep, timeout};
@@ -12,9 +15,6 @@ use super::Job;
 use super::output::{Output, Trouble};
 use super::script::Script;
 use super::start::{Contact, NotStarted};
-use crate::logs::{NodeFault, NodeLogs};
-use crate::rpc::convert::Wired;
-use crate::security::passes::log_pass;
 
 const SHORTEST_PAUSE: Duration = Duration::from_millis(5);
 const LONGEST_PAUSE: Duration = Duration::from_millis(250);

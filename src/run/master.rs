@@ -6,6 +6,10 @@ use std::mem;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use heddle_agent::is_lost;
+use heddle_api::logs::NodeFault;
+use heddle_api::text::{grouped, memory};
+use heddle_convert::Wired;
 use heddle_policy::lifecycle::exit;
 use heddle_policy::request::ANY;
 use heddle_policy::{AppId, ContainerId};
@@ -26,10 +30,6 @@ use super::output::Trouble;
 use super::script::Script;
 use super::start::NotStarted;
 use super::{Job, NOT_RUN, say};
-use crate::agent::is_lost;
-use crate::logs::NodeFault;
-use crate::rpc::convert::Wired;
-use crate::words::{grouped, memory};
 
 const SHORTEST_PAUSE: Duration = Duration::from_millis(2);
 const LONGEST_PAUSE: Duration = Duration::from_millis(200);

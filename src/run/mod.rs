@@ -18,10 +18,9 @@ use std::io::{self, Write};
 use std::sync::Arc;
 
 use console::style;
+use heddle_api::model::Explanation;
+use heddle_api::text::plain;
 use heddle_policy::AppId;
-
-use crate::http::model::Explanation;
-use crate::words::plain;
 
 /// Heddle failed, not the command. `env` and `timeout` use the same status.
 const NOT_RUN: u8 = 125;

@@ -3,10 +3,10 @@
 use std::io::{self, Read, Write};
 
 use console::style;
+use heddle_api::logs::{NodeFault, NodeLogs};
 use heddle_policy::ContainerId;
 
 use super::Job;
-use crate::logs::{NodeFault, NodeLogs};
 
 const CHUNK: usize = 64 << 10;
 /// A longer line is passed on in pieces.

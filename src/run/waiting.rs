@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use heddle_api::text::grouped;
 use heddle_policy::AppId;
 use heddle_policy::reason::Reason;
 use tokio::sync::watch;
@@ -10,7 +11,6 @@ use tokio::task::spawn_blocking;
 use tokio::time::sleep;
 
 use super::{Job, Scheduler};
-use crate::words::grouped;
 
 const PAUSE: Duration = Duration::from_secs(1);
 

@@ -2,25 +2,22 @@
 
 mod standby;
 mod start;
-mod watch;
 
 use std::cell::Cell;
 use std::error::Error;
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::{env, fs, thread};
 
-use start::Groundwork;
+use heddle_agent::Agent;
+use heddle_api::logs;
+use heddle_conf::{HA_ID, Loaded, Source};
+use heddle_rpc::RpcServer;
+use heddle_service::{Addresses, Failover, Security};
+use heddle_store::disk::Disk;
+use heddle_store::{Backend, zookeeper};
+use heddle_web::WebPort;
+use start::Startup;
 use tokio::signal::unix::{SignalKind, signal};
-
-use crate::agent::Agent;
-use crate::config::{self, HA_ID, Loaded, Source};
-use crate::http::WebPort;
-use crate::security::Security;
-use crate::service::{self, Addresses};
-use crate::store::Backend;
-use crate::store::disk::Disk;
-use crate::{ha, http, logs, rpc};
 
 type Outcome<T = ()> = Result<T, Box<dyn Error>>;
 
@@ -34,73 +31,76 @@ pub async fn run(mut source: Source, data_dir: Option<PathBuf>, with_agent: bool
             _ = interrupt.recv() => was_interrupted.set(true),
         }
     });
-    let mut loaded = ha::files::load_or_last_valid(&source)?;
+    let mut loaded = heddle_conf::last_valid::load_or_last_valid(&source)?;
     if let Some(settings) = &loaded.server.ha {
         if with_agent {
             return Err("--agent makes a cluster of one machine. With failover, run `heddle agent` beside the server.".into());
         }
-        source.overrides.push((HA_ID.to_owned(), ha::own_id(settings)?));
-        loaded = ha::files::load_or_last_valid(&source)?;
+        source.overrides.push((HA_ID.to_owned(), zookeeper::own_id(settings)?));
+        loaded = heddle_conf::last_valid::load_or_last_valid(&source)?;
     }
-    service::log_warnings(&loaded);
-    http::metrics::install();
+    heddle_service::log_warnings(&loaded);
+    heddle_http::install_metrics();
 
     let state_dir = state_dir(data_dir.clone(), &loaded)?;
     let keeps_own_store = loaded.server.recovers && loaded.server.ha.is_none();
     let disk = state_dir.as_deref().filter(|_| keeps_own_store).map(Disk::open).transpose()?;
     let security = Security::open(&loaded, state_dir.as_deref())?;
     if with_agent {
-        security.privacy.expect_own_agent();
+        security.expect_own_agent();
     }
     let mut server = loaded.server.clone();
-    logs::reach_nodes(server.web.is_https_only(), server.web.ca_file.as_deref())?;
-    let (mut ports, admin_port) = rpc::Ports::reserve(&mut server)?;
+    if server.web.is_https_only() {
+        logs::reach_nodes_over_tls(heddle_security::tls::client(server.web.ca_file.as_deref())?);
+    }
+    let (mut ports, admin_port) = heddle_rpc::Ports::reserve(&mut server)?;
     if server.ha.is_none() {
         ports.listen()?;
     }
     let web_port = WebPort::bind(&mut server).await?;
     // One core is the allocator's.
     let shards = thread::available_parallelism().map_or(1, |cores| (cores.get() - 1).max(1));
-    let mut groundwork =
-        Groundwork { source, loaded, addresses: Addresses::of(&server), security, elector: None, shards };
+    let mut startup =
+        Startup { source, loaded, addresses: Addresses::of(&server), security, elector: None, shards };
 
     let election = server.ha.map(standby::join_election).transpose()?;
-    groundwork.elector = election.as_ref().map(|(elector, _)| elector.clone());
-    let elector = groundwork.elector.clone();
-    let role = rpc::Role::start(admin_port, &groundwork.loaded, groundwork.security.clone(), elector.clone());
+    startup.elector = election.as_ref().map(|(elector, _)| elector.clone());
+    let elector = startup.elector.clone();
+    let failover = Failover::new(startup.loaded.clone(), startup.security.clone(), elector.clone());
+    let rpc = RpcServer::stand_by(admin_port, failover);
     let (mut backend, mut lease, mut deposed) =
         (disk.map(|disk| Box::new(disk) as Box<dyn Backend>), None, None);
     if let Some((elector, won)) = election {
-        let Some(leadership) = standby::wait(&groundwork, elector, won, &web_port, &mut signalled).await?
-        else {
+        let Some(leadership) = standby::wait(&startup, elector, won, &web_port, &mut signalled).await? else {
             return Ok(());
         };
         ports.listen()?;
-        groundwork.read_files_again();
+        startup.read_files_again();
         backend = Some(Box::new(leadership.store?));
         (lease, deposed) = (Some(leadership.lease), Some(leadership.ended));
     }
 
     let mut agent = None;
     if with_agent {
-        let (mut settings, _) = config::load_agent(&groundwork.source)?;
-        settings.trackers = vec![groundwork.addresses.tracker.clone()];
+        let (mut settings, _) = heddle_conf::load_agent(&startup.source)?;
+        settings.trackers = vec![startup.addresses.tracker.clone()];
         agent = Some(Agent::start(settings, data_dir.as_deref()).await?);
     }
-    let security = groundwork.security.clone();
-    let service = match (groundwork.start(backend, lease).await, &mut deposed) {
+    let security = startup.security.clone();
+    let (cluster, service) = match (startup.start(backend, lease).await, &mut deposed) {
         (Err(why), Some(deposed)) => {
             // ZooKeeper may have failed half way, and another server may do better.
             standby::resign(elector.as_deref(), Some(deposed)).await;
             return standby::step_down(&why.to_string(), &security);
         }
-        (service, _) => Arc::new(service?),
+        (started, _) => started?,
     };
-    rpc::start(service.clone(), ports, &role)?;
-    let web = http::start(service.clone(), &web_port, shards)?;
+    rpc.lead(service.clone(), ports)?;
+    actix::spawn(service.clone().roll_keys());
+    let web = heddle_http::start(service.clone(), &web_port, shards)?;
     let web_handle = web.handle();
     let mut web = actix::spawn(web);
-    actix::spawn(watch::allocation_file(service.clone()));
+    actix::spawn(heddle_service::watch_allocation_file(service.clone()));
     service.cluster.watch_this_thread();
     elector.iter().for_each(|elector| elector.declare_active());
     service
@@ -126,18 +126,18 @@ pub async fn run(mut source: Source, data_dir: Option<PathBuf>, with_agent: bool
     tracing::info!("stopping");
     match &agent {
         // No later server could take the containers over.
-        Some(agent) if service.store.is_none() => agent.vacate().await,
+        Some(agent) if service.store_figures().is_none() => agent.vacate().await,
         Some(agent) if was_interrupted.get() => {
             agent.halt(|app| service.cluster.app(app).is_some_and(|app| !app.state.is_final())).await
         }
         _ => {}
     }
-    if let Err(why) = service.cluster.stored().await {
+    if let Err(why) = cluster.stored().await {
         tracing::error!("{why}");
     }
     standby::resign(elector.as_deref(), deposed.as_mut()).await;
     web_handle.stop(true).await;
-    service.cluster.stop();
+    cluster.stop();
     security.audit.flush();
     Ok(())
 }

@@ -9,20 +9,21 @@ use std::process::Command;
 use std::sync::Arc;
 use std::time::Duration;
 
+use heddle_conf::HaSettings;
+use heddle_service::Security;
+use heddle_store::zookeeper;
+use heddle_store::zookeeper::{Elector, Leadership};
+use heddle_web::WebPort;
 use tokio::sync::oneshot;
 
-use super::{Groundwork, Outcome};
-use crate::config::HaSettings;
-use crate::ha::{self, Elector, Leadership};
-use crate::http::{self, WebPort};
-use crate::security::Security;
+use super::{Outcome, Startup};
 
 /// Time for the reply to `transitionToStandby` to leave.
 pub const LAST_REPLIES: Duration = Duration::from_millis(50);
 const STEPPED_DOWN: &str = "HEDDLE_STEPPED_DOWN";
 
 pub fn join_election(settings: HaSettings) -> Outcome<(Arc<Elector>, oneshot::Receiver<Leadership>)> {
-    let (id, has_stepped_down) = (ha::own_id(&settings)?, env::var_os(STEPPED_DOWN).is_some());
+    let (id, has_stepped_down) = (zookeeper::own_id(&settings)?, env::var_os(STEPPED_DOWN).is_some());
     if has_stepped_down {
         // The kernel has named the process after the link that it was run by.
         rustix::thread::set_name(c"heddle")?;
@@ -32,16 +33,16 @@ pub fn join_election(settings: HaSettings) -> Outcome<(Arc<Elector>, oneshot::Re
 
 /// Answers as a standby until this server is elected. `None` if it is told to stop first.
 pub async fn wait(
-    groundwork: &Groundwork,
+    startup: &Startup,
     elector: Arc<Elector>,
     won: oneshot::Receiver<Leadership>,
     port: &WebPort,
     signalled: impl Future<Output = ()>,
 ) -> Outcome<Option<Leadership>> {
-    let web = http::standby::start(elector.clone(), groundwork.addresses.clone(), port)?;
+    let web = heddle_http::start_standby(elector.clone(), startup.addresses.clone(), port)?;
     let handle = web.handle();
     actix::spawn(web);
-    groundwork.addresses.announce("standing by");
+    startup.addresses.announce("standing by");
     let leadership = tokio::select! {
         leadership = won => Some(leadership?),
         () = signalled => {
@@ -70,7 +71,7 @@ pub fn step_down(why: &str, security: &Security) -> Outcome {
     // The link holds even after an upgrade has replaced the file.
     let mut fresh = Command::new("/proc/self/exe");
     fresh.arg0(arguments.next().unwrap_or_default()).args(arguments).env(STEPPED_DOWN, "1");
-    if let Err(why) = ha::files::hand_on(&mut fresh) {
+    if let Err(why) = heddle_conf::last_valid::hand_on(&mut fresh) {
         tracing::warn!("the last valid configuration files cannot be kept: {why}");
     }
     Err(format!("cannot become a standby: {}", fresh.exec()).into())

@@ -5,17 +5,15 @@ use std::sync::Arc;
 use heddle_actors::clock::Clock;
 use heddle_actors::cluster::{Cluster, ClusterSetup, Threads};
 use heddle_actors::journal::{Change, ConfEdits, Recovery};
+use heddle_conf::{FORGET_SCHEDULER_CONF, Loaded, Source};
+use heddle_service::{Addresses, Issuer, Parts, Security, Service};
+use heddle_store::zookeeper::Elector;
+use heddle_store::{Backend, Contents, Entry, Lease, Run, Store};
 
 use super::Outcome;
-use crate::config::{FORGET_SCHEDULER_CONF, Loaded, Source};
-use crate::ha::{Elector, Lease};
-use crate::rpc::Issuer;
-use crate::security::Security;
-use crate::service::{Addresses, Parts, Service};
-use crate::store::{Backend, Contents, Entry, Run, Store};
 
 /// What a standby has too.
-pub struct Groundwork {
+pub struct Startup {
     pub source: Source,
     pub loaded: Loaded,
     pub addresses: Addresses,
@@ -24,10 +22,10 @@ pub struct Groundwork {
     pub shards: usize,
 }
 
-impl Groundwork {
+impl Startup {
     /// The leader before this one may have been refreshed. A cluster with old queues beats one with no leader.
     pub fn read_files_again(&mut self) {
-        match crate::ha::files::load_or_last_valid(&self.source) {
+        match heddle_conf::last_valid::load_or_last_valid(&self.source) {
             Ok(loaded) => self.loaded = loaded,
             Err(report) => tracing::error!("the settings read at start-up stay in force: {report}"),
         }
@@ -38,7 +36,7 @@ impl Groundwork {
         mut self,
         backend: Option<Box<dyn Backend>>,
         lease: Option<Lease>,
-    ) -> Outcome<Service> {
+    ) -> Outcome<(Cluster, Arc<Service>)> {
         let types = self.loaded.scheduler.types.clone();
         let opened =
             tokio::task::spawn_blocking(move || backend.map(|it| Store::open(it, &types, lease)).transpose());
@@ -52,7 +50,7 @@ impl Groundwork {
             self.take_scheduler_conf(scheduler_conf, store)?;
             let Run { epoch, timestamp } = Run::after(run, clock.now());
             store.put(Entry::Run(Run { epoch, timestamp }));
-            store.put(Entry::Keys(issuer.rings().saved()));
+            store.put(Entry::Keys(issuer.saved()));
             store.flush().await?;
             tracing::info!(epoch, apps = apps.len(), nodes = nodes.len(), "the store is open");
             recovery = Some(Recovery { journal: store.clone(), epoch, timestamp, apps, nodes, labels });
@@ -70,7 +68,8 @@ impl Groundwork {
         .await?;
         // Readers and ACLs need a snapshot with the queues that were made again on demand.
         cluster.fresh_view().await?;
-        Ok(Service::new(Parts { cluster, addresses, security, issuer, store, elector }, source, loaded))
+        let parts = Parts { cluster: cluster.clone(), addresses, security, issuer, store, elector };
+        Ok((cluster, Arc::new(Service::new(parts, source, loaded))))
     }
 
     fn take_scheduler_conf(&mut self, edits: ConfEdits, store: &Store) -> Outcome {
@@ -83,7 +82,7 @@ impl Groundwork {
             return Ok(());
         }
         self.source.capacity_edits = edits;
-        self.loaded = crate::ha::files::load_or_last_valid(&self.source).map_err(|report| {
+        self.loaded = heddle_conf::last_valid::load_or_last_valid(&self.source).map_err(|report| {
             format!(
                 "the stored changes made through scheduler-conf no longer suit the files. \
                  To drop them, start once with -D {FORGET_SCHEDULER_CONF}=true.\n{report}"

@@ -143,6 +143,14 @@ impl<'a> Reader<'a> {
     }
 }
 
+impl crate::messages::ContainerLaunchContext {
+    /// Empty if it carries none.
+    pub fn credentials(&self) -> Result<Credentials, Malformed> {
+        let stored = self.tokens.as_deref().filter(|stored| !stored.is_empty());
+        stored.map_or_else(|| Ok(Credentials::default()), Credentials::read)
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use prost::Message;

@@ -22,3 +22,7 @@ pub mod tokens;
 pub use error::{Malformed, RemoteError, exceptions};
 pub use prost::Message;
 pub use protocols::Method;
+
+/// The Hadoop release whose protocols are served. Clients compare it to choose features, and a node may refuse a
+/// ResourceManager older than its `yarn.nodemanager.resourcemanager.minimum.version`.
+pub const HADOOP_VERSION: &str = "3.4.2";

@@ -65,7 +65,7 @@ impl Service for Desk {
 fn with_server(limits: Limits, story: impl AsyncFnOnce(SocketAddr, Desk)) {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
     LocalSet::new().block_on(&runtime, async {
-        let listener = Listener::bind(([127, 0, 0, 1], 0).into(), limits).unwrap();
+        let listener = Listener::bind("127.0.0.1:0", limits).unwrap();
         let address = listener.address().unwrap();
         let desk = Desk { moved: false, started: Rc::default(), release: Rc::new(Semaphore::new(0)) };
         let template = desk.clone();

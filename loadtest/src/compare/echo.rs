@@ -26,7 +26,7 @@ pub fn serve(port: u16) -> Result<(), Error> {
     let fault = |cause| Error::call("echoing", cause);
     rlimit::increase_nofile_limit(u64::MAX).map_err(fault)?;
     on_this_thread(async {
-        let socket = Listener::reserve((Ipv4Addr::LOCALHOST, port).into());
+        let socket = Listener::reserve((Ipv4Addr::LOCALHOST, port));
         let listener = socket.and_then(|socket| socket.listen(u16::MAX.into())).map_err(fault)?;
         loop {
             spawn_local(echo(listener.accept().await.map_err(fault)?.0));

@@ -7,11 +7,11 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
+use heddle_conf::{Report, Scheduler};
 use heddle_policy::Resources;
 use serde_json::{Map, json};
 
 use super::Outcome;
-use crate::config::{self, Report, Scheduler};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -30,7 +30,7 @@ pub struct Arguments {
     #[arg(long, value_name = "V", default_value_t = 32)]
     node_vcores: u32,
     /// Override a setting, as with `heddle serve`
-    #[arg(short = 'D', value_name = "KEY=VALUE", value_parser = config::parse_override)]
+    #[arg(short = 'D', value_name = "KEY=VALUE", value_parser = heddle_conf::parse_override)]
     overrides: Vec<(String, String)>,
     /// Print {accepted, queues, errors, warnings} as JSON
     #[arg(long)]
@@ -41,7 +41,7 @@ pub fn run(arguments: &Arguments) -> Outcome {
     let Arguments { nodes, node_mb, node_vcores, .. } = *arguments;
     let cluster = Resources::new(node_mb.into(), node_vcores.into()).times(nodes.into());
     let (scheduler, report) =
-        match config::load_path(&arguments.path, arguments.scheduler, &arguments.overrides) {
+        match heddle_conf::load_path(&arguments.path, arguments.scheduler, &arguments.overrides) {
             Ok(loaded) => (Some(loaded.scheduler), Report { errors: Vec::new(), warnings: loaded.warnings }),
             Err(report) => (None, report),
         };

@@ -1,11 +1,12 @@
 //! The queue tree and the findings, for a person to read.
 
-use miette::{GraphicalReportHandler, LabeledSpan, MietteDiagnostic, NamedSource, Severity};
+use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
+use heddle_api::table::Table;
+use heddle_api::text;
+use heddle_api::text::counted;
+use heddle_conf::{Finding, Report};
 
 use super::figures::{Figures, Queue};
-use crate::config::{Finding, Report};
-use crate::table::Table;
-use crate::words::{self, counted};
 
 /// Findings of one kind after this many take a line each.
 const QUOTED_FINDINGS: usize = 20;
@@ -47,7 +48,7 @@ fn cells(figures: &Figures) -> Vec<(&'static str, String)> {
 
 /// Each queue's name behind the lines that join it to its parent.
 fn branches(queues: &[Queue]) -> Vec<String> {
-    let branches = words::branches(queues.iter().map(|queue| &*queue.path));
+    let branches = text::branches(queues.iter().map(|queue| &*queue.path));
     let mark = |(branch, queue): (String, &Queue)| match &queue.figures {
         Figures::Capacity(queue) if queue.creates_queues => format!("{branch} (+ on demand)"),
         _ => branch,
@@ -69,11 +70,10 @@ pub(super) fn tree(queues: &[Queue]) -> String {
 /// Warnings, then errors, then the verdict: what matters most stays on the screen.
 pub(super) fn findings(Report { errors, warnings }: &Report) -> String {
     let mut text = String::new();
-    for (findings, severity, word) in
-        [(warnings, Severity::Warning, "warning"), (errors, Severity::Error, "error")]
+    for (findings, severity, word) in [(warnings, Level::WARNING, "warning"), (errors, Level::ERROR, "error")]
     {
         for (number, finding) in findings.iter().enumerate() {
-            let quoted = (number < QUOTED_FINDINGS).then(|| with_excerpt(finding, severity, word)).flatten();
+            let quoted = (number < QUOTED_FINDINGS).then(|| with_excerpt(finding, &severity)).flatten();
             text += &quoted.unwrap_or_else(|| format!("{word}: {}\n", printable(&finding.to_string())));
         }
     }
@@ -90,7 +90,7 @@ fn printable(text: &str) -> String {
     text.replace(char::is_control, " ")
 }
 
-fn with_excerpt(finding: &Finding, severity: Severity, word: &str) -> Option<String> {
+fn with_excerpt(finding: &Finding, level: &Level<'static>) -> Option<String> {
     let (file, span) = finding.excerpt.as_ref()?;
     let start = file.text.get(..span.start)?.rfind('\n').map_or(0, |at| at + 1);
     let end = file.text.get(span.end..)?.find('\n').map_or(file.text.len(), |at| span.end + at);
@@ -99,18 +99,14 @@ fn with_excerpt(finding: &Finding, severity: Severity, word: &str) -> Option<Str
     {
         return None;
     }
-    let heading = finding.key.as_ref().map_or(word.to_owned(), |key| format!("{word}: {}", printable(key)));
-    let diagnostic = MietteDiagnostic {
-        code: Some(heading),
-        help: finding.fix.as_deref().map(printable),
-        ..MietteDiagnostic::new(printable(&finding.message))
-            .with_severity(severity)
-            .with_label(LabeledSpan::underline(span.clone()))
-    };
+    let mut title = level.clone().primary_title(printable(&finding.message));
+    if let Some(key) = &finding.key {
+        title = title.id(printable(key));
+    }
+    let place =
+        Snippet::source(&file.text).path(&file.name).annotation(AnnotationKind::Primary.span(span.clone()));
     let report =
-        miette::Report::new(diagnostic).with_source_code(NamedSource::new(&file.name, file.text.clone()));
-    let mut text = String::new();
-    let handler = GraphicalReportHandler::new().with_context_lines(0).with_wrap_lines(false);
-    handler.render_report(&mut text, report.as_ref()).ok()?;
-    Some(text + "\n")
+        title.element(place).elements(finding.fix.as_deref().map(|fix| Level::HELP.message(printable(fix))));
+    let renderer = if console::colors_enabled() { Renderer::styled() } else { Renderer::plain() };
+    Some(renderer.term_width(QUOTED_BYTES).render(&[report]) + "\n\n")
 }

@@ -2,6 +2,9 @@
 
 use clap::ArgGroup;
 use heddle_actors::cluster::AppState;
+use heddle_api::model::{Amount, App, AppPage, Overview};
+use heddle_api::text::{DEFAULT_PARTITION, plain};
+use heddle_api::time::iso8601;
 use heddle_policy::AppId;
 use serde_json::{Value, json};
 use ureq::http::Method;
@@ -9,9 +12,6 @@ use ureq::http::Method;
 use super::Done;
 use super::client::{Client, Failure, Target};
 use super::text::{NOT_KNOWN, columns, report};
-use crate::http::model::{Amount, App, AppPage, Overview};
-use crate::listing::iso8601;
-use crate::words::{DEFAULT_PARTITION, plain};
 
 #[derive(clap::Args)]
 #[command(group(ArgGroup::new("action").required(true)), rename_all = "camelCase", arg_required_else_help = true)]
@@ -79,7 +79,7 @@ struct States(Vec<AppState>);
 pub fn run(arguments: Arguments) -> Done {
     let client = arguments.target.connect()?;
     let change = |app: AppId, what: &str, body: Value, words: &dyn Fn(&App) -> String| {
-        client.change(Method::PUT, &["apps", &app.to_string(), what], &[], &body)?;
+        client.api.change(Method::PUT, &["apps", &app.to_string(), what], &[], &body)?;
         client.show(&fetch(&client, app)?, words)
     };
     let moved =
@@ -98,7 +98,7 @@ pub fn run(arguments: Arguments) -> Done {
         };
         change(app, "priority", json!({ "priority": priority }), &words)
     } else if let Some((app, seconds)) = arguments.app_id.zip(arguments.update_lifetime) {
-        let expires = client.get::<Overview>(&["cluster"], &[])?.now + u64::from(seconds) * 1000;
+        let expires = client.api.get::<Overview>(&["cluster"], &[])?.now + u64::from(seconds) * 1000;
         let words = |app: &App| {
             format!(
                 "Successfully updated LIFETIME of an application {}. New expiry time is {}\n",
@@ -118,7 +118,7 @@ pub fn run(arguments: Arguments) -> Done {
 }
 
 pub fn fetch(client: &Client, app: AppId) -> Result<App, Failure> {
-    client.get(&["apps", &app.to_string()], &[])
+    Ok(client.api.get(&["apps", &app.to_string()], &[])?)
 }
 
 /// One that cannot be killed does not save the others.
@@ -129,7 +129,12 @@ fn kill(client: &Client, apps: &[AppId]) -> Done {
             if app.finished_at.is_some() {
                 return Ok((format!("Application {id} has already finished \n"), app));
             }
-            client.change(Method::PUT, &["apps", &app.id, "state"], &[], &json!({ "state": "KILLED" }))?;
+            client.api.change(
+                Method::PUT,
+                &["apps", &app.id, "state"],
+                &[],
+                &json!({ "state": "KILLED" }),
+            )?;
             Ok((format!("Killing application {id}\n"), fetch(client, id).unwrap_or(app)))
         });
         match outcome {
@@ -168,7 +173,7 @@ fn list(
     let (mut apps, mut after) = (Vec::new(), Some(String::new()));
     while let Some(last) = after {
         let page: AppPage =
-            client.get(&["apps"], &[&filter[..], &[("limit", "1000"), ("after", &last)]].concat())?;
+            client.api.get(&["apps"], &[&filter[..], &[("limit", "1000"), ("after", &last)]].concat())?;
         apps.extend(page.apps);
         after = page.next;
     }

@@ -1,6 +1,8 @@
 //! `heddle applicationattempt` and `heddle container`
 
 use clap::ArgGroup;
+use heddle_api::model::{Attempt, Container};
+use heddle_conf::web::scheme;
 use heddle_policy::{AppId, AttemptId, ContainerId};
 use serde_json::Value;
 use time::OffsetDateTime;
@@ -11,8 +13,6 @@ use super::Done;
 use super::application::fetch;
 use super::client::{Client, Failure, Target};
 use super::text::{NOT_KNOWN, columns, report};
-use crate::config::web::scheme;
-use crate::http::model::{Attempt, Container};
 
 #[derive(clap::Args)]
 #[command(group(ArgGroup::new("action").required(true)), arg_required_else_help = true)]
@@ -77,7 +77,7 @@ pub fn attempts(arguments: Attempts) -> Done {
     const WIDTHS: [usize; 4] = [30, 20, 35, 35];
     let client = arguments.target.connect()?;
     if let Some(id) = arguments.fail {
-        client.administer(&["attempts", &id.to_string(), "fail"], &[])?;
+        client.api.administer(&["attempts", &id.to_string(), "fail"], &[])?;
         client.confirm(&format!("Failing attempt {id} of application {}", id.app))?;
     }
     if let Some(id) = arguments.status {
@@ -107,10 +107,10 @@ pub fn attempts(arguments: Attempts) -> Done {
 
 pub fn containers(arguments: Containers) -> Done {
     let client = arguments.target.connect()?;
-    let live = |app: AppId| client.get::<Vec<Container>>(&["apps", &app.to_string(), "containers"], &[]);
+    let live = |app: AppId| client.api.get::<Vec<Container>>(&["apps", &app.to_string(), "containers"], &[]);
     if let Some(id) = arguments.signal {
         let command = arguments.command.as_deref().unwrap_or("OUTPUT_THREAD_DUMP");
-        client.change(
+        client.api.change(
             Method::POST,
             &["containers", &id.to_string(), "signal", command],
             &[],

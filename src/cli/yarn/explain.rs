@@ -1,13 +1,13 @@
 //! `heddle explain`
 
 use console::style;
+use heddle_api::model::Explanation;
+use heddle_api::text::{plain, span};
 use heddle_policy::AppId;
 
 use super::Done;
 use super::client::Target;
 use super::text::paragraph;
-use crate::http::model::Explanation;
-use crate::words::{plain, span};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -19,7 +19,7 @@ pub struct Arguments {
 
 pub fn run(arguments: Arguments) -> Done {
     let client = arguments.target.connect()?;
-    client.show(&client.get(&["apps", &arguments.app.to_string(), "explain"], &[])?, words)
+    client.show(&client.api.get(&["apps", &arguments.app.to_string(), "explain"], &[])?, words)
 }
 
 fn words(why: &Explanation) -> String {

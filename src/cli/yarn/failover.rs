@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use heddle_conf::Peer;
 use heddle_wire::client::{Error, Line, Login, Retry};
 use heddle_wire::protocols::failover::{
     GetServiceStatus, MonitorHealth, TransitionToActive, TransitionToStandby,
@@ -11,7 +12,6 @@ use serde::Serialize;
 
 use super::Done;
 use super::client::{Client, Failure};
-use crate::config::Peer;
 
 const STATE_TIMEOUT: Duration = Duration::from_secs(5);
 const TRANSITION_TIMEOUT: Duration = Duration::from_secs(60);
@@ -96,7 +96,7 @@ fn call<M: Method>(
     request: &M::Request,
     call_timeout: Duration,
 ) -> Result<M::Response, Failure> {
-    let login = Login::User(crate::login::name().unwrap_or_default().to_owned());
+    let login = Login::User(heddle_conf::login::name().unwrap_or_default().to_owned());
     let once = Retry {
         patience: Duration::ZERO,
         first_pause: Duration::ZERO,
@@ -131,6 +131,6 @@ fn all_states(client: &Client) -> Done {
     let states: Vec<_> =
         peers(client)?.iter().map(|peer| state(peer).unwrap_or_else(|why| failed(peer, why))).collect();
     let line =
-        |State { address, state, .. }: &State| format!("{address:<50} {}\n", crate::words::plain(state));
+        |State { address, state, .. }: &State| format!("{address:<50} {}\n", heddle_api::text::plain(state));
     client.show(&states, |states| states.iter().map(line).collect())
 }

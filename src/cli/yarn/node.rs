@@ -1,13 +1,13 @@
 //! `heddle node` and `heddle cluster`
 
 use clap::ArgGroup;
+use heddle_api::model::{Amount, Load, Node, Overview};
+use heddle_api::text::moment;
 use heddle_policy::NodeId;
 
 use super::Done;
 use super::client::Target;
 use super::text::{columns, report};
-use crate::http::model::{Amount, Load, Node, Overview};
-use crate::words::moment;
 
 #[derive(clap::Args)]
 #[command(group(ArgGroup::new("action").required(true)), rename_all = "camelCase", arg_required_else_help = true)]
@@ -45,10 +45,10 @@ pub fn nodes(arguments: Nodes) -> Done {
     const WIDTHS: [usize; 4] = [16, 15, 17, 28];
     let client = arguments.target.connect()?;
     if let Some(id) = arguments.status {
-        return client.show(&client.get(&["nodes", &id.to_string()], &[])?, status);
+        return client.show(&client.api.get(&["nodes", &id.to_string()], &[])?, status);
     }
     let states = if arguments.all { String::new() } else { arguments.states.join(",") };
-    client.show(&client.get::<Vec<Node>>(&["nodes"], &[("states", &states)])?, |nodes| {
+    client.show(&client.api.get::<Vec<Node>>(&["nodes"], &[("states", &states)])?, |nodes| {
         let mut out = format!("Total Nodes:{}\n", nodes.len());
         out += &columns(
             WIDTHS,
@@ -109,9 +109,9 @@ fn status(node: &Node) -> String {
 
 pub fn cluster(arguments: Cluster) -> Done {
     let client = arguments.target.connect()?;
-    client.show(&client.get::<Overview>(&["cluster"], &[])?.labels, |labels| {
+    client.show(&client.api.get::<Overview>(&["cluster"], &[])?.labels, |labels| {
         let labels: Vec<_> =
             labels.iter().map(|label| format!("<{}:exclusivity={}>", label.name, label.exclusive)).collect();
-        format!("Node Labels: {}\n", crate::words::plain(&labels.join(",")))
+        format!("Node Labels: {}\n", heddle_api::text::plain(&labels.join(",")))
     })
 }

@@ -4,14 +4,14 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use console::style;
+use heddle_api::model::plan::{AppChange, Limit, LimitChange, Plan, PlanRequest};
+use heddle_api::text::{counted, grouped, memory, plain, span};
+use heddle_conf::Proposal;
 
 use super::Done;
 use super::client::{Failure, Target, refused};
 use super::text::{Table, paragraph};
 use crate::cli::read_seconds;
-use crate::config::Proposal;
-use crate::http::model::plan::{AppChange, Limit, LimitChange, Plan, PlanRequest};
-use crate::words::{counted, grouped, memory, plain, span};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -29,7 +29,7 @@ pub fn run(arguments: Arguments) -> Done {
     let Proposal { files, allocations } = Proposal::read(&arguments.path).map_err(refused)?;
     let client = arguments.target.connect()?;
     let request = PlanRequest { files, allocations, ahead_seconds: arguments.ahead };
-    let plan: Plan = client.consult(&["plan"], &request)?;
+    let plan: Plan = client.api.consult(&["plan"], &request)?;
     client.show(&plan, words)?;
     match plan.errors.is_empty() {
         true => Ok(()),

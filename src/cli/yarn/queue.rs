@@ -1,13 +1,12 @@
 //! `heddle queue`
 
 use clap::ArgGroup;
+use heddle_api::model::{Overview, Queue, java_int};
+use heddle_api::text::{DEFAULT_PARTITION, plain};
 
 use super::Done;
 use super::client::Target;
 use super::text::{Table, report};
-use crate::http::model::{Overview, Queue};
-use crate::http::rest::java_int;
-use crate::words::{DEFAULT_PARTITION, plain};
 
 #[derive(clap::Args)]
 #[command(group(ArgGroup::new("action").required(true)), arg_required_else_help = true)]
@@ -25,11 +24,12 @@ pub struct Arguments {
 pub fn run(arguments: Arguments) -> Done {
     let client = arguments.target.connect()?;
     if let Some(name) = arguments.status {
-        let cluster: Overview = client.get(&["cluster"], &[])?;
-        return client.show(&client.get(&["queues", &name], &[])?, |queue| status(&cluster, queue));
+        let cluster: Overview = client.api.get(&["cluster"], &[])?;
+        return client.show(&client.api.get(&["queues", &name], &[])?, |queue| status(&cluster, queue));
     }
     let parent = arguments.list.filter(|name| !name.eq_ignore_ascii_case("all"));
-    let mut queues: Vec<Queue> = client.get(&["queues"], &[("under", parent.as_deref().unwrap_or(""))])?;
+    let mut queues: Vec<Queue> =
+        client.api.get(&["queues"], &[("under", parent.as_deref().unwrap_or(""))])?;
     let top = queues.first().map_or(0, |top| top.depth);
     queues.retain(|queue| queue.depth > top && (parent.is_none() || queue.depth == top + 1));
     client.show(&queues, |queues| {

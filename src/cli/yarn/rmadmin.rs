@@ -3,14 +3,13 @@
 use std::time::Duration;
 
 use clap::ArgGroup;
+use heddle_api::model::{ConfChange, Node};
+use heddle_api::text::plain;
 use serde_json::{Value, json};
 use ureq::http::Method;
 
 use super::client::{Client, Failure, Target};
 use super::{Done, failover};
-use crate::config::ConfChange;
-use crate::http::model::Node;
-use crate::words::plain;
 
 #[derive(clap::Args)]
 #[command(group(ArgGroup::new("action").required(true)), rename_all = "camelCase", arg_required_else_help = true)]
@@ -90,11 +89,12 @@ pub fn run(arguments: Arguments) -> Done {
     if let Some(done) = arguments.failover.run(&client) {
         return done;
     }
-    let post =
-        |path: &[&str], query: &[(&str, &str)], body: &Value| client.change(Method::POST, path, query, body);
-    let conf_changes = || client.get::<Vec<ConfChange>>(&["admin", "conf-changes"], &[]);
-    let done = if arguments.refresh_queues {
-        client.administer(&["refresh-queues"], &[])?;
+    let post = |path: &[&str], query: &[(&str, &str)], body: &Value| {
+        client.api.change(Method::POST, path, query, body)
+    };
+    let conf_changes = || client.api.get::<Vec<ConfChange>>(&["admin", "conf-changes"], &[]);
+    let message = if arguments.refresh_queues {
+        client.api.administer(&["refresh-queues"], &[])?;
         // The refresh is done, whatever becomes of this question.
         let kept = conf_changes().ok().filter(|changes| !changes.is_empty());
         let kept = kept.map(|changes| format!("\n{}", describe(&changes).trim_end())).unwrap_or_default();
@@ -102,26 +102,28 @@ pub fn run(arguments: Arguments) -> Done {
     } else if arguments.list_conf_changes {
         return client.show(&conf_changes()?, |changes| describe(changes));
     } else if arguments.drop_conf_changes {
-        client
-            .administer(&["drop-conf-changes"], &[])
-            .map(|()| "The changes are dropped, and the files are in force.")
+        client.api.administer(&["drop-conf-changes"], &[])?;
+        "The changes are dropped, and the files are in force."
     } else if arguments.refresh_nodes {
-        refresh_nodes(&client, arguments.graceful, arguments.waits && !arguments.returns)
-            .map(|()| "The nodes are refreshed.")
+        refresh_nodes(&client, arguments.graceful, arguments.waits && !arguments.returns)?;
+        "The nodes are refreshed."
     } else if let Some(labels) = &arguments.add_to_cluster_node_labels {
-        post(&["add-node-labels"], &[], labels).map(|()| "The labels are declared.")
+        post(&["add-node-labels"], &[], labels)?;
+        "The labels are declared."
     } else if let Some(labels) = &arguments.remove_from_cluster_node_labels {
-        post(&["remove-node-labels"], &[("labels", labels)], &Value::Null).map(|()| "The labels are removed.")
+        post(&["remove-node-labels"], &[("labels", labels)], &Value::Null)?;
+        "The labels are removed."
     } else if arguments.replace_labels_on_node {
-        relabel(&client, &arguments.assignments.join(" "), arguments.fail_on_unknown_nodes)
-            .map(|()| "The nodes are labelled.")
+        relabel(&client, &arguments.assignments.join(" "), arguments.fail_on_unknown_nodes)?;
+        "The nodes are labelled."
     } else if let [node, mb, vcores] = &arguments.update_node_resource[..] {
-        post(&["nodes", node, "resource"], &[], &json!({ "resource": { "memory": mb, "vCores": vcores } }))
-            .map(|()| "The node is resized.")
+        post(&["nodes", node, "resource"], &[], &json!({ "resource": { "memory": mb, "vCores": vcores } }))?;
+        "The node is resized."
     } else {
-        client.administer(&["refresh-groups"], &[]).map(|()| "Groups will be looked up afresh.")
+        client.api.administer(&["refresh-groups"], &[])?;
+        "Groups will be looked up afresh."
     };
-    client.confirm(done?)
+    client.confirm(message)
 }
 
 fn describe(changes: &[ConfChange]) -> String {
@@ -147,11 +149,11 @@ fn describe(changes: &[ConfChange]) -> String {
 /// A negative timeout, like none, leaves the choice to the server's settings.
 fn refresh_nodes(client: &Client, graceful: Option<Option<i32>>, waits: bool) -> Done {
     let timeout = graceful.flatten().filter(|&seconds| seconds >= 0).map(|seconds| seconds.to_string());
-    client.administer(
+    client.api.administer(
         &["refresh-nodes"],
         &[("graceful", &graceful.is_some().to_string()), ("timeout", &timeout.unwrap_or_default())],
     )?;
-    while waits && !client.get::<Vec<Node>>(&["nodes"], &[("states", "DECOMMISSIONING")])?.is_empty() {
+    while waits && !client.api.get::<Vec<Node>>(&["nodes"], &[("states", "DECOMMISSIONING")])?.is_empty() {
         std::thread::sleep(Duration::from_secs(1));
     }
     Ok(())
@@ -164,7 +166,7 @@ fn relabel(client: &Client, assignments: &str, only_known: bool) -> Done {
         .map(|word| word.split_once(['=', ',']).unwrap_or((word, "")))
         .collect();
     if only_known {
-        let nodes: Vec<Node> = client.get(&["nodes"], &[])?;
+        let nodes: Vec<Node> = client.api.get(&["nodes"], &[])?;
         let is_known = |name: &str| {
             nodes
                 .iter()
@@ -179,10 +181,10 @@ fn relabel(client: &Client, assignments: &str, only_known: bool) -> Done {
     let entries = pairs
         .iter()
         .map(|(node, labels)| json!({ "nodeId": node, "labels": labels.split(',').collect::<Vec<_>>() }));
-    client.change(
+    Ok(client.api.change(
         Method::POST,
         &["replace-node-to-labels"],
         &[],
         &json!({ "nodeToLabels": Value::from_iter(entries) }),
-    )
+    )?)
 }

@@ -5,13 +5,13 @@ use std::io::{IsTerminal, stdout};
 use std::process::ExitCode;
 use std::sync::Arc;
 
+use heddle_agent::is_variable_name;
+use heddle_api::logs;
+use heddle_api::model::Overview;
 use heddle_policy::gang::GangAsk;
 
 use super::client::{Failure, Server};
-use crate::agent::is_variable_name;
 use crate::cli::read_seconds;
-use crate::http::model::Overview;
-use crate::logs;
 use crate::run::{self, Job, Scheduler};
 
 #[derive(clap::Args)]
@@ -83,15 +83,17 @@ pub fn run(arguments: Arguments) -> ExitCode {
 /// The web port says where the others are, so one address is all that the user gives.
 fn find(server: Server) -> Result<Scheduler, Failure> {
     let client = server.connect()?;
-    let Overview { rpc_ports: ports, standbys, nodes_use_tls, .. } = client.get(&["cluster"], &[])?;
-    logs::reach_nodes(nodes_use_tls, client.ca_file.as_deref())
-        .map_err(|cause| Failure::Refused(cause.to_string()))?;
-    let own = (client.at_port(ports.client), client.at_port(ports.scheduler));
+    let Overview { rpc_ports: ports, standbys, nodes_use_tls, .. } = client.api.get(&["cluster"], &[])?;
+    if nodes_use_tls {
+        let tls = heddle_security::tls::client(client.ca_file.as_deref());
+        logs::reach_nodes_over_tls(tls.map_err(|cause| Failure::Refused(cause.to_string()))?);
+    }
+    let own = (client.api.at_port(ports.client), client.api.at_port(ports.scheduler));
     let others = standbys.into_iter().map(|standby| (standby.client, standby.scheduler));
     let (client_addresses, master_addresses) = [own].into_iter().chain(others).unzip();
     Ok(Scheduler {
         client_addresses,
         master_addresses,
-        explain: Arc::new(move |app| client.get(&["apps", &app.to_string(), "explain"], &[]).ok()),
+        explain: Arc::new(move |app| client.api.get(&["apps", &app.to_string(), "explain"], &[]).ok()),
     })
 }

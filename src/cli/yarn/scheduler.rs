@@ -1,10 +1,11 @@
 //! `heddle scheduler`
 
+use heddle_api::model::Queue;
+use heddle_api::text::{branches, grouped, memory, plain, span};
+
 use super::Done;
 use super::client::Target;
 use super::text::{Table, bar};
-use crate::http::model::Queue;
-use crate::words::{branches, grouped, memory, plain, span};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -17,8 +18,9 @@ pub struct Arguments {
 
 pub fn run(arguments: Arguments) -> Done {
     let client = arguments.target.connect()?;
-    client
-        .show(&client.get::<Vec<Queue>>(&["queues"], &[("under", &arguments.queue)])?, |queues| tree(queues))
+    client.show(&client.api.get::<Vec<Queue>>(&["queues"], &[("under", &arguments.queue)])?, |queues| {
+        tree(queues)
+    })
 }
 
 fn tree(queues: &[Queue]) -> String {

@@ -3,9 +3,8 @@
 use std::fmt::Display;
 
 use console::{Style, truncate_str};
-
-pub use crate::table::Table;
-use crate::words::plain;
+pub use heddle_api::table::Table;
+use heddle_api::text::plain;
 
 pub const NOT_KNOWN: &str = "N/A";
 

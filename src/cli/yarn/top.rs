@@ -3,13 +3,13 @@
 use std::time::Duration;
 
 use console::{Term, truncate_str};
+use heddle_api::model::{App, AppPage, Overview};
+use heddle_api::text::{counted, grouped, memory, moment, plain, span};
 use serde::Serialize;
 
 use super::Done;
 use super::client::{Client, Failure, Target, print};
 use super::text::{Table, bar, clipped, paragraph};
-use crate::http::model::{App, AppPage, Overview};
-use crate::words::{counted, grouped, memory, moment, plain, span};
 
 /// The summary and the table's head.
 const HEAD_LINES: usize = 8;
@@ -79,8 +79,8 @@ pub fn run(arguments: Arguments) -> Done {
 
 fn look(client: &Client, filter: &[(&str, &str)], rows: usize) -> Result<Screen, Failure> {
     let limit = rows.saturating_sub(HEAD_LINES).max(1).to_string();
-    let page: AppPage = client.get(&["apps"], &[filter, &[("limit", &limit)]].concat())?;
-    Ok(Screen { cluster: client.get(&["cluster"], &[])?, apps: page.apps })
+    let page: AppPage = client.api.get(&["apps"], &[filter, &[("limit", &limit)]].concat())?;
+    Ok(Screen { cluster: client.api.get(&["cluster"], &[])?, apps: page.apps })
 }
 
 fn fitted(text: &str, width: Option<u16>) -> String {

@@ -8,13 +8,13 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 
+use heddle_api::text::counted;
+use heddle_simulate::trace::Record;
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::Done;
 use super::client::{Failure, Server, refused};
 use crate::cli::read_seconds;
-use crate::simulate::trace::Record;
-use crate::words::counted;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -45,7 +45,7 @@ pub fn run(Arguments { file, duration, server }: Arguments) -> Done {
     let unwritable = |cause: std::io::Error| refused(format!("{}: {cause}", file.display()));
     let seconds = duration.map(|seconds| seconds.to_string());
     let query = Vec::from_iter(seconds.as_deref().map(|seconds| ("seconds", seconds)));
-    let mut stream = BufReader::new(server.connect()?.follow(&["trace"], &query)?);
+    let mut stream = BufReader::new(server.connect()?.api.follow(&["trace"], &query)?);
     // It names every user and application.
     let created = File::options().write(true).create_new(true).mode(0o600).open(&file);
     let (mut out, is_interrupted) =

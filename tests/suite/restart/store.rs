@@ -7,9 +7,9 @@ use std::path::Path;
 use std::process::Command;
 use std::sync::mpsc::{Receiver, Sender, channel};
 
-use heddle::store::disk::Disk;
-use heddle::store::{Backend, Batch, Entry, Run, Store};
 use heddle_actors::journal::{Change, Journal};
+use heddle_store::disk::Disk;
+use heddle_store::{Backend, Batch, Entry, Run, Store};
 use rustix::process::{Pid, Resource, Rlimit, prlimit};
 use serde_json::json;
 

@@ -5,6 +5,6 @@ mod bad_input;
 mod clients;
 mod launching;
 mod masters;
-mod node;
+pub mod node;
 pub mod rig;
 mod tokens;

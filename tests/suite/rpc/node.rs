@@ -42,7 +42,7 @@ pub fn registration(id: &NodeId, size: Resource) -> RegisterNodeManagerRequest {
 impl Node {
     /// Registers with 8 GiB and 8 vcores.
     pub async fn join(tracker: SocketAddr) -> Self {
-        let listener = Listener::bind(([127, 0, 0, 1], 0).into(), Limits::default()).unwrap();
+        let listener = Listener::bind("127.0.0.1:0", Limits::default()).unwrap();
         let id = NodeId { host: "127.0.0.1".into(), port: listener.address().unwrap().port().into() };
         let mut tracker =
             Client::connect(tracker, tracker::PROTOCOL, Login::User("yarn".into())).await.unwrap();

@@ -1,11 +1,16 @@
 //! `heddle run` while agents, keepers and the server come and go.
 
 use std::fs::{self, Permissions};
+use std::net::TcpListener;
 use std::os::unix::fs::PermissionsExt;
 
+use heddle_wire::client::{Client, Login};
+use heddle_wire::messages::{NodeId, RegisterNodeManagerRequest, Resource};
+use heddle_wire::protocols::tracker::{PROTOCOL, RegisterNodeManager};
 use tempfile::TempDir;
 
 use super::site::{Running, Site, eventually, outcome, signal};
+use crate::rpc::node::registration;
 use crate::rpc::rig;
 use crate::support::{Server, heddle};
 
@@ -37,18 +42,27 @@ fn every_copy_runs_exactly_once_through_restarts_of_the_agent() {
 
 #[test]
 fn grants_on_an_agent_that_has_just_died_cost_no_copy_a_try() {
-    // With heartbeats this rare the server goes on believing in the dead node.
+    // With heartbeats this rare, a node's silence tells the server nothing.
     let site = Site::new(
         "yarn.resourcemanager.nodemanagers.heartbeat-interval-ms=3600000 \
          yarn.nm.liveness-monitor.expiry-interval-ms=36000000",
     );
-    let (mut dead, _sound) = (site.agent(8192), site.agent(1024));
-    dead.crash();
+    let _sound = site.agent(1024);
+    // It registers and is gone before its first heartbeat, so the server goes on believing in it.
+    let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+    let dead = RegisterNodeManagerRequest {
+        nm_version: "3.4.2-heddle-0.1.0".into(),
+        ..registration(&NodeId { host: "127.0.0.1".into(), port: port.into() }, Resource::new(8192, 8))
+    };
+    tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(async {
+        let tracker = Client::connect(site.server.address("tracker"), PROTOCOL, Login::User("yarn".into()));
+        tracker.await.unwrap().call::<RegisterNodeManager>(&dead).await.unwrap();
+    });
 
     let (status, out, err) = outcome(&mut site.script("-n 12", "echo ran"));
 
     assert_eq!((status, out.lines().count()), (0, 12), "{err}");
-    assert!(err.contains(&format!("{} starts nothing just now", dead.node)), "{err}");
+    assert!(err.contains(&format!("127.0.0.1:{port} starts nothing just now")), "{err}");
 }
 
 #[test]

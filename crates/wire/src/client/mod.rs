@@ -7,13 +7,12 @@ mod shared;
 
 use std::io;
 
-use prost::Message;
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::{TcpStream, ToSocketAddrs};
-
 pub use line::{Line, Retry};
+use prost::Message;
 pub use session::{Login, Reply, Session};
 pub use shared::SharedClient;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::{TcpStream, ToSocketAddrs};
 
 use crate::{Malformed, Method, RemoteError, frame};
 

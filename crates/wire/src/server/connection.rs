@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::future::poll_fn;
 use std::io;
-use std::net::SocketAddr;
+use std::net::{SocketAddr, ToSocketAddrs};
 use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::task::{Context, Poll};
@@ -43,12 +43,15 @@ pub struct Listener {
 }
 
 impl Listener {
-    pub fn bind(address: SocketAddr, limits: Limits) -> io::Result<Self> {
+    pub fn bind(address: impl ToSocketAddrs, limits: Limits) -> io::Result<Self> {
         Self::on(Self::reserve(address)?, limits)
     }
 
     /// A socket that keeps its port, and refuses connections until it is given to [`Self::on`].
-    pub fn reserve(address: SocketAddr) -> io::Result<TcpSocket> {
+    pub fn reserve(address: impl ToSocketAddrs) -> io::Result<TcpSocket> {
+        // Hadoop's scripts have Java use IPv4, so that is what its clients dial when a name has both.
+        let address = address.to_socket_addrs()?.min_by_key(SocketAddr::is_ipv6);
+        let address = address.ok_or(io::ErrorKind::AddrNotAvailable)?;
         let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
         socket.set_reuseaddr(true)?;
         socket.bind(address)?;

@@ -35,3 +35,15 @@ impl Default for Limits {
         }
     }
 }
+
+impl Limits {
+    /// The usual limits with another size of frame. It also raises the process's limit on open files to suit them.
+    pub fn with_frame(frame: usize) -> Self {
+        // Each node and AM keeps a connection, and the usual soft limit is 1,024. Java raises it too.
+        if let Err(error) = rlimit::increase_nofile_limit(u64::MAX) {
+            tracing::warn!(%error, "could not raise the limit on open files");
+        }
+        let default = Self::default();
+        Self { frame, buffered: default.buffered.max(frame.saturating_mul(2)), ..default }
+    }
+}

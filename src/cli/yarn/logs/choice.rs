@@ -1,12 +1,12 @@
 //! Which containers and files the options of `heddle logs` pick.
 
 use clap::ArgGroup;
+use heddle_api::model::{AppLogs, ContainerLogs};
 use heddle_policy::{AppId, AttemptId, ContainerId};
 use regex::Regex;
 
 use crate::cli::yarn::Done;
 use crate::cli::yarn::client::Failure;
-use crate::http::model::{AppLogs, ContainerLogs};
 
 #[derive(clap::Args)]
 #[command(group(ArgGroup::new("whose").required(true).multiple(true)))]

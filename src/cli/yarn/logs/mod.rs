@@ -9,14 +9,14 @@ use std::thread::sleep;
 use std::time::Duration;
 
 use choice::Choice;
+use heddle_api::model::{AppLogs, ContainerLogs};
+use heddle_api::text::{counted, plain};
 use heddle_policy::AppId;
 use printer::Printer;
 
 use super::Done;
 use super::client::{Client, Failure, Target};
 use super::text::Table;
-use crate::http::model::{AppLogs, ContainerLogs};
-use crate::words::{counted, plain};
 
 const CONTAINERS_PER_CALL: usize = 100;
 const FOLLOW_PAUSE: Duration = Duration::from_millis(500);
@@ -90,7 +90,7 @@ pub fn run(arguments: Arguments) -> Done {
 
 /// The chosen containers. No node is asked.
 fn roll(client: &Client, app: AppId, choice: &Choice) -> Result<AppLogs, Failure> {
-    let mut logs: AppLogs = client.get(&["apps", &app.to_string(), "logs"], &[("files", "false")])?;
+    let mut logs: AppLogs = client.api.get(&["apps", &app.to_string(), "logs"], &[("files", "false")])?;
     choice.narrow(&mut logs);
     Ok(logs)
 }
@@ -102,7 +102,7 @@ fn with_files(
     some: &[ContainerLogs],
 ) -> Result<Vec<ContainerLogs>, Failure> {
     let ids = some.iter().map(|container| &*container.id).collect::<Vec<_>>().join(",");
-    let mut logs: AppLogs = client.get(&["apps", &app.to_string(), "logs"], &[("containers", &ids)])?;
+    let mut logs: AppLogs = client.api.get(&["apps", &app.to_string(), "logs"], &[("containers", &ids)])?;
     for container in &mut logs.containers {
         container.files.retain(|file| choice.wants_file(&file.name));
     }

@@ -6,11 +6,13 @@ use std::io::{self, Read, Write};
 use std::ops::Range;
 use std::path::PathBuf;
 
+use heddle_api::client::ClientError;
+use heddle_api::logs::{LogFile, part};
+use heddle_api::model::{Absence, ContainerLogs};
+use heddle_api::text::plain;
+
 use crate::cli::yarn::Done;
 use crate::cli::yarn::client::{Client, Failure, unwritable};
-use crate::http::model::{Absence, ContainerLogs};
-use crate::logs::{LogFile, part};
-use crate::words::plain;
 
 /// The most that one request fetches, so that none runs into the client's time limit.
 const PIECE: u64 = 64 << 20;
@@ -144,8 +146,8 @@ impl<'a> Printer<'a> {
         out: &mut dyn Write,
     ) -> Result<String, Failure> {
         let (start, end) = (part.start.to_string(), part.end.min(part.start + PIECE).to_string());
-        let mut reply = match self.client.open(path, &[("start", &start), ("end", &end)]) {
-            Err(Failure::Refused(cause)) => return Ok(cause),
+        let mut reply = match self.client.api.open(path, &[("start", &start), ("end", &end)]) {
+            Err(ClientError::Refused(cause)) => return Ok(cause),
             reply => reply?,
         };
         let mut buffer = vec![0; 64 << 10];

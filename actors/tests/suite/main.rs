@@ -1,0 +1,8 @@
+//! The life of nodes and applications, through the actors.
+
+mod apps;
+mod memory;
+mod nodes;
+mod pauses;
+mod silent_nodes;
+mod threads;

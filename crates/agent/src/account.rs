@@ -1,0 +1,105 @@
+//! The accounts that containers run as.
+
+use std::ffi::CString;
+use std::fs::{self, File};
+use std::io;
+use std::path::Path;
+
+use heddle_conf::UserSettings;
+use nix::unistd::{self, User};
+use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, openat, openat2};
+use rustix::io::Errno;
+use rustix::process::{Gid, Uid, getegid, geteuid, getgroups};
+use rustix::thread::{set_thread_groups, set_thread_res_gid, set_thread_res_uid};
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Account {
+    pub uid: u32,
+    pub gid: u32,
+    groups: Vec<u32>,
+}
+
+impl Account {
+    /// The account for `submitter`'s containers. An agent that is not root has only its own.
+    pub fn of(submitter: &str, settings: &UserSettings) -> Result<Self, String> {
+        if !geteuid().is_root() {
+            return Ok(Self { uid: geteuid().as_raw(), gid: getegid().as_raw(), groups: Vec::new() });
+        }
+        let name = settings.shared.as_deref().unwrap_or(submitter);
+        let account = Self::named(name)?;
+        let least = if settings.shared.is_some() { 1 } else { settings.min_uid };
+        match account.uid {
+            0 => Err(format!("{name} is root, and no container runs as root")),
+            uid if uid < least => {
+                Err(format!("{name} has user id {uid}, below heddle.agent.min-user-id ({least})"))
+            }
+            _ => Ok(account),
+        }
+    }
+
+    pub fn named(name: &str) -> Result<Self, String> {
+        let failed = |cause: &dyn std::fmt::Display| format!("cannot look up the user {name}: {cause}");
+        let user = User::from_name(name).map_err(|cause| failed(&cause))?;
+        let user = user.ok_or_else(|| format!("this machine has no user {name}"))?;
+        let c_name = CString::new(name).map_err(|cause| failed(&cause))?;
+        let groups = unistd::getgrouplist(&c_name, user.gid).map_err(|cause| failed(&cause))?;
+        let groups = groups.into_iter().map(unistd::Gid::as_raw).collect();
+        Ok(Self { uid: user.uid.as_raw(), gid: user.gid.as_raw(), groups })
+    }
+
+    /// Runs `work` on this thread with this account's rights to files and no more.
+    ///
+    /// Whatever lies in a folder that a container can write is opened this way, so that a link planted
+    /// there leads nowhere that the container could not go itself.
+    pub fn act<T>(&self, work: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
+        if !geteuid().is_root() {
+            return work();
+        }
+        let (gid, groups) = (getegid(), getgroups()?);
+        // The real and saved ids stay root's, so the account cannot signal this thread meanwhile.
+        let result = self.join_groups().and_then(|()| {
+            set_thread_res_gid(None, Gid::from_raw(self.gid), None)?;
+            set_thread_res_uid(None, Uid::from_raw(self.uid), None)?;
+            work()
+        });
+        set_thread_res_uid(None, Uid::ROOT, None)?;
+        set_thread_res_gid(None, gid, None)?;
+        set_thread_groups(&groups)?;
+        result
+    }
+
+    /// Opens a plain file of the account's for reading. A pipe or a device in its place is not waited for.
+    pub fn open(&self, path: &Path) -> io::Result<File> {
+        let file = self.open_with(path, OFlags::NONBLOCK | OFlags::NOCTTY)?;
+        if file.metadata()?.is_file() { Ok(file) } else { Err(io::Error::other("it is not a regular file")) }
+    }
+
+    /// Links such as `/proc/self/cwd` are not followed: they are the agent's, and lead past closed folders.
+    pub fn open_with(&self, path: &Path, flags: OFlags) -> io::Result<File> {
+        let flags = flags | OFlags::CLOEXEC;
+        self.act(|| {
+            let opened = match openat2(CWD, path, flags, Mode::empty(), ResolveFlags::NO_MAGICLINKS) {
+                // The kernel is older than 5.6, or a filter bars the call.
+                Err(Errno::NOSYS | Errno::PERM) => openat(CWD, fs::canonicalize(path)?, flags, Mode::empty()),
+                opened => opened,
+            };
+            Ok(opened?.into())
+        })
+    }
+
+    /// Makes this thread, and the processes that it starts, the account's for good.
+    pub fn assume(&self) -> io::Result<()> {
+        if geteuid().is_root() {
+            let (uid, gid) = (Uid::from_raw(self.uid), Gid::from_raw(self.gid));
+            self.join_groups()?;
+            set_thread_res_gid(gid, gid, gid)?;
+            set_thread_res_uid(uid, uid, uid)?;
+        }
+        Ok(())
+    }
+
+    fn join_groups(&self) -> io::Result<()> {
+        Ok(set_thread_groups(&self.groups.iter().copied().map(Gid::from_raw).collect::<Vec<_>>())?)
+    }
+}

@@ -1,0 +1,165 @@
+//! One resource, from its description to its files on this machine.
+
+use std::fs::{self, File};
+use std::io;
+use std::path::{Path, PathBuf};
+
+use heddle_conf::AgentSettings;
+use heddle_wire::messages::{self as pb, LocalResourceType, LocalResourceVisibility};
+use regex::Regex;
+
+use super::Requester;
+use super::download::Cancel;
+use super::hdfs::Hdfs;
+use super::local::Local;
+use super::source::{Source, Status, WORLD_ENTERS, WORLD_READS};
+use super::unpack::{Format, Tree};
+use crate::space::Disk;
+
+/// Links in a source folder may form a circle.
+const MAX_DEPTH: usize = 100;
+
+#[derive(Clone, Debug)]
+pub struct Resource {
+    /// The scheme with its host, such as `hdfs://nn:8020`.
+    pub origin: String,
+    pub path: PathBuf,
+    /// The last part of the path.
+    pub name: String,
+    pub timestamp: i64,
+    pub kind: LocalResourceType,
+    pub visibility: LocalResourceVisibility,
+    pub pattern: Option<String>,
+}
+
+impl Resource {
+    pub fn read(resource: &pb::LocalResource) -> Result<Self, &'static str> {
+        let url = resource.resource.as_ref().ok_or("has no URL")?;
+        let path = PathBuf::from(url.file());
+        let name = path.file_name().filter(|_| path.is_absolute()).ok_or("has no absolute path to a file")?;
+        let scheme = Some(url.scheme()).filter(|scheme| !scheme.is_empty()).unwrap_or("file").to_lowercase();
+        let port = if url.port() > 0 { format!(":{}", url.port()) } else { String::new() };
+        Ok(Self {
+            origin: format!("{scheme}://{}{port}", url.host()),
+            name: name.to_string_lossy().into_owned(),
+            path,
+            timestamp: resource.timestamp,
+            kind: resource.r#type.and_then(|kind| kind.try_into().ok()).ok_or("has no type")?,
+            visibility: resource.visibility.and_then(|it| it.try_into().ok()).ok_or("has no visibility")?,
+            pattern: resource.pattern.clone(),
+        })
+    }
+
+    pub fn url(&self) -> String {
+        format!("{}{}", self.origin, self.path.display())
+    }
+
+    /// Puts the resource in the empty folder `into`, under its own name, and returns its size.
+    pub fn fetch(
+        &self,
+        requester: &Requester,
+        settings: &AgentSettings,
+        into: &Path,
+        cancel: &Cancel,
+    ) -> io::Result<u64> {
+        let source: Box<dyn Source> = match self.origin.split(':').next() {
+            Some("file") => Box::new(Local::new(requester, self.is_public())),
+            Some("hdfs" | "viewfs") => Box::new(Hdfs::open(&self.origin, &requester.user, settings, cancel)?),
+            _ => return Err(io::Error::other("the agent reads only file://, hdfs:// and viewfs://")),
+        };
+        let tree = |root: &Path| {
+            let (disk, reserve, cancel) = (into.to_owned(), settings.disk_reserve, cancel.clone());
+            Tree::new(root, settings.max_resource_bytes).guarded_by(move |written| {
+                cancel.check()?;
+                require_room(&disk, reserve, written)
+            })
+        };
+        let status = self.check(&*source)?;
+        let (name, is_folder, mut copy) = (Path::new(&self.name), status.is_folder, tree(into));
+        self.copy_all(&*source, &self.path, status, &mut copy, name)?;
+        drop(source);
+        let copied = copy.finish()?;
+        let format = Format::of(&self.name).filter(|_| !is_folder && self.kind != LocalResourceType::File);
+        let Some(format) = format else { return Ok(copied) };
+
+        let folder = into.join(name);
+        let archive = File::open(&folder)?;
+        fs::remove_file(&folder)?;
+        fs::create_dir(&folder)?;
+        let mut tree = tree(&folder);
+        if self.kind == LocalResourceType::Pattern && format == Format::Jar {
+            let whole = format!("^(?:{})$", self.pattern.as_deref().unwrap_or(".*"));
+            tree.add_file(name, &archive)?;
+            tree.unpack(archive, format, Some(&Regex::new(&whole).map_err(io::Error::other)?))?;
+        } else {
+            tree.unpack(archive, format, None)?;
+        }
+        tree.finish()
+    }
+
+    pub fn is_public(&self) -> bool {
+        self.visibility == LocalResourceVisibility::Public
+    }
+
+    /// Makes sure that the source is what was submitted.
+    fn check(&self, source: &dyn Source) -> io::Result<Status> {
+        let status = source.status(&self.path)?;
+        if self.is_public() {
+            require_public(source, &self.path, &status, None)?;
+        }
+        if status.modified_ms != self.timestamp {
+            let (expected, was) = (self.timestamp, status.modified_ms);
+            return Err(io::Error::other(format!(
+                "it changed on src filesystem (expected {expected}, was {was})"
+            )));
+        }
+        Ok(status)
+    }
+
+    fn copy_all(
+        &self,
+        source: &dyn Source,
+        from: &Path,
+        status: Status,
+        tree: &mut Tree,
+        name: &Path,
+    ) -> io::Result<()> {
+        if !status.is_folder {
+            return tree.add_file(name, source.read(from)?).map(drop);
+        }
+        if name.components().count() > MAX_DEPTH {
+            return Err(io::Error::other(format!("its folders are nested over {MAX_DEPTH} deep")));
+        }
+        tree.add_folder(name)?;
+        for child in source.children(from)? {
+            let status = source.status(&child)?;
+            if self.is_public() {
+                require_public(source, &child, &status, Some(from))?;
+            }
+            self.copy_all(source, &child, status, tree, &name.join(child.file_name().unwrap_or_default()))?;
+        }
+        Ok(())
+    }
+}
+
+/// Everybody gets a public copy, so everybody must be able to read the original. `open` is known to be so.
+fn require_public(source: &dyn Source, path: &Path, status: &Status, open: Option<&Path>) -> io::Result<()> {
+    let needed = if status.is_folder { WORLD_READS | WORLD_ENTERS } else { WORLD_READS };
+    let mut is_public = status.mode & needed == needed;
+    let real = source.real_path(path)?;
+    for way in [path].into_iter().chain((real != path).then_some(&*real)) {
+        for folder in way.ancestors().skip(1).take_while(|folder| Some(*folder) != open) {
+            is_public = is_public && source.status(folder)?.mode & WORLD_ENTERS != 0;
+        }
+    }
+    let refusal = "it is not publicly accessible, so it cannot be in the public cache";
+    is_public.then_some(()).ok_or_else(|| io::Error::other(refusal))
+}
+
+fn require_room(folder: &Path, reserve: Option<u64>, written: u64) -> io::Result<()> {
+    if Disk::under(folder, reserve).is_ok_and(|disk| disk.is_short() && written > disk.overlooked()) {
+        let why = "it would fill the disk (heddle.agent.disk-reserve-mb)";
+        return Err(io::Error::new(io::ErrorKind::StorageFull, why));
+    }
+    Ok(())
+}

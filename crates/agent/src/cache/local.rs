@@ -1,0 +1,73 @@
+//! This machine's files, as a source of resources.
+
+use std::ffi::OsStr;
+use std::fs::{self, File, Metadata};
+use std::io::{self, Read};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use rustix::fs::{Dir, OFlags};
+
+use super::Requester;
+use super::source::{Source, Status, WORLD_READS};
+use crate::account::Account;
+
+pub struct Local {
+    account: Account,
+    /// The account of a proved submitter.
+    submitter: Option<Account>,
+}
+
+impl Local {
+    pub fn new(requester: &Requester, is_public: bool) -> Self {
+        let lends = requester.is_proved && !is_public;
+        let submitter = lends.then(|| Account::named(&requester.user).ok()).flatten();
+        Self { account: requester.account.clone(), submitter }
+    }
+
+    /// Opens as the container's account. Failing that, it opens as the submitter a file that the submitter
+    /// owns and lets everyone read, though a closed folder is in the way. Spark stages its files so.
+    ///
+    /// No more of the submitter's rights are lent, as the paths come from an AM that does not have them.
+    /// An error is always the container's own, so it tells nothing of what lies behind a closed folder.
+    fn open(&self, open: impl Fn(&Account) -> io::Result<File>) -> io::Result<File> {
+        open(&self.account).or_else(|refusal| {
+            let lent = self.submitter.as_ref().and_then(|owner| {
+                let is_lent =
+                    |it: Metadata| it.is_file() && it.uid() == owner.uid && it.mode() & WORLD_READS != 0;
+                open(owner).ok().filter(|file| file.metadata().is_ok_and(is_lent))
+            });
+            lent.ok_or(refusal)
+        })
+    }
+}
+
+impl Source for Local {
+    fn status(&self, path: &Path) -> io::Result<Status> {
+        let found = self.open(|account| account.open_with(path, OFlags::PATH))?.metadata()?;
+        let modified_ms = found.mtime().saturating_mul(1000).saturating_add(found.mtime_nsec() / 1_000_000);
+        Ok(Status { is_folder: found.is_dir(), modified_ms, mode: found.mode() })
+    }
+
+    fn real_path(&self, path: &Path) -> io::Result<PathBuf> {
+        self.account.act(|| fs::canonicalize(path))
+    }
+
+    fn children(&self, path: &Path) -> io::Result<Vec<PathBuf>> {
+        let mut children = Vec::new();
+        for entry in Dir::new(self.account.open_with(path, OFlags::DIRECTORY)?)? {
+            match entry?.file_name().to_bytes() {
+                b"." | b".." => {}
+                name => children.push(path.join(OsStr::from_bytes(name))),
+            }
+        }
+        Ok(children)
+    }
+
+    fn read(&self, path: &Path) -> io::Result<Box<dyn Read + '_>> {
+        let file = self.open(|account| account.open(path))?;
+        let length = file.metadata()?.len();
+        Ok(Box::new(file.take(length)))
+    }
+}

@@ -1,0 +1,84 @@
+//! A container's folders: its script, its tokens, and the links to its resources.
+
+use std::collections::BTreeMap;
+use std::fs::{self, OpenOptions};
+use std::io::{self, Write};
+use std::os::unix::fs::{OpenOptionsExt, symlink};
+use std::path::{Path, PathBuf};
+
+use heddle_wire::messages as pb;
+
+use crate::account::Account;
+use crate::cache::Resource;
+use crate::folders::{about, beneath, reserve_for};
+use crate::script;
+
+/// A resource, and its name in the working folder.
+#[derive(Clone)]
+pub struct Link {
+    pub name: PathBuf,
+    pub resource: Resource,
+}
+
+impl Link {
+    pub fn read(entry: &pb::StringLocalResourceMap) -> Result<Self, String> {
+        let refusal = |why| format!("The resource {:.300?} {why}.", entry.key);
+        let written = Path::new(&entry.key);
+        let name = beneath(written).ok().filter(|name| written.is_relative() && name.file_name().is_some());
+        Ok(Self {
+            name: name.ok_or_else(|| refusal("does not name a place inside the working folder"))?,
+            resource: Resource::read(&entry.value).map_err(refusal)?,
+        })
+    }
+}
+
+pub struct Workspace {
+    pub account: Account,
+    pub app_dirs: Vec<PathBuf>,
+    pub user_dirs: Vec<PathBuf>,
+    pub work_dir: PathBuf,
+    pub log_dir: PathBuf,
+    /// Each link's name and target.
+    pub links: Vec<(PathBuf, PathBuf)>,
+}
+
+impl Workspace {
+    pub fn build(&self, script: &str, tokens: Option<Vec<u8>>) -> io::Result<()> {
+        for folder in self.app_dirs.iter().chain([&self.log_dir]) {
+            reserve_for(&self.account, folder)?;
+        }
+        let tokens =
+            tokens.filter(|bytes| !bytes.is_empty()).unwrap_or_else(|| pb::Credentials::default().write());
+        self.account.act(|| {
+            fs::create_dir_all(self.work_dir.join("tmp")).map_err(about(&self.work_dir))?;
+            self.write(script::FILE, script.as_bytes(), 0o700)?;
+            self.write(script::TOKEN_FILE, &tokens, 0o600)?;
+            self.link()
+        })
+    }
+
+    fn write(&self, name: &str, bytes: &[u8], mode: u32) -> io::Result<()> {
+        let path = self.work_dir.join(name);
+        let file = OpenOptions::new().write(true).create_new(true).mode(mode).open(&path);
+        file.and_then(|mut file| file.write_all(bytes)).map_err(about(&path))
+    }
+
+    fn link(&self) -> io::Result<()> {
+        let mut links = BTreeMap::new();
+        for (name, target) in &self.links {
+            if name.ends_with("*") {
+                for child in fs::read_dir(target).map_err(about(name))? {
+                    let child = child?;
+                    links.entry(self.work_dir.join(child.file_name())).or_insert(child.path());
+                }
+            } else {
+                links.insert(self.work_dir.join(name), target.clone());
+            }
+        }
+        // Every parent is made before any link, so that no link is made through another.
+        for parent in links.keys().filter_map(|path| path.parent()) {
+            fs::create_dir_all(parent).map_err(about(parent))?;
+        }
+        links.iter().try_for_each(|(path, target)| symlink(target, path).map_err(about(path)))
+    }
+}

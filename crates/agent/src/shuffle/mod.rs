@@ -1,0 +1,85 @@
+//! `mapreduce_shuffle`: serves the output of maps to reducers, until their application ends.
+
+mod outputs;
+mod request;
+
+use std::io;
+use std::sync::Arc;
+
+use actix_web::{App, HttpServer, web};
+use dashmap::DashMap;
+use heddle_conf::{Address, ShuffleSettings};
+use heddle_policy::AppId;
+use heddle_wire::keys::Key;
+use heddle_wire::messages::{MasterKey, Token};
+use outputs::Outputs;
+use tokio::sync::Semaphore;
+
+use crate::host::{Host, Tenant};
+use crate::services::AuxService;
+
+pub struct Shuffle(Arc<State>);
+
+struct State {
+    settings: ShuffleSettings,
+    /// The one that it listens on, which reducers sign.
+    port: u16,
+    host: Arc<Host>,
+    jobs: DashMap<AppId, Arc<Job>>,
+    replies: Arc<Semaphore>,
+}
+
+struct Job {
+    key: Key,
+    outputs: Outputs,
+}
+
+impl Shuffle {
+    pub async fn start(host: &Arc<Host>, settings: &ShuffleSettings) -> io::Result<Self> {
+        let bind_host = host.bind_host.clone();
+        let address = Address::plain(&bind_host, settings.port);
+        let listener = heddle_web::listen(&address).await.map_err(|cause| {
+            io::Error::other(format!("cannot listen on {address} (mapreduce.shuffle.port): {cause}"))
+        })?;
+        let state = web::Data::new(State {
+            settings: settings.clone(),
+            port: listener.local_addr()?.port(),
+            host: host.clone(),
+            jobs: DashMap::new(),
+            replies: Arc::new(Semaphore::new(settings.max_replies.unwrap_or(Semaphore::MAX_PERMITS))),
+        });
+        let shuffle = Self(state.clone().into_inner());
+        let app = move || App::new().app_data(state.clone()).default_service(web::to(request::answer));
+        let server = HttpServer::new(app).workers(1).keep_alive(settings.keep_alive_for).disable_signals();
+        actix::spawn(server.listen(listener)?.run());
+        Ok(shuffle)
+    }
+}
+
+impl AuxService for Shuffle {
+    fn name(&self) -> &'static str {
+        ShuffleSettings::SERVICE
+    }
+
+    fn metadata(&self) -> Vec<u8> {
+        i32::from(self.0.port).to_be_bytes().into()
+    }
+
+    fn start_app(&self, app: AppId, tenant: &Tenant, data: &[u8]) -> Result<(), String> {
+        let token =
+            Token::read_writable(data).map_err(|cause| format!("The job's token is damaged: {cause}"))?;
+        // A later attempt of the job may bring another secret.
+        if self.0.jobs.get(&app).is_none_or(|job| job.key.master().bytes != token.password) {
+            let folders = self.0.host.layout.app_dirs(&tenant.user, app).collect();
+            let key = Key::new(MasterKey { key_id: 0, bytes: token.password });
+            self.0
+                .jobs
+                .insert(app, Arc::new(Job { key, outputs: Outputs::new(folders, tenant.account.clone()) }));
+        }
+        Ok(())
+    }
+
+    fn stop_app(&self, app: AppId) {
+        self.0.jobs.remove(&app);
+    }
+}

@@ -1,0 +1,219 @@
+//! Registration and heartbeats, towards Heddle or a stock ResourceManager.
+
+use std::rc::Rc;
+use std::time::Duration;
+
+use heddle_convert::{AGENT_MARK, Wired, put_node};
+use heddle_policy::lifecycle::exit;
+use heddle_policy::{AppId, ContainerId};
+use heddle_security::servers::Servers;
+use heddle_wire::client::{self, Line, Login, Retry};
+use heddle_wire::keys::NodeKeys;
+use heddle_wire::messages::{self as pb, NodeAction};
+use heddle_wire::protocols::tracker::{NodeHeartbeat, RegisterNodeManager, UnRegisterNodeManager};
+use heddle_wire::{HADOOP_VERSION, Method};
+use tokio::time::{sleep, timeout};
+
+use crate::journal::End;
+use crate::machine;
+use crate::node::{Node, Trust};
+
+const FAREWELL_TIMEOUT: Duration = Duration::from_secs(2);
+const DEFAULT_INTERVAL: Duration = Duration::from_secs(1);
+/// It tries for ever: containers are worth more than a tidy exit.
+const RETRY: Retry = Retry {
+    patience: Duration::MAX,
+    first_pause: Duration::from_millis(50),
+    longest_pause: Duration::from_millis(200),
+    call_timeout: Duration::from_secs(10),
+};
+
+pub struct Tracker {
+    node: Rc<Node>,
+    line: Line,
+}
+
+impl Tracker {
+    pub fn new(node: Rc<Node>) -> Self {
+        let addresses: Vec<_> = node.host.settings.trackers.iter().map(ToString::to_string).collect();
+        let login = Login::User(heddle_conf::login::name().unwrap_or("yarn").to_owned());
+        let web = &node.host.settings.web;
+        let mut servers = Servers::new(web.trusts_names(), &web.node_accounts);
+        Self {
+            node,
+            line: Line::new(addresses, login, RETRY).checking_server(move |peer| servers.check(peer)),
+        }
+    }
+
+    /// Returns only when the ResourceManager turns the node away, with its reason.
+    pub async fn run(&mut self) -> String {
+        loop {
+            self.node.is_registered.send_replace(false);
+            if let Err(why) = self.register().await {
+                return why;
+            }
+            let (reply, has_served) = self.heartbeats().await;
+            if reply.node_action() == NodeAction::Shutdown {
+                return reply.diagnostics_message().to_owned();
+            }
+            tracing::info!(why = reply.diagnostics_message(), "registering again");
+            // Only a node that has had a heartbeat answered goes straight back.
+            sleep(if has_served { Duration::ZERO } else { RETRY.first_pause }).await;
+        }
+    }
+
+    pub async fn unregister(&mut self) {
+        // A container that was accepted from here on would be lost.
+        if self.node.is_registered.send_replace(false) {
+            let request = pb::UnRegisterNodeManagerRequest { node_id: put_node(&self.node.host.node) };
+            // A node that cannot say goodbye expires.
+            drop(timeout(FAREWELL_TIMEOUT, self.line.call::<UnRegisterNodeManager>(&request)).await);
+        }
+    }
+
+    /// The request stays the same, since a repeated heartbeat may be answered without being read.
+    async fn call<M: Method>(&mut self, request: &M::Request) -> M::Response {
+        let mut has_warned = false;
+        let mut report = |address: &str, error: &client::Error| match std::mem::replace(&mut has_warned, true)
+        {
+            false => {
+                tracing::warn!(%address, %error, "cannot reach the ResourceManager, and will keep trying")
+            }
+            true => tracing::debug!(%address, %error, "still cannot reach the ResourceManager"),
+        };
+        loop {
+            match self.line.call_reporting::<M>(request, &mut report).await {
+                Ok(reply) => return reply,
+                Err(refusal) => report(self.line.address(), &refusal),
+            }
+            sleep(DEFAULT_INTERVAL).await;
+        }
+    }
+
+    async fn register(&mut self) -> Result<(), String> {
+        let request = registration(&self.node);
+        let reply = self.call::<RegisterNodeManager>(&request).await;
+        let (node, host) = (&self.node, &self.node.host);
+        let keys = reply.container_token_master_key.clone().zip(reply.nm_token_master_key.clone());
+        let (container_key, node_key) =
+            keys.filter(|_| reply.node_action() == NodeAction::Normal).ok_or(reply.diagnostics_message())?;
+        if request.node_labels.is_some() && !reply.are_node_labels_accepted_by_rm {
+            tracing::warn!(why = reply.diagnostics_message(), "the node's label was not accepted");
+        }
+        node.trust.replace(Some(Trust {
+            rm_identifier: reply.rm_identifier,
+            container_keys: NodeKeys::new(container_key),
+        }));
+        host.node_keys.lock().replace(NodeKeys::new(node_key));
+        reply.resource.map(|size| node.size.replace(size));
+        node.is_registered.send_replace(true);
+        let pb::Resource { memory: mb, virtual_cores: vcores, .. } = *node.size.borrow();
+        let http = format!("{}:{}", host.node.host, host.http_port);
+        tracing::info!(node = %host.node, %http, mb, vcores, "agent registered");
+        Ok(())
+    }
+
+    /// Returns the reply that ends this registration, and whether any came before it.
+    async fn heartbeats(&mut self) -> (pb::NodeHeartbeatResponse, bool) {
+        let mut response_id = 0;
+        loop {
+            let request = heartbeat(&self.node, response_id);
+            let reply = self.call::<NodeHeartbeat>(&request).await;
+            if reply.node_action() != NodeAction::Normal {
+                return (reply, response_id != 0);
+            }
+            response_id = reply.response_id;
+            let interval = u64::try_from(reply.next_heart_beat_interval).ok().filter(|millis| *millis > 0);
+            obey(&self.node, reply, &request.node_status.containers_statuses);
+            self.node.has_orders.send_if_modified(|has_orders| !std::mem::replace(has_orders, true));
+            drop(
+                timeout(interval.map_or(DEFAULT_INTERVAL, Duration::from_millis), self.node.news.notified())
+                    .await,
+            );
+        }
+    }
+}
+
+fn status(node: &Node, response_id: i32) -> pb::NodeStatus {
+    pb::NodeStatus {
+        node_id: put_node(&node.host.node),
+        response_id,
+        containers_statuses: node.containers.borrow().values().map(|container| container.status()).collect(),
+        node_health_status: Some(node.health.borrow().status(&node.host)),
+        keep_alive_applications: Vec::new(),
+        containers_utilization: Some(node.usage.get().containers),
+        node_utilization: Some(node.usage.get().node),
+    }
+}
+
+fn registration(node: &Node) -> pb::RegisterNodeManagerRequest {
+    let containers = node.containers.borrow();
+    let statuses = containers.values().map(|container| {
+        let (status, grant) = (container.status(), container.record().grant.clone());
+        pb::NmContainerStatus {
+            container_id: status.container_id,
+            container_state: status.state,
+            diagnostics: status.diagnostics.unwrap_or_default(),
+            container_exit_status: status.exit_status,
+            resource: grant.resource,
+            priority: grant.priority,
+            creation_time: grant.creation_time,
+            node_label_expression: grant.node_label_expression,
+            version: grant.version,
+            allocation_request_id: grant.allocation_request_id,
+        }
+    });
+    let labels = |name| pb::NodeLabels { node_labels: vec![pb::NodeLabel { name, ..Default::default() }] };
+    pb::RegisterNodeManagerRequest {
+        node_id: put_node(&node.host.node),
+        http_port: node.host.http_port.into(),
+        resource: node.size.borrow().clone(),
+        nm_version: format!("{HADOOP_VERSION}{AGENT_MARK}{}", env!("CARGO_PKG_VERSION")),
+        container_statuses: statuses.collect(),
+        running_applications: node.running_apps().iter().map(Wired::to_wire).collect(),
+        node_labels: node.host.settings.label.clone().map(labels),
+        physical_resource: Some(machine::hardware()),
+        node_status: Some(status(node, 0)),
+    }
+}
+
+fn heartbeat(node: &Node, response_id: i32) -> pb::NodeHeartbeatRequest {
+    let trust = node.trust.borrow();
+    // Only a key's id is read, so its bytes do not travel again.
+    let id_of = |keys: &NodeKeys| pb::MasterKey { key_id: keys.newest().id(), bytes: Vec::new() };
+    pb::NodeHeartbeatRequest {
+        node_status: status(node, response_id),
+        last_known_container_token_master_key: trust.as_ref().map(|trust| id_of(&trust.container_keys)),
+        last_known_nm_token_master_key: node.host.node_keys.lock().as_ref().map(id_of),
+        node_labels: None,
+    }
+}
+
+fn obey(node: &Rc<Node>, orders: pb::NodeHeartbeatResponse, reported: &[pb::ContainerStatus]) {
+    if let Some(trust) = &mut *node.trust.borrow_mut() {
+        orders.container_token_master_key.into_iter().for_each(|key| trust.container_keys.learn(key));
+    }
+    if let Some((keys, key)) = node.host.node_keys.lock().as_mut().zip(orders.nm_token_master_key) {
+        keys.learn(key);
+    }
+    orders.resource.map(|size| node.size.replace(size));
+    let find = |id| node.container(ContainerId::from_wire(id));
+    for container in orders.containers_to_cleanup.into_iter().filter_map(find) {
+        node.stop(&container, End::new(exit::KILLED_BY_RM, "Container Killed by ResourceManager"));
+    }
+    for order in orders.containers_to_signal {
+        find(order.container_id).inspect(|container| container.signal(order.command()));
+    }
+    for granted in orders.containers_to_update {
+        find(granted.id).inspect(|container| node.resize(container, granted));
+    }
+    orders.applications_to_cleanup.into_iter().for_each(|app| node.end_app(AppId::from_wire(app)));
+
+    // No AM is left to take note of an ended application's containers, so one report of them is enough.
+    let complete = reported.iter().filter(|status| status.state() == pb::ContainerState::Complete);
+    let orphans = complete
+        .map(|status| ContainerId::from_wire(status.container_id))
+        .filter(|id| !node.is_running(id.app()));
+    let noted = orders.containers_to_be_removed_from_nm.into_iter().map(ContainerId::from_wire);
+    noted.chain(orphans).for_each(|id| node.forget(id));
+}

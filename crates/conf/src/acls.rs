@@ -1,0 +1,37 @@
+//! Access lists that do not mean what they seem to.
+
+use heddle_policy::placement::Acl;
+
+use crate::reader::Reader;
+use crate::report::{Fault, fault, quoted};
+
+/// The list, and a warning if its spacing turns users into groups or joins two groups.
+pub(super) fn parse(text: &str) -> (Acl, Option<Fault>) {
+    let acl = Acl::parse(text);
+    let (users, groups) = text.split_once(' ').unwrap_or((text, ""));
+    let is_accident = users.ends_with([',', '\n']) || groups.trim_start().len() + 1 < groups.len();
+    let message = match acl.groups.iter().find(|group| group.contains(' ')) {
+        Some(joined) => Some(format!("{} is read as one group.", quoted(joined))),
+        None if is_accident && !acl.groups.is_empty() => {
+            Some(format!("{} comes after the first space, so it names groups.", quoted(groups.trim())))
+        }
+        None => None,
+    };
+    (acl, message.map(|message| fault(message, "Write users, one space, then groups: ann,bob dev,ops")))
+}
+
+pub(super) fn read(reader: &Reader, key: &str) -> Option<Acl> {
+    let (acl, surprise) = parse(&reader.text(key)?);
+    surprise.into_iter().for_each(|warning| reader.warn(key, warning));
+    Some(acl)
+}
+
+/// A warning for a list of submitters that keeps nobody out, since root lets everybody in.
+pub(super) fn overridden_by_root(list: &Acl, roots: [&Acl; 2]) -> Option<Fault> {
+    let names_some = !list.everybody && *list != Acl::nobody();
+    (names_some && roots.iter().any(|acl| acl.everybody)).then(|| {
+        let message =
+            "No queue's list keeps anyone out, because everybody may submit to root or administer it.";
+        fault(message, "Set both of root's lists to one space, or to its administrators.")
+    })
+}

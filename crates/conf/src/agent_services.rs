@@ -1,0 +1,77 @@
+//! The settings of what the agent serves beside containers: logs and the shuffle.
+
+use std::time::Duration;
+
+use heddle_policy::placement::Acl;
+
+use crate::acls;
+use crate::reader::Reader;
+use crate::report::{fault, quoted};
+use crate::server::ServerSettings;
+
+#[derive(Clone, Debug)]
+pub struct LogAccess {
+    /// `None` while ACLs are off, and everybody may read.
+    pub admins: Option<Acl>,
+    /// Who a caller is that gives no name.
+    pub static_user: String,
+}
+
+impl LogAccess {
+    pub(super) fn read(reader: &Reader) -> Self {
+        let admins = || acls::read(reader, "yarn.admin.acl").unwrap_or_else(Acl::everybody);
+        let static_user = reader.word("hadoop.http.staticuser.user");
+        Self {
+            admins: reader.flag("yarn.acl.enable", false).then(admins),
+            static_user: static_user
+                .unwrap_or_else(|| ServerSettings::default().static_http_user.to_string()),
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct ShuffleSettings {
+    pub port: u16,
+    /// How many replies may be under way at once.
+    pub max_replies: Option<usize>,
+    /// Whether a connection is kept for a reducer that did not ask for that.
+    pub keep_alive: bool,
+    pub keep_alive_for: Duration,
+}
+
+impl ShuffleSettings {
+    pub const SERVICE: &str = "mapreduce_shuffle";
+
+    /// `None` if the auxiliary services are listed, and it is not among them.
+    pub(super) fn read(reader: &Reader) -> Option<Self> {
+        const SERVICES: &str = "yarn.nodemanager.aux-services";
+        let key = |setting| format!("mapreduce.shuffle.{setting}");
+        let services = reader.list(SERVICES);
+        for other in services.iter().filter(|name| *name != Self::SERVICE) {
+            let what =
+                format!("The agent has no service {}, and refuses containers that need it.", quoted(other));
+            reader.warn(
+                SERVICES,
+                fault(what, "For Spark, use spark.dynamicAllocation.shuffleTracking.enabled."),
+            );
+        }
+        if !services.is_empty() && !services.iter().any(|name| name == Self::SERVICE) {
+            return None;
+        }
+        reader.mark_used(&format!("{SERVICES}.{}.class", Self::SERVICE));
+        if reader.flag(&key("ssl.enabled"), false) {
+            let advice = "Set it to false, or keep the NodeManager on this machine.";
+            reader.error(&key("ssl.enabled"), fault("The agent's shuffle does not speak TLS.", advice));
+        }
+        let seconds = reader.at_least::<u32>(&key("connection-keep-alive.timeout"), 0).unwrap_or(5);
+        Some(Self {
+            port: reader.at_least(&key("port"), 0).unwrap_or(13_562),
+            max_replies: reader
+                .int(&key("max.connections"))
+                .filter(|&most| most > 0)
+                .map(|most| most as usize),
+            keep_alive: reader.flag(&key("connection-keep-alive.enable"), false),
+            keep_alive_for: Duration::from_secs(seconds.max(1).into()),
+        })
+    }
+}

@@ -1,0 +1,193 @@
+//! Hadoop's settings for several ResourceManagers, and for the ZooKeeper that they share.
+
+use std::fmt;
+use std::time::Duration;
+
+use crate::address::{Address, Port, address_of};
+use crate::reader::Reader;
+use crate::report::{Fault, fault, quoted};
+use crate::server::RM;
+use crate::values;
+
+pub const HA_ID: &str = "yarn.resourcemanager.ha.id";
+const IDS: &str = "yarn.resourcemanager.ha.rm-ids";
+const CLUSTER_ID: &str = "yarn.resourcemanager.cluster-id";
+const SMALLEST_ZNODE: i64 = 256 << 10;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct HaSettings {
+    pub cluster_id: String,
+    /// `None` unless the operator has said which server this is.
+    pub own_id: Option<String>,
+    /// Every server, this one too.
+    pub peers: Vec<Peer>,
+    pub is_automatic: bool,
+    pub zookeeper: ZooKeeperSettings,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Peer {
+    pub id: String,
+    pub client: Address,
+    pub scheduler: Address,
+    pub tracker: Address,
+    pub admin: Address,
+    pub web: Address,
+}
+
+#[derive(Clone, PartialEq)]
+pub struct ZooKeeperSettings {
+    pub address: String,
+    pub session_timeout: Duration,
+    /// Each as scheme, id and the letters of its rights.
+    pub acl: Vec<[String; 3]>,
+    /// For the store, which holds secrets.
+    pub store_acl: Vec<[String; 3]>,
+    /// Each as scheme and secret.
+    pub auth: Vec<(String, String)>,
+    pub election_path: String,
+    pub state_path: String,
+    pub max_request: usize,
+}
+
+impl fmt::Debug for ZooKeeperSettings {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "ZooKeeper at {}", self.address)
+    }
+}
+
+pub(super) fn is_enabled(reader: &Reader) -> bool {
+    reader.flag(&format!("{RM}ha.enabled"), false)
+}
+
+/// Empty unless failover is on.
+pub(super) fn peers(reader: &Reader) -> Vec<Peer> {
+    let ids = if is_enabled(reader) { reader.list(IDS) } else { Vec::new() };
+    let peer = |id: String| {
+        let address = |port| address_of(reader, port, Some(&id));
+        Peer {
+            client: address(Port::CLIENT),
+            scheduler: address(Port::SCHEDULER),
+            tracker: address(Port::TRACKER),
+            admin: address(Port::ADMIN),
+            web: address(Port::web(reader)),
+            id,
+        }
+    };
+    ids.into_iter().map(peer).collect()
+}
+
+impl HaSettings {
+    pub(super) fn read(reader: &Reader) -> Option<Self> {
+        if !is_enabled(reader) {
+            return None;
+        }
+        let (peers, own_id) = (peers(reader), reader.word(HA_ID));
+        if peers.len() < 2 {
+            reader
+                .error(IDS, fault("Failover needs at least two servers.", "List their ids, as in rm1,rm2."));
+        } else if let Some(id) = own_id.as_ref().filter(|id| peers.iter().all(|peer| peer.id != **id)) {
+            reader
+                .error(HA_ID, fault(format!("{} is not in {IDS}.", quoted(id)), "Use one of the ids there."));
+        }
+        for Peer { id, .. } in &peers {
+            let hostname = format!("{RM}hostname.{id}");
+            if !reader.is_set(&hostname) && !reader.is_set(&format!("{RM}address.{id}")) {
+                reader.error(
+                    &hostname,
+                    fault(format!("The server {} has no address.", quoted(id)), "Name its host."),
+                );
+            }
+        }
+        let cluster_id = reader.word(CLUSTER_ID).filter(|id| !id.contains('/')).unwrap_or_else(|| {
+            reader
+                .error(CLUSTER_ID, fault("Failover needs the cluster's name.", "Give one without a slash."));
+            String::new()
+        });
+        let is_automatic = reader.flag(&format!("{RM}ha.automatic-failover.enabled"), true);
+        Some(Self { cluster_id, own_id, peers, is_automatic, zookeeper: ZooKeeperSettings::read(reader) })
+    }
+}
+
+impl ZooKeeperSettings {
+    fn read(reader: &Reader) -> Self {
+        let key = |setting: &str| {
+            let spellings = [format!("{RM}zk-{setting}"), format!("hadoop.zk.{setting}")];
+            spellings.iter().for_each(|key| reader.mark_used(key));
+            spellings.iter().find(|key| reader.is_set(key)).unwrap_or(&spellings[1]).clone()
+        };
+        let path = |setting: &str, default: &str| {
+            let absolute = |text: &str| match text.trim() {
+                path if path.starts_with('/') => Ok(path.trim_end_matches('/').to_owned()),
+                path => {
+                    Err(fault(format!("{} is not a znode's path.", quoted(path)), "Start it with a slash."))
+                }
+            };
+            reader.parsed(&format!("{RM}{setting}"), absolute).unwrap_or_else(|| default.to_owned())
+        };
+        let address = reader.list(&key("address")).join(",");
+        if address.is_empty() {
+            reader.error(
+                &key("address"),
+                fault("Failover needs ZooKeeper.", "List its servers, as in zk1:2181,zk2:2181."),
+            );
+        }
+        for secure in ["hadoop.zk.ssl.enabled", "yarn.resourcemanager.zk-client-ssl.enabled"] {
+            if reader.flag(secure, false) {
+                let fix = "Set it to false only if this cluster may run without that protection.";
+                reader.error(secure, fault("Heddle does not speak TLS to ZooKeeper.", fix));
+            }
+        }
+        let acl =
+            reader.parsed(&key("acl"), |text| acl(&followed(reader, text)?)).filter(|acl| !acl.is_empty());
+        let auth = reader.parsed(&key("auth"), |text| auth(&followed(reader, text)?)).unwrap_or_default();
+        let all_rights = |scheme, id| vec![[scheme, id, "rwcda"].map(String::from)];
+        let has_login = auth.iter().any(|(scheme, _)| scheme == "digest");
+        let store_default = if has_login { all_rights("auth", "") } else { all_rights("world", "anyone") };
+        Self {
+            address,
+            session_timeout: Duration::from_millis(reader.at_least(&key("timeout-ms"), 1).unwrap_or(10_000)),
+            store_acl: acl.clone().unwrap_or(store_default),
+            acl: acl.unwrap_or_else(|| all_rights("world", "anyone")),
+            auth,
+            election_path: path("ha.automatic-failover.zk-base-path", "/yarn-leader-election"),
+            state_path: path("zk-state-store.parent-path", "/rmstore"),
+            max_request: reader
+                .at_least(&format!("{RM}zk-max-znode-size.bytes"), SMALLEST_ZNODE)
+                .unwrap_or(1 << 20),
+        }
+    }
+
+    pub fn is_readable_by_anyone(&self) -> bool {
+        self.store_acl.iter().any(|[scheme, _, rights]| scheme == "world" && rights.contains('r'))
+    }
+}
+
+/// A value of `@FILE` stands for that file's text.
+fn followed(reader: &Reader, text: &str) -> Result<String, Fault> {
+    let Some(name) = text.trim().strip_prefix('@') else { return Ok(text.to_owned()) };
+    let file = reader.disk.read(&reader.folder.join(name.trim())).map_err(|finding| {
+        fault(format!("{}: {}", quoted(name), finding.message), "Name a file of this account's.")
+    })?;
+    Ok(file.text.clone())
+}
+
+/// Neither of these quotes its input, which holds secrets.
+fn acl(text: &str) -> Result<Vec<[String; 3]>, Fault> {
+    let entry = |entry: &str| {
+        let (scheme, rest) = entry.split_once(':')?;
+        let (id, rights) = rest
+            .rsplit_once(':')
+            .filter(|(_, rights)| rights.chars().all(|right| "rwcda".contains(right)))?;
+        Some([scheme, id, rights].map(String::from))
+    };
+    let entries: Option<_> = values::list(text).map(entry).collect();
+    entries.ok_or_else(|| fault("An entry is not scheme:id:rights.", "Write it as in world:anyone:rwcda."))
+}
+
+fn auth(text: &str) -> Result<Vec<(String, String)>, Fault> {
+    let entry =
+        |entry: &str| entry.split_once(':').map(|(scheme, secret)| (scheme.to_owned(), secret.to_owned()));
+    let entries: Option<_> = values::list(text).map(entry).collect();
+    entries.ok_or_else(|| fault("An entry is not scheme:secret.", "Write it as in digest:user:password."))
+}

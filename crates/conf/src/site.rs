@@ -1,0 +1,155 @@
+//! The scheduler settings that all three schedulers share.
+
+use heddle_policy::config::{ResourceTypes, Rules, SchedulerConfig, keys};
+use heddle_policy::placement::Acl;
+use heddle_policy::resources::{MAX_KINDS, MEMORY, VCORES};
+
+use crate::reader::Reader;
+use crate::report::{fault, quoted};
+use crate::{Scheduler, acls, values};
+
+const LABELS: &str = "yarn.node-labels.enabled";
+const MAX_PRIORITY: &str = "yarn.cluster.max-application-priority";
+
+pub(super) fn scheduler(reader: &Reader) -> Scheduler {
+    let named = reader.parsed(keys::SCHEDULER_CLASS, |text| {
+        let name = values::class_name(text).to_ascii_lowercase();
+        let name = name.strip_suffix("scheduler").unwrap_or(&name);
+        Scheduler::ALL.into_iter().find(|scheduler| scheduler.name() == name).ok_or_else(|| {
+            let message = format!("{} is not a scheduler that Heddle has.", quoted(text.trim()));
+            fault(message, "Name Hadoop's FifoScheduler, CapacityScheduler or FairScheduler.")
+        })
+    });
+    named.unwrap_or(Scheduler::Capacity)
+}
+
+pub(super) fn rules(reader: &Reader) -> Rules {
+    let meanings = [("hadoop3", Rules::Hadoop3), ("classic", Rules::Classic)];
+    let parse = |text: &str| values::word(&text.trim().to_lowercase(), "a set of rules", &meanings);
+    reader.parsed(keys::RULES, parse).unwrap_or_default()
+}
+
+/// What Hadoop takes from the site files alone, and never from a scheduler's own file.
+pub(super) fn read_cluster(reader: &Reader, config: &mut SchedulerConfig) {
+    config.types = resource_types(reader);
+    config.acls_enabled = reader.flag("yarn.acl.enable", false);
+    config.admin_acl = acls::read(reader, "yarn.admin.acl").unwrap_or_else(Acl::everybody);
+    config.labels_enabled = reader.flag(LABELS, false);
+    let heartbeat = reader.at_least("yarn.resourcemanager.nodemanagers.heartbeat-interval-ms", 1);
+    config.heartbeat_interval = heartbeat.unwrap_or(config.heartbeat_interval);
+    let wait = reader.at_least(keys::SCHEDULING_WAIT, 0);
+    config.scheduling_wait = wait.unwrap_or(config.scheduling_wait);
+}
+
+pub(super) fn read_common(reader: &Reader, scheduler: Scheduler, config: &mut SchedulerConfig) {
+    config.rules = rules(reader);
+    config.max_app_priority = reader.int(MAX_PRIORITY).unwrap_or(0);
+    config.drain_removed_queues = reader.flag(keys::DRAIN_REMOVED_QUEUES, false);
+    config.preemption_guard = reader.flag(keys::PREEMPTION_GUARD, true);
+    config.max_reserved_nodes_per_app =
+        reader.int(keys::MAX_RESERVED_NODES_PER_APP).and_then(|it| it.try_into().ok());
+    let millis = |key| reader.positive(key).map(|seconds| u64::from(seconds) * 1000);
+    config.max_wait = millis(keys::MAX_WAIT_SECONDS);
+    let gangs = &mut config.gangs;
+    gangs.timeout = millis(keys::GANG_TIMEOUT_SECONDS).unwrap_or(gangs.timeout);
+    gangs.max_timeout =
+        millis(keys::GANG_MAX_TIMEOUT_SECONDS).unwrap_or(gangs.max_timeout.max(gangs.timeout));
+    let backfill = reader.at_least(keys::GANG_BACKFILL_SECONDS, 0);
+    gangs.backfill = backfill.map_or(gangs.backfill, |seconds: u64| seconds.saturating_mul(1000));
+    for (key, is_on) in [(LABELS, config.labels_enabled), (MAX_PRIORITY, config.max_app_priority > 0)] {
+        if is_on && scheduler != Scheduler::Capacity {
+            reader.warn(key, fault("Only the Capacity scheduler acts on this.", "Remove the key."));
+        }
+    }
+    for kind in 0..config.types.count() {
+        read_sizes(reader, scheduler, kind, config);
+    }
+}
+
+pub(super) fn resource_types(reader: &Reader) -> ResourceTypes {
+    let mut types = ResourceTypes::default();
+    for name in reader.list(keys::RESOURCE_TYPES) {
+        let is_legal =
+            name.rsplit('/').next().is_some_and(|last| last.starts_with(|c: char| c.is_ascii_alphabetic()))
+                && name.chars().all(|c| c.is_ascii_alphanumeric() || "._-/".contains(c));
+        let refusal = if !is_legal {
+            fault(format!("{} is not a resource name.", quoted(&name)), "Use letters, digits, . _ - and /.")
+        } else if types.position(&name).is_some() {
+            fault(
+                format!("{name} is declared already."),
+                "List each resource once, and not memory or vcores.",
+            )
+        } else if types.count() == MAX_KINDS {
+            fault(format!("{name} is one resource too many."), format!("Declare at most {}.", MAX_KINDS - 2))
+        } else {
+            let key = |setting| format!("{}.{name}.{setting}", keys::RESOURCE_TYPES);
+            reader.parsed(&key("type"), |text| {
+                values::word(text.trim(), "a resource type", &[("COUNTABLE", ())])
+            });
+            reader.mark_used(&key("tags"));
+            let unit =
+                reader.parsed(&key("units"), |text| match ResourceTypes::convert(0, text.trim(), "") {
+                    Some(_) => Ok(text.trim().to_owned()),
+                    None => Err(fault(
+                        format!("{} is not a unit.", quoted(text)),
+                        "Use one of Ki, Mi, Gi, Ti, k, M, G, T.",
+                    )),
+                });
+            types = types.with(&name, &unit.unwrap_or_default());
+            continue;
+        };
+        reader.error(keys::RESOURCE_TYPES, refusal);
+    }
+    types
+}
+
+/// The least, the most and the step for one resource of a container.
+fn read_sizes(reader: &Reader, scheduler: Scheduler, kind: usize, config: &mut SchedulerConfig) {
+    let (name, unit) = (config.types.name(kind).to_owned(), config.types.kinds[kind].unit.clone());
+    let suffix =
+        [(MEMORY, "mb"), (VCORES, "vcores")].into_iter().find(|(of, _)| *of == kind).map(|(_, it)| it);
+    let is_classic = config.rules == Rules::Classic;
+    let size = |bound: &str, default: i64| {
+        let mut spellings = vec![format!("{}.{name}.{bound}-allocation", keys::RESOURCE_TYPES)];
+        if is_classic && kind == MEMORY {
+            spellings.push(format!("yarn.scheduler.{}.{bound}-allocation-mb", scheduler.name()));
+        }
+        spellings.extend(suffix.map(|suffix| format!("yarn.scheduler.{bound}-allocation-{suffix}")));
+        let read = |(rank, key): (usize, String)| match rank {
+            0 if bound == "increment" => {
+                Some((reader.parsed(&key, |text| values::amount_in(text, &unit))?, key))
+            }
+            0 => Some((reader.long(&key).filter(|amount| *amount != -1)?, key)),
+            _ => Some((reader.long(&key)?, key)),
+        };
+        let unset = (default, spellings[spellings.len() - 1].clone());
+        spellings.into_iter().enumerate().filter_map(read).reduce(|first, _| first).unwrap_or(unset)
+    };
+
+    let (least, least_key) = size("minimum", config.min_allocation[kind]);
+    let (most, most_key) =
+        size("maximum", if suffix.is_some() { config.max_allocation[kind] } else { i64::MAX });
+    let floor = match scheduler {
+        Scheduler::Capacity => i64::from(suffix.is_some()),
+        Scheduler::Fifo => i64::from(kind == MEMORY),
+        Scheduler::Fair => 0,
+    };
+    if least < floor {
+        let message =
+            format!("A minimum allocation of {least} {name} is too small for {}.", scheduler.name());
+        reader.error(&least_key, fault(message, format!("Use {floor} or more.")));
+    } else if least > most {
+        let message = format!("The minimum allocation of {name}, {least}, is above the maximum, {most}.");
+        let fix = format!("Lower {least_key} or raise {most_key}.");
+        reader.error(reader.first_set(&[&least_key, &most_key]), fault(message, fix));
+    }
+    (config.min_allocation[kind], config.max_allocation[kind], config.increment[kind]) = (least, most, least);
+
+    if scheduler == Scheduler::Fair {
+        let (step, key) = size("increment", if kind == MEMORY { 1024 } else { i64::from(kind == VCORES) });
+        if step <= 0 && suffix.is_some() {
+            reader.error(&key, fault(format!("The increment of {name} is {step}."), "Use 1 or more."));
+        }
+        config.increment[kind] = step;
+    }
+}

@@ -1,0 +1,236 @@
+//! Each bean's attributes, under Hadoop's names.
+
+use heddle_actors::clock::Clock;
+use heddle_actors::cluster::{AppRecord, AppTally, NodeState};
+use heddle_policy::view::{QueueView, SchedulerView};
+use heddle_policy::{Millis, Resources};
+use heddle_service::{Addresses, Service};
+use serde_json::{Map, Value, json};
+
+use super::pattern::Pattern;
+use crate::figures;
+
+pub type Bean = Map<String, Value>;
+
+const RESOURCE_MANAGER: &str = "Hadoop:service=ResourceManager,name=";
+const CLASSES: &str = "org.apache.hadoop.yarn.server.resourcemanager";
+
+/// Only the beans that are asked for are made.
+pub fn matching(service: &Service, pattern: &Pattern) -> Vec<Bean> {
+    let (view, tallies) = (service.cluster.view(), service.cluster.app_tallies());
+    let mut found = of_process(pattern, "active", &service.addresses, service.cluster.timestamp());
+    let mut offer = |name: String, modeler: &str, attributes: &dyn Fn() -> Bean| {
+        found.extend(bean(pattern, name, modeler, attributes));
+    };
+    offer(named("ClusterMetrics"), "ClusterMetrics", &|| cluster_metrics(service, &view));
+    offer(named("RMNMInfo"), &format!("{CLASSES}.RMNMInfo"), &|| node_managers(service));
+    let totals = Totals::by_queue(&view, service.cluster.now());
+    for (queue, totals) in view.queues.iter().zip(&totals) {
+        // These characters would end the name's property.
+        let parts = queue.path.split('.').map(|part| part.replace([',', '=', ':'], "_"));
+        let name = parts
+            .enumerate()
+            .fold("QueueMetrics".to_owned(), |name, (depth, part)| format!("{name},q{depth}={part}"));
+        let tally = tallies.get(&queue.path).copied().unwrap_or_default();
+        offer(named(&name), &name, &|| queue_metrics(service, &view, queue, &tally, totals));
+    }
+    found
+}
+
+fn object(value: Value) -> Bean {
+    match value {
+        Value::Object(fields) => fields,
+        _ => Bean::new(),
+    }
+}
+
+fn put_amount(bean: &mut Bean, stem: &str, amount: Resources) {
+    bean.insert(format!("{stem}MB"), amount.mb().into());
+    bean.insert(format!("{stem}VCores"), amount.vcores().min(i32::MAX.into()).into());
+}
+
+/// What is counted over the applications and users of a queue and its descendants.
+#[derive(Clone, Copy, Default)]
+struct Totals {
+    /// Applications by age: under an hour, five hours, a day, and older.
+    ages: [u32; 4],
+    asking_apps: usize,
+    asking_users: usize,
+}
+
+impl Totals {
+    fn by_queue(view: &SchedulerView, now: Millis) -> Vec<Self> {
+        let mut all = vec![Self::default(); view.queues.len()];
+        for leaf in view.leaves() {
+            for position in view.lineage(leaf).map(|queue| view.queue_positions[&queue.path]) {
+                let totals = &mut all[position];
+                totals.asking_users += leaf.users.iter().filter(|user| user.usage.sum().is_asking()).count();
+                totals.asking_apps += leaf.apps.iter().filter(|app| app.usage.sum().is_asking()).count();
+                for app in leaf.apps.iter().filter(|app| app.am_placed) {
+                    let minutes = now.saturating_sub(app.started) / 60_000;
+                    totals.ages[[60, 300, 1440].partition_point(|&bound| bound <= minutes)] += 1;
+                }
+            }
+        }
+        all
+    }
+}
+
+fn queue_metrics(
+    service: &Service,
+    view: &SchedulerView,
+    queue: &QueueView,
+    apps: &AppTally,
+    totals: &Totals,
+) -> Bean {
+    let (usage, counters) = (queue.usage.sum(), queue.counters);
+    let mut bean = object(json!({
+        "tag.Queue": queue.path, "tag.Context": "yarn", "tag.Hostname": service.hostname,
+        "running_0": totals.ages[0], "running_60": totals.ages[1],
+        "running_300": totals.ages[2], "running_1440": totals.ages[3],
+        "ActiveApplications": totals.asking_apps, "ActiveUsers": totals.asking_users,
+        "AppsSubmitted": apps.submitted, "AppsPending": apps.accepted, "AppsRunning": apps.running,
+        "AppsCompleted": apps.finished, "AppsFailed": apps.failed, "AppsKilled": apps.killed,
+        "AllocatedContainers": usage.allocated.containers,
+        "PendingContainers": usage.pending.containers,
+        "ReservedContainers": usage.reserved.containers,
+        "AggregateContainersAllocated": counters.allocated.iter().sum::<u64>(),
+        "AggregateNodeLocalContainersAllocated": counters.allocated[0],
+        "AggregateRackLocalContainersAllocated": counters.allocated[1],
+        "AggregateOffSwitchContainersAllocated": counters.allocated[2],
+        "AggregateContainersReleased": counters.released,
+        "AggregateContainersPreempted": counters.preempted,
+    }));
+    let maximum = figures::maximum(view, queue);
+    put_amount(&mut bean, "Allocated", usage.allocated.amount);
+    put_amount(&mut bean, "Pending", usage.pending.amount);
+    put_amount(&mut bean, "Reserved", usage.reserved.amount);
+    put_amount(&mut bean, "Available", maximum.beyond(queue.used()).min_each(figures::available(view)));
+    let own = queue.partitions.first().copied().unwrap_or_default();
+    if let Some(spec) = queue.spec.fair() {
+        put_amount(&mut bean, "FairShare", queue.fair.fair_share);
+        put_amount(&mut bean, "SteadyFairShare", queue.fair.steady_share);
+        put_amount(&mut bean, "MinShare", spec.min_resources);
+        put_amount(&mut bean, "MaxShare", spec.max_share(view.total));
+        put_amount(&mut bean, "MaxAMShare", own.am_limit.min_each(view.total));
+        put_amount(&mut bean, "AmResourceUsage", own.am_used);
+        bean.insert("MaxApps".into(), heddle_api::model::java_int(spec.max_running_apps).into());
+    } else if queue.spec.capacity().is_some() {
+        put_amount(&mut bean, "Guaranteed", figures::guaranteed(queue));
+        put_amount(&mut bean, "MaxCapacity", maximum);
+        put_amount(&mut bean, "AMResourceLimit", own.am_limit);
+        put_amount(&mut bean, "UsedAMResource", own.am_used);
+        bean.extend(object(json!({
+            "UsedCapacity": own.used_capacity, "AbsoluteUsedCapacity": own.abs_used_capacity,
+            "GuaranteedCapacity": own.entitlement.capacity, "GuaranteedAbsoluteCapacity": own.entitlement.abs_capacity,
+            "MaxCapacity": own.entitlement.max_capacity, "MaxAbsoluteCapacity": own.entitlement.abs_max_capacity,
+        })));
+    }
+    bean
+}
+
+fn cluster_metrics(service: &Service, view: &SchedulerView) -> Bean {
+    let (nodes, backlogs) = (service.cluster.nodes(), service.cluster.backlogs());
+    let count = |state| nodes.iter().filter(|node| node.state == state).count();
+    let utilised = figures::utilised(&nodes);
+    let mut bean = object(json!({
+        "tag.ClusterMetrics": "ResourceManager", "tag.Context": "yarn", "tag.Hostname": service.hostname,
+        "NumActiveNMs": count(NodeState::Running),
+        "NumDecommissioningNMs": count(NodeState::Decommissioning),
+        "NumDecommissionedNMs": count(NodeState::Decommissioned),
+        "NumLostNMs": count(NodeState::Lost),
+        "NumUnhealthyNMs": count(NodeState::Unhealthy),
+        "NumRebootedNMs": count(NodeState::Rebooted),
+        "NumShutdownNMs": count(NodeState::Shutdown),
+        "CapabilityMB": view.total.mb(), "CapabilityVirtualCores": view.total.vcores(),
+        "UtilizedMB": utilised.mb(), "UtilizedVirtualCores": utilised.vcores(),
+        "ContainerAssignedPerSecond": service.meters.grants_per_second(),
+        "RmDispatcherEventQueueSize": backlogs.nodes.count() + backlogs.apps.count(),
+        "SchedulerDispatcherEventQueueSize": backlogs.allocator.count(),
+    }));
+    // The steps of each remembered application's first attempt.
+    let apps = service.cluster.apps();
+    let granted = |app: &AppRecord| {
+        app.attempts[0]
+            .am_container
+            .as_ref()
+            .map(|container| service.cluster.clock().to_wall(container.granted_at))
+    };
+    let mut put_delay = |stem: &str, step: &dyn Fn(&AppRecord) -> Option<Millis>| {
+        let (count, sum) = apps
+            .iter()
+            .filter_map(|app| step(app))
+            .fold((0_u64, 0), |(count, sum), delay| (count + 1, sum + delay));
+        bean.insert(format!("{stem}DelayNumOps"), count.into());
+        bean.insert(format!("{stem}DelayAvgTime"), (sum as f64 / count.max(1) as f64).into());
+    };
+    put_delay("AMContainerAllocation", &|app| granted(app)?.checked_sub(app.attempts[0].started));
+    put_delay("AMLaunch", &|app| app.launched?.checked_sub(granted(app)?));
+    put_delay("AMRegister", &|app| app.attempts[0].registered?.checked_sub(app.launched?));
+    bean
+}
+
+fn node_managers(service: &Service) -> Bean {
+    let live = service.cluster.nodes().into_iter().filter(|node| node.state.is_active()).map(|node| {
+        json!({
+            "HostName": node.id.host, "Rack": node.rack, "State": node.state, "NodeId": node.id,
+            "NodeHTTPAddress": format!("{}:{}", node.id.host, node.http_port),
+            "LastHealthUpdate": node.health_checked, "HealthReport": node.health_report.as_deref().unwrap_or(""),
+            "NodeManagerVersion": node.version, "NumContainers": node.containers,
+            "UsedMemoryMB": node.used.mb(), "AvailableMemoryMB": node.free().mb(),
+        })
+    });
+    // Hadoop puts the array inside a string.
+    object(json!({ "LiveNodeManagers": Value::from_iter(live).to_string() }))
+}
+
+fn operating_system() -> Bean {
+    let process = metrics_process::collector::collect();
+    let processors = std::thread::available_parallelism().map_or(1, usize::from);
+    let load = std::fs::read_to_string("/proc/loadavg")
+        .ok()
+        .and_then(|text| text.split(' ').next()?.parse::<f64>().ok());
+    object(json!({
+        "Name": std::env::consts::OS, "Arch": std::env::consts::ARCH, "AvailableProcessors": processors,
+        "OpenFileDescriptorCount": process.open_fds, "MaxFileDescriptorCount": process.max_fds,
+        "CommittedVirtualMemorySize": process.virtual_memory_bytes,
+        "ProcessCpuTime": process.cpu_seconds_total.map(|seconds| (seconds * 1e9) as u64),
+        // Java's value for a load that is not known is negative.
+        "SystemLoadAverage": load.unwrap_or(-1.0),
+        "SystemCpuLoad": load.map_or(-1.0, |load| (load / processors as f64).min(1.0)),
+    }))
+}
+
+/// The beans that a standby has too.
+pub fn of_process(pattern: &Pattern, state: &str, addresses: &Addresses, started: u64) -> Vec<Bean> {
+    let info = || {
+        object(
+            json!({ "State": state, "SecurityEnabled": false, "HostAndPort": addresses.client.to_string() }),
+        )
+    };
+    let runtime =
+        || object(json!({ "StartTime": started, "Uptime": Clock::running().now().saturating_sub(started) }));
+    let beans = [
+        bean(pattern, named("RMInfo"), &format!("{CLASSES}.RMInfo"), &info),
+        bean(
+            pattern,
+            "java.lang:type=OperatingSystem".into(),
+            "sun.management.OperatingSystemImpl",
+            &operating_system,
+        ),
+        bean(pattern, "java.lang:type=Runtime".into(), "sun.management.RuntimeImpl", &runtime),
+    ];
+    beans.into_iter().flatten().collect()
+}
+
+fn named(name: &str) -> String {
+    format!("{RESOURCE_MANAGER}{name}")
+}
+
+fn bean(pattern: &Pattern, name: String, modeler: &str, attributes: &dyn Fn() -> Bean) -> Option<Bean> {
+    pattern.matches(&name).then(|| {
+        let mut bean = object(json!({ "name": name, "modelerType": modeler }));
+        bean.extend(attributes());
+        bean
+    })
+}

@@ -1,0 +1,27 @@
+//! The server's web port: Hadoop's REST API, Heddle's own APIs, the pages and the monitors' routes. It translates
+//! for the service, and decides nothing.
+
+mod api;
+mod call;
+mod describe;
+mod fault;
+mod figures;
+mod jmx;
+mod links;
+mod logs;
+mod metrics;
+mod own;
+mod pages;
+mod payload;
+mod proxy;
+mod query;
+mod receipt;
+mod rest;
+mod routes;
+mod select;
+mod server;
+mod standby;
+
+pub use metrics::install as install_metrics;
+pub use server::start;
+pub use standby::start as start_standby;

@@ -1,0 +1,53 @@
+//! The series about leadership, the store, recovery and overload.
+
+use heddle_service::Service;
+use heddle_store::zookeeper::Elector;
+
+use super::exposition::{Exposition, label, seconds};
+
+pub fn write_role(out: &mut Exposition, leads: bool, elector: Option<&Elector>) {
+    out.single("heddle_leader", "1 if this server leads, and 0 if it is a standby.", f64::from(leads));
+    let is_connected = elector.map(|elector| f64::from(elector.standing().is_connected));
+    out.single("heddle_zookeeper_connected", "1 if this server has a session with ZooKeeper.", is_connected);
+}
+
+pub fn write(out: &mut Exposition, service: &Service) {
+    let cluster = &service.cluster;
+    write_role(out, cluster.require_leading().is_ok(), service.elector.as_deref());
+    out.single("heddle_epoch", "How many runs of a leader came before this one.", f64::from(cluster.epoch()));
+    out.single(
+        "heddle_recovering",
+        "1 while scheduling waits for nodes after a restart.",
+        f64::from(cluster.is_recovering()),
+    );
+    out.single(
+        "heddle_awaited_nodes",
+        "Nodes of the run before that have not registered yet.",
+        cluster.awaited_nodes() as f64,
+    );
+    out.single(
+        "heddle_lapse_seconds_total",
+        "Time in which the server was too busy to listen.",
+        seconds(cluster.lapsed()),
+    );
+    out.single(
+        "heddle_audit_lost_records_total",
+        "Audit records that found no room to wait in.",
+        service.security.audit.lost() as f64,
+    );
+    if let Some(store) = service.store_figures() {
+        let results = [("ok", store.commits), ("failed", store.failed_commits)]
+            .map(|(result, count)| (label("result", result), count as f64));
+        out.family("heddle_store_commits_total", "Grouped commits to the store.", results);
+        out.single(
+            "heddle_store_healthy",
+            "0 while the store cannot be written, or its disk is full.",
+            f64::from(cluster.require_store().is_ok() && !store.is_short_of_space),
+        );
+        out.single(
+            "heddle_store_unreadable_records",
+            "Records that were passed over at start-up.",
+            store.unreadable as f64,
+        );
+    }
+}

@@ -1,0 +1,71 @@
+//! Heddle's own routes for operators, under `/heddle/v1`, and the probes beside them.
+
+mod admin;
+mod events;
+mod openapi;
+mod reads;
+mod what_if;
+
+use actix_web::HttpResponse;
+
+use crate::api::refuse;
+use crate::call::{Call, Reply};
+use crate::routes::{Routes, table};
+use crate::{jmx, logs, metrics};
+
+pub static READS: Routes = Routes {
+    name: "heddle",
+    refuse,
+    table: table![
+        GET "/openapi.json" => openapi::describe,
+        GET "/cluster" => reads::cluster,
+        GET "/queues" => reads::queues,
+        GET "/queues/{queue}" => reads::queue,
+        GET "/apps" => reads::apps,
+        GET "/apps/{app}" => reads::app,
+        GET "/apps/{app}/explain" => reads::explain,
+        GET "/apps/{app}/containers" => reads::containers,
+        GET "/apps/{app}/logs" => logs::list,
+        GET "/containers/{container}/logs/{file}" => logs::download,
+        GET "/nodes" => reads::nodes,
+        GET "/nodes/{node}" => reads::node,
+        GET "/preemptions" => reads::preemptions,
+        GET "/audit" => reads::audit,
+        GET "/events" => events::events,
+    ],
+};
+
+pub static ADMIN: Routes = Routes {
+    name: "heddle",
+    refuse,
+    table: table![
+        POST "/refresh-queues" => admin::refresh_queues,
+        GET "/conf-changes" => admin::conf_changes,
+        POST "/drop-conf-changes" => admin::drop_conf_changes,
+        POST "/refresh-nodes" => admin::refresh_nodes,
+        POST "/refresh-groups" => admin::refresh_groups,
+        POST "/attempts/{attempt}/fail" => admin::fail_attempt,
+        POST "/plan" => what_if::plan,
+        POST "/trace" => what_if::trace,
+    ],
+};
+
+pub static PROBES: Routes = Routes {
+    name: "monitoring",
+    refuse,
+    table: table![GET "/metrics" => metrics::scrape, GET "/jmx" => jmx::query, GET "/healthz" => alive, GET "/readyz" => ready],
+};
+
+fn fine() -> Reply {
+    Ok(HttpResponse::Ok().content_type("text/plain; charset=utf-8").body("ok\n"))
+}
+
+/// A panic in any actor ends the process, so a process that answers is whole.
+async fn alive(_: &Call) -> Reply {
+    fine()
+}
+
+async fn ready(call: &Call) -> Reply {
+    call.service.require_ready().await?;
+    fine()
+}

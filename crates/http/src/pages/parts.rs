@@ -1,0 +1,164 @@
+//! Pieces that several views draw.
+
+use heddle_api::model::{App, Queue, is_routine};
+use heddle_api::text::{grouped, memory, span};
+use maud::{Markup, html};
+
+use super::frame::Place;
+use crate::figures::percent;
+use crate::links;
+
+pub fn state(name: &str) -> Markup {
+    let tone = match name {
+        "RUNNING" | "SUCCEEDED" => "good",
+        "ACCEPTED" | "DRAINING" | "DECOMMISSIONING" | "SCHEDULED" => "warn",
+        "FAILED" | "LOST" | "UNHEALTHY" | "STOPPED" => "bad",
+        _ => "plain",
+    };
+    html! { span.badge.(tone) { (name) } }
+}
+
+/// A finished application whose AM reported a failure has failed, as people see it.
+pub fn app_state(app: &App) -> Markup {
+    html! {
+        (state(&app.state))
+        @if app.state == "FINISHED" && app.final_status != "SUCCEEDED" { " " (state(&app.final_status)) }
+    }
+}
+
+pub fn app_link(place: &Place, id: &str) -> String {
+    place.to(&links::app_page(id), &[])
+}
+
+pub fn queue_link(place: &Place, path: &str) -> Markup {
+    html! { a href=(place.to("/cluster/scheduler", &[("queue", path)])) { (path) } }
+}
+
+fn width(part: i64, whole: i64) -> String {
+    format!("{:.2}%", percent(part, whole).clamp(0.0, 100.0))
+}
+
+/// A plain bar of `part` in `whole`.
+pub fn meter(part: i64, whole: i64) -> Markup {
+    html! {
+        svg.bar.thin role="img" aria-label={ (format!("{:.0}", percent(part, whole))) "%" } {
+            rect.room width="100%" height="100%" {}
+            rect.within width=(width(part, whole)) height="100%" {}
+        }
+    }
+}
+
+/// The queue's memory against its guarantee. The bar ends at its maximum, or at its use if that is more.
+pub fn queue_bar(queue: &Queue) -> Markup {
+    let (used, share, maximum) = (queue.usage.used.size.mb, queue.share().mb, queue.maximum.mb);
+    let held = used.saturating_add(queue.usage.reserved.size.mb);
+    let end = maximum.max(held);
+    let words =
+        format!("{} used, {} guaranteed, {} at most", queue.usage.used.size, queue.share(), queue.maximum);
+    // A full queue dips just below its maximum each time a container ends.
+    let is_full = percent(used, maximum) >= 98.0 && maximum > share;
+    html! {
+        svg.bar role="img" aria-label=(words) {
+            title { (words) }
+            rect.room width="100%" height="100%" {}
+            rect.promised width=(width(share, end)) height="100%" {}
+            rect.reserved width=(width(held, end)) height="100%" {}
+            rect.(if is_full { "full" } else { "borrowed" }) width=(width(used, end)) height="100%" {}
+            rect.within width=(width(used.min(share), end)) height="100%" {}
+            @if share > 0 && share < end {
+                line.mark x1=(width(share, end)) x2=(width(share, end)) y1="0" y2="100%" {}
+            }
+        }
+    }
+}
+
+/// A figure that is dimmed when it is zero.
+pub fn memory_cell(mb: i64) -> Markup {
+    html! { td.number.faint[mb == 0] { (memory(mb)) } }
+}
+
+pub fn count_cell(count: i64) -> Markup {
+    html! { td.number.faint[count == 0] { (grouped(count)) } }
+}
+
+/// A table's head. A title that starts with `>` is over figures.
+pub fn head(titles: &[&str]) -> Markup {
+    html! {
+        thead { tr {
+            @for title in titles {
+                th.number[title.starts_with('>')] scope="col" { (title.trim_start_matches('>')) }
+            }
+        } }
+    }
+}
+
+/// Names and values, less those that do not apply.
+pub fn facts(pairs: impl IntoIterator<Item = (&'static str, Option<String>)>) -> Markup {
+    html! {
+        dl.facts {
+            @for (name, value) in pairs {
+                @if let Some(value) = value { div { dt { (name) } dd { (value) } } }
+            }
+        }
+    }
+}
+
+pub fn app_table(place: &Place, apps: &[App]) -> Markup {
+    html! {
+        div.scroll { table.apps {
+            (head(&["Application", "User", "Queue", "State", ">Memory", ">Containers", ">Elapsed", "Waiting for"]))
+            tbody { @for app in apps { (app_row(place, app)) } }
+        } }
+    }
+}
+
+fn app_row(place: &Place, app: &App) -> Markup {
+    html! {
+        tr {
+            td.title { a href=(app_link(place, &app.id)) { (app.name) } small { (app.id) } }
+            td.clip { (app.user) }
+            td.clip { (queue_link(place, &app.queue)) }
+            td { (app_state(app)) }
+            (memory_cell(app.usage.used.size.mb))
+            (count_cell(app.usage.used.containers))
+            td.number { (span(app.elapsed_millis)) }
+            td.wait {
+                @if let Some(wait) = &app.waiting {
+                    span.faint[is_routine(&wait.reason)] title=(wait.headline) { (wait.headline) }
+                    small {
+                        code { (wait.reason) } " for " (span(wait.millis))
+                        @if !wait.can_ever_run { " " span.badge.bad { "can never run" } }
+                    }
+                }
+            }
+        }
+    }
+}
+
+/// Links that each set `parameter` to one value. The empty value stands for all.
+pub fn choices(place: &Place, all: &[&str], options: &[(&str, &str, &str)]) -> Markup {
+    let dropped = [all, &["offset"]].concat();
+    let is_chosen = |parameter: &str, value: &str| match value {
+        "" => all.iter().all(|&name| place.query.one(name).is_none()),
+        _ => place.query.one(parameter).is_some_and(|given| given.eq_ignore_ascii_case(value)),
+    };
+    html! {
+        nav.choices aria-label="Filter" {
+            @for &(name, parameter, value) in options {
+                a data-inline href=(place.changed(&dropped, &[(parameter, value)])) aria-current=[is_chosen(parameter, value).then_some("true")] { (name) }
+            }
+        }
+    }
+}
+
+pub fn pager(place: &Place, offset: usize, limit: usize, total: usize) -> Markup {
+    let at = |offset: usize| place.changed(&["offset"], &[("offset", &offset.to_string())]);
+    let end = offset.saturating_add(limit).min(total);
+    html! {
+        nav.pager aria-label="Pages" {
+            @if offset < total { span { (grouped(offset + 1)) "–" (grouped(end)) " of " (grouped(total)) } }
+            @if offset > 0 { a #previous data-inline href=(at(offset.min(total).saturating_sub(limit))) { "Previous" } }
+            @if end < total { a #next data-inline href=(at(end)) { "Next" } }
+        }
+    }
+}

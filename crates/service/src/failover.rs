@@ -1,0 +1,129 @@
+//! What administrators ask of a server about failover, whether it leads or stands by.
+
+use std::sync::{Arc, OnceLock};
+
+use heddle_actors::cluster::CallError;
+use heddle_conf::Loaded;
+use heddle_security::accounts::{ROOT, Standing};
+use heddle_store::zookeeper::Elector;
+
+use crate::authorization::require_admin;
+use crate::caller::Caller;
+use crate::error::Error;
+use crate::security::Security;
+use crate::service::Service;
+
+pub struct Failover {
+    pub security: Arc<Security>,
+    /// `None` unless failover is on.
+    elector: Option<Arc<Elector>>,
+    /// For as long as it stands by.
+    loaded: Arc<Loaded>,
+    service: OnceLock<Arc<Service>>,
+}
+
+/// An administrator of a server that has failover on.
+pub struct FailoverAdmin<'a> {
+    failover: &'a Failover,
+    elector: &'a Elector,
+    /// The user, if it is known only as another account of this machine.
+    other_account: Option<String>,
+}
+
+pub struct HaStatus {
+    pub is_active: bool,
+    /// Why it could not become active, if it could not.
+    pub not_ready: Option<FailoverError>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum FailoverError {
+    #[error(transparent)]
+    Caller(#[from] Error),
+    #[error(transparent)]
+    NotAdmin(CallError),
+    #[error("Failover is not on (yarn.resourcemanager.ha.enabled).")]
+    NotEnabled,
+    #[error("A standby obeys the account {0} only if yarn.admin.acl names it.")]
+    OtherAccount(String),
+    #[error("Failover is automatic here, so a transition by hand needs --forcemanual.")]
+    NotForced,
+    #[error("ZooKeeper cannot be reached.")]
+    NoZooKeeper,
+    #[error(transparent)]
+    Store(CallError),
+    #[error("{0}")]
+    Transition(String),
+}
+
+impl Failover {
+    pub fn new(loaded: Loaded, security: Arc<Security>, elector: Option<Arc<Elector>>) -> Self {
+        Self { security, elector, loaded: Arc::new(loaded), service: OnceLock::new() }
+    }
+
+    pub fn is_enabled(&self) -> bool {
+        self.elector.is_some()
+    }
+
+    pub fn lead(&self, service: Arc<Service>) {
+        let _ = self.service.set(service);
+    }
+
+    /// `None` while this server stands by.
+    pub fn service(&self) -> Option<&Arc<Service>> {
+        self.service.get()
+    }
+
+    pub async fn authorize(&self, caller: &Caller) -> Result<FailoverAdmin<'_>, FailoverError> {
+        self.security.privacy.check(caller.sender.standing).map_err(Error::from)?;
+        let loaded = self.service().map_or_else(|| self.loaded.clone(), |service| service.loaded());
+        let who = caller.identity(&self.security, &loaded).await?;
+        require_admin(&loaded.scheduler.admin_acl, &who).map_err(FailoverError::NotAdmin)?;
+        Ok(FailoverAdmin {
+            failover: self,
+            elector: self.elector.as_deref().ok_or(FailoverError::NotEnabled)?,
+            other_account: (caller.sender.standing != Standing::Trusted).then(|| who.user.to_string()),
+        })
+    }
+}
+
+impl FailoverAdmin<'_> {
+    pub fn status(&self) -> HaStatus {
+        let standing = self.elector.standing();
+        let leads = self.failover.service().is_some_and(|service| service.cluster.require_leading().is_ok());
+        let not_ready = (!standing.is_connected).then_some(FailoverError::NoZooKeeper);
+        HaStatus { is_active: standing.is_active && leads, not_ready }
+    }
+
+    pub fn check_health(&self) -> Result<(), FailoverError> {
+        if let Some(service) = self.failover.service() {
+            service.cluster.require_store().map_err(FailoverError::Store)?;
+        }
+        self.status().not_ready.map_or(Ok(()), Err)
+    }
+
+    /// One that `is_forced` is made although failover is automatic.
+    pub async fn transition(&self, to_active: bool, is_forced: bool) -> Result<(), FailoverError> {
+        let Failover { security, loaded, service, .. } = self.failover;
+        // A standby has seen no node, so it cannot tell whether containers run as its account.
+        let may_be_private = service.get().is_none() && security.accounts.own != ROOT;
+        if let Some(user) = &self.other_account
+            && may_be_private
+            && loaded.scheduler.admin_acl.everybody
+        {
+            return Err(FailoverError::OtherAccount(user.clone()));
+        }
+        if self.elector.settings.is_automatic && !is_forced {
+            return Err(FailoverError::NotForced);
+        }
+        match to_active {
+            true => self
+                .elector
+                .become_active()
+                .await
+                .map_err(|why| FailoverError::Transition(why.to_string()))?,
+            false => self.elector.become_standby().await,
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,52 @@
+//! Each operation of the ResourceManager, once: who may, whether it is valid, and doing it.
+//!
+//! An edge describes what a connection has shown as a [`Caller`], and exchanges that for a proof of authorization:
+//! a [`Viewer`], [`User`], [`Admin`], [`AuthorizedNode`] or [`AuthorizedAm`]. Only this crate makes those, and every
+//! operation takes one. Without a proof an edge has only the [`ClusterReader`].
+
+mod addresses;
+mod allocation_file;
+mod apps;
+pub mod audit;
+mod authorization;
+mod caller;
+mod error;
+mod exposure;
+mod failover;
+mod issuer;
+mod labels;
+mod launcher;
+pub mod links;
+pub mod listing;
+pub mod logs;
+mod masters;
+pub mod meters;
+mod nodes;
+mod page_passes;
+mod privacy;
+mod racks;
+mod reader;
+mod refresh;
+mod scheduler_conf;
+mod security;
+mod service;
+mod what_if;
+
+pub use addresses::Addresses;
+pub use allocation_file::watch_allocation_file;
+pub use apps::ViewableApp;
+pub use authorization::{Admin, Authorization, User, Viewer};
+pub use caller::{Caller, HttpClaim};
+pub use error::Error;
+pub use failover::{Failover, FailoverAdmin, FailoverError, HaStatus};
+pub use issuer::Issuer;
+pub use labels::UnknownNodes;
+pub use launcher::LaunchReporter;
+pub use masters::{AmToken, AuthorizedAm};
+pub use nodes::AuthorizedNode;
+pub use privacy::NodeKind;
+pub use reader::ClusterReader;
+pub use refresh::log_warnings;
+pub use scheduler_conf::{ConfUpdate, QueueUpdate};
+pub use security::Security;
+pub use service::{Parts, Service};

@@ -1,0 +1,135 @@
+//! The state that every operation shares: the cluster, the settings in force and the keys.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use arc_swap::{ArcSwap, Guard};
+use heddle_actors::cluster::{CallResult, Cluster, ErrorKind};
+use heddle_conf::{Loaded, Source};
+use heddle_policy::config::ResourceTypes;
+use heddle_security::rings::Rings;
+use heddle_store::Store;
+use heddle_store::zookeeper::Elector;
+use tokio::sync::Semaphore;
+
+use crate::addresses::Addresses;
+use crate::issuer::Issuer;
+use crate::meters::{Meters, StoreFigures};
+use crate::racks::Racks;
+use crate::reader::ClusterReader;
+use crate::security::Security;
+
+/// What start-up has made.
+pub struct Parts {
+    pub cluster: Cluster,
+    pub addresses: Addresses,
+    pub security: Arc<Security>,
+    pub issuer: Issuer,
+    pub store: Option<Arc<Store>>,
+    pub elector: Option<Arc<Elector>>,
+}
+
+pub struct Service {
+    pub cluster: ClusterReader,
+    /// They cannot change without a restart.
+    pub types: ResourceTypes,
+    pub addresses: Addresses,
+    pub hostname: String,
+    pub security: Arc<Security>,
+    /// `None` unless failover is on.
+    pub elector: Option<Arc<Elector>>,
+    pub meters: Meters,
+    store: Option<Arc<Store>>,
+    issuer: Issuer,
+    pub(crate) source: ArcSwap<Source>,
+    pub(crate) loaded: ArcSwap<Loaded>,
+    /// Refreshes take turns, so that the last one read is the one in force.
+    pub(crate) refreshing: Arc<tokio::sync::Mutex<()>>,
+    pub(crate) racks: ArcSwap<Racks>,
+}
+
+impl Service {
+    pub fn new(parts: Parts, source: Source, loaded: Loaded) -> Self {
+        let Parts { cluster, addresses, security, issuer, store, elector } = parts;
+        let hostname = std::fs::read_to_string("/proc/sys/kernel/hostname");
+        Self {
+            cluster: ClusterReader(cluster),
+            types: loaded.scheduler.types.clone(),
+            addresses,
+            hostname: hostname.as_deref().unwrap_or("localhost").trim().to_owned(),
+            security,
+            store,
+            elector,
+            issuer,
+            racks: ArcSwap::from_pointee(Racks::new(loaded.server.nodes.racks.clone())),
+            source: ArcSwap::from_pointee(source),
+            loaded: ArcSwap::from_pointee(loaded),
+            meters: Meters::default(),
+            refreshing: Default::default(),
+        }
+    }
+
+    /// The handle that can change things. It never leaves this crate.
+    pub(crate) fn actors(&self) -> &Cluster {
+        &self.cluster.0
+    }
+
+    /// The settings in force.
+    pub fn loaded(&self) -> Arc<Loaded> {
+        self.loaded.load_full()
+    }
+
+    pub(crate) fn source(&self) -> Source {
+        Source::clone(&self.source.load())
+    }
+
+    /// The master keys in force.
+    pub fn rings(&self) -> Guard<Arc<Rings>> {
+        self.issuer.rings()
+    }
+
+    /// Replaces the master keys whenever they are due. It never returns.
+    pub async fn roll_keys(self: Arc<Self>) {
+        self.issuer.roll_keys(self.cluster.clock(), self.store.as_deref()).await
+    }
+
+    /// `None` for a server that keeps nothing.
+    pub fn store_figures(&self) -> Option<StoreFigures> {
+        self.store.as_deref().map(StoreFigures::of)
+    }
+
+    /// Ready means that it leads, that its store can be written, and that the allocator gets through its mail.
+    pub async fn require_ready(&self) -> CallResult<()> {
+        const PATIENCE: Duration = Duration::from_secs(5);
+        self.cluster.require_leading()?;
+        self.cluster.require_store()?;
+        if self.store.as_ref().is_some_and(|store| store.is_short_of_space()) {
+            return Err(
+                ErrorKind::Stopping.because("The store's disk is full, so no new application is taken.")
+            );
+        }
+        let late =
+            |_| ErrorKind::Stopping.because(format!("The allocator has not answered for {PATIENCE:?}."));
+        tokio::time::timeout(PATIENCE, self.actors().fresh_view()).await.map_err(late)?.map(drop)
+    }
+
+    /// Builds a large reply away from the threads that answer heartbeats. Callers take turns, which bounds the
+    /// memory and the processor time that readers can take.
+    pub async fn render<T: Send + 'static>(
+        self: &Arc<Self>,
+        work: impl FnOnce(&Self) -> T + Send + 'static,
+    ) -> CallResult<T> {
+        static TURNS: Semaphore = Semaphore::const_new(2);
+        let (service, turn) = (self.clone(), TURNS.acquire().await);
+        blocking(move || {
+            let _turn = turn;
+            work(&service)
+        })
+        .await
+    }
+}
+
+pub(crate) async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> CallResult<T> {
+    let done = tokio::task::spawn_blocking(work).await;
+    done.map_err(|_| ErrorKind::Stopping.because("The server is shutting down."))
+}

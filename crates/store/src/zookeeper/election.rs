@@ -1,0 +1,134 @@
+//! The election, from standing for it to stepping down. It has a thread of its own, so no load delays it.
+
+use std::convert::Infallible;
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+use std::{io, thread};
+
+use heddle_wire::{Message, messages as pb};
+use tokio::sync::oneshot;
+use tokio::time::sleep;
+use zookeeper_client::{Client, CreateMode, Error};
+
+use super::leader::{Ended, Leader};
+use super::session::{self, Silence, retry};
+use super::store::ZooKeeperStore;
+use super::znodes::Znodes;
+use super::{Elector, Standing};
+use crate::Lease;
+
+const RETRY_PAUSE: Duration = Duration::from_secs(1);
+const YIELD: Duration = Duration::from_secs(3);
+
+pub struct Leadership {
+    /// Or why this server cannot use the store.
+    pub store: Result<ZooKeeperStore, String>,
+    pub lease: Lease,
+    /// Says why it ended, once the lease is revoked.
+    pub ended: oneshot::Receiver<String>,
+}
+
+pub fn start(elector: Arc<Elector>, yields: bool) -> io::Result<oneshot::Receiver<Leadership>> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let (won, leadership) = oneshot::channel();
+    thread::Builder::new()
+        .name("election".into())
+        .spawn(move || runtime.block_on(run(elector, yields, won)))?;
+    Ok(leadership)
+}
+
+async fn run(elector: Arc<Elector>, yields: bool, won: oneshot::Sender<Leadership>) {
+    let (znodes, lease) = (Znodes::of(&elector.settings), Lease::default());
+    let ((end, ended), mut last_fault) = (oneshot::channel(), None);
+    let announce = |store| drop(won.send(Leadership { store, lease: lease.clone(), ended }));
+    let mut announce = Some(announce);
+    stand_after(&elector, if yields { YIELD } else { Duration::ZERO });
+    loop {
+        let why = match win(&elector, &znodes).await {
+            Err(cause) => Ended::from(cause),
+            Ok(client) => {
+                let mut leader = Leader::new(&elector, &znodes, &lease, client);
+                let why = tokio::select! {
+                    Err(why) = lead(&mut leader, |store| announce.take().map_or((), |it| it(Ok(store)))) => why,
+                    () = elector.withdrawn() => Ended::Resigned,
+                };
+                leader.step_down().await;
+                stand_after(&elector, YIELD);
+                why
+            }
+        };
+        elector.standing.send_replace(Standing::default());
+        match why {
+            _ if announce.is_none() => break drop(end.send(why.to_string())),
+            Ended::Format(why) => break announce.take().map_or((), |it| it(Err(why))),
+            _ if last_fault == Some(why.to_string()) => {}
+            _ => {
+                tracing::warn!("not leading: {why}. ZooKeeper is at {}.", elector.settings.zookeeper.address);
+                last_fault = Some(why.to_string());
+            }
+        }
+        sleep(RETRY_PAUSE).await;
+    }
+    // The store's calls still run here.
+    std::future::pending().await
+}
+
+fn stand_after(elector: &Arc<Elector>, pause: Duration) {
+    if elector.settings.is_automatic {
+        let elector = elector.clone();
+        elector.is_candidate.send_replace(false);
+        tokio::spawn(async move {
+            sleep(pause).await;
+            elector.is_candidate.send_replace(true);
+        });
+    }
+}
+
+/// Follows who leads, until the session that it returns has the lock.
+async fn win(elector: &Elector, znodes: &Znodes) -> Result<Client, Error> {
+    let client = session::open(&elector.settings.zookeeper, Silence::Short).await?;
+    retry(async || znodes.make_folder(&client, &znodes.election).await).await?;
+    let mut is_candidate = elector.is_candidate.subscribe();
+    loop {
+        if *is_candidate.borrow_and_update() {
+            // If the reply is lost, the lock's owner tells what came of it.
+            let options = znodes.options(&znodes.lock, CreateMode::Ephemeral);
+            match retry(async || client.create(&znodes.lock, &elector.claim(), &options).await).await {
+                Ok(_) | Err(Error::NodeExists) => {}
+                Err(error) => return Err(error),
+            }
+        }
+        let (_, change) = retry(async || client.check_and_watch_stat(&znodes.lock).await).await?;
+        let (leader, has_lock) = match retry(async || client.get_data(&znodes.lock).await).await {
+            Ok((claim, stat)) => (
+                pb::ActiveRmInfo::decode(&*claim).ok().map(|info| info.rm_id),
+                stat.ephemeral_owner == client.session_id().0,
+            ),
+            Err(Error::NoNode) if *is_candidate.borrow() => continue,
+            Err(Error::NoNode) => (None, false),
+            Err(error) => return Err(error),
+        };
+        elector.standing.send_replace(Standing { is_connected: true, leader, has_lock, is_active: false });
+        if has_lock {
+            tracing::info!(id = elector.id, "won the election");
+            return Ok(client);
+        }
+        tokio::select! {
+            _ = change.changed() => {}
+            _ = is_candidate.changed() => {}
+        }
+    }
+}
+
+/// The server answers as a standby until the store is read, however long that takes.
+async fn lead(leader: &mut Leader<'_>, hand_over: impl FnOnce(ZooKeeperStore)) -> Result<Infallible, Ended> {
+    let mut store = leader.take_over().await?;
+    let mut holding = pin!(leader.hold());
+    tokio::select! {
+        why = &mut holding => return Err(why),
+        read = store.read() => read?,
+    }
+    hand_over(store);
+    Err(holding.await)
+}

@@ -1,0 +1,131 @@
+//! Failover. ZooKeeper elects the leader and holds the store. `docs/failover.md` describes it.
+
+mod election;
+mod leader;
+mod session;
+mod store;
+mod znodes;
+
+use std::io;
+use std::net::{ToSocketAddrs, UdpSocket};
+use std::sync::Arc;
+use std::time::Duration;
+
+pub use election::Leadership;
+use heddle_conf::{HaSettings, Peer};
+use heddle_wire::{Message, messages as pb};
+use tokio::sync::{oneshot, watch};
+
+/// How long a transition by hand may take, not counting the time to read the store.
+const TRANSITION_TIMEOUT: Duration = Duration::from_secs(30);
+
+/// What a server knows of the election.
+#[derive(Clone, Debug, Default)]
+pub struct Standing {
+    pub is_connected: bool,
+    /// The id of whoever holds the lock.
+    pub leader: Option<String>,
+    /// An earlier run of this server may hold it under the same id.
+    has_lock: bool,
+    /// This server leads, and has opened its ports.
+    pub is_active: bool,
+}
+
+/// One server's part in the election.
+pub struct Elector {
+    pub settings: HaSettings,
+    pub id: String,
+    standing: watch::Sender<Standing>,
+    /// A leader steps down when this turns false.
+    is_candidate: watch::Sender<bool>,
+}
+
+impl Elector {
+    /// One that `yields` has just stepped down, and gives the others time to take over.
+    pub fn start(
+        settings: HaSettings,
+        id: String,
+        yields: bool,
+    ) -> io::Result<(Arc<Self>, oneshot::Receiver<Leadership>)> {
+        let (standing, is_candidate) = Default::default();
+        let elector = Arc::new(Self { settings, id, standing, is_candidate });
+        Ok((elector.clone(), election::start(elector, yields)?))
+    }
+
+    pub fn standing(&self) -> Standing {
+        self.standing.borrow().clone()
+    }
+
+    /// The leader, if that is another server.
+    pub fn leader(&self) -> Option<&Peer> {
+        let leader = self.standing().leader?;
+        self.others().find(|peer| peer.id == leader)
+    }
+
+    pub fn others(&self) -> impl Iterator<Item = &Peer> {
+        self.settings.peers.iter().filter(|peer| peer.id != self.id)
+    }
+
+    pub fn declare_active(&self) {
+        self.standing.send_modify(|standing| standing.is_active = true);
+    }
+
+    /// Takes the lead, if nobody has it. After a refusal the server does not take it later, unless failover
+    /// is automatic.
+    pub async fn become_active(&self) -> Result<(), String> {
+        self.is_candidate.send_replace(true);
+        let mut standing = self.standing.subscribe();
+        let is_another =
+            |standing: &Standing| standing.leader.as_ref().is_some_and(|leader| *leader != self.id);
+        let decided = standing.wait_for(|standing| standing.is_active || is_another(standing));
+        let _ = tokio::time::timeout(TRANSITION_TIMEOUT, decided).await;
+        let _ = standing.wait_for(|standing| standing.is_active || !standing.has_lock).await;
+        let standing = self.standing();
+        if standing.is_active {
+            return Ok(());
+        }
+        self.is_candidate.send_replace(self.settings.is_automatic);
+        Err(match standing.leader.filter(|leader| *leader != self.id) {
+            Some(leader) => format!("{leader} is active. Make it a standby first."),
+            None => format!("{} has not become active in {TRANSITION_TIMEOUT:?}. See its log.", self.id),
+        })
+    }
+
+    /// Gives up the lead, if this server has it.
+    pub async fn become_standby(&self) {
+        let mut standing = self.standing.subscribe();
+        if standing.borrow().has_lock {
+            self.is_candidate.send_replace(false);
+            let _ = tokio::time::timeout(TRANSITION_TIMEOUT, standing.wait_for(|it| !it.has_lock)).await;
+        }
+    }
+
+    async fn withdrawn(&self) {
+        let _ = self.is_candidate.subscribe().wait_for(|stands| !stands).await;
+    }
+
+    /// What the lock says of its owner.
+    fn claim(&self) -> Vec<u8> {
+        pb::ActiveRmInfo { cluster_id: self.settings.cluster_id.clone(), rm_id: self.id.clone() }
+            .encode_to_vec()
+    }
+}
+
+/// Without `ha.id`, a server is the one whose address belongs to this machine, as in Hadoop.
+pub fn own_id(settings: &HaSettings) -> Result<String, String> {
+    if let Some(id) = &settings.own_id {
+        return Ok(id.clone());
+    }
+    let is_here = |peer: &&Peer| {
+        let addresses = (&*peer.client.host, 0).to_socket_addrs();
+        addresses.is_ok_and(|mut all| all.any(|address| UdpSocket::bind(address).is_ok()))
+    };
+    match settings.peers.iter().filter(is_here).collect::<Vec<_>>()[..] {
+        [only] => Ok(only.id.clone()),
+        ref others => Err(format!(
+            "{} of the servers in yarn.resourcemanager.ha.rm-ids have an address on this machine. \
+             Say which this is with -D yarn.resourcemanager.ha.id=ID.",
+            others.len()
+        )),
+    }
+}

@@ -1,0 +1,153 @@
+//! A store that commits only when told to. It holds the real records, and a failure tears a commit.
+
+use std::collections::BTreeMap;
+use std::mem;
+use std::sync::Arc;
+
+use heddle_actors::cluster::{CallResult, SavedApp};
+use heddle_actors::journal::{Change, Journal, Receipt, Recovery};
+use heddle_policy::AppId;
+use heddle_policy::config::ResourceTypes;
+use heddle_store::{Contents, Draft, Entry, Run, check_size};
+use parking_lot::Mutex;
+
+const MAX_RECORD: usize = 1 << 20;
+
+pub type Records = BTreeMap<String, Vec<u8>>;
+
+pub struct Disk(Mutex<State>);
+
+struct State {
+    records: Records,
+    draft: Draft,
+    receipts: Vec<Receipt>,
+    patient: Vec<Box<dyn FnOnce() + Send>>,
+    has_failed: bool,
+    commits_at_once: bool,
+    is_deposed: bool,
+}
+
+fn read(records: &Records) -> Contents {
+    Contents::read(records.clone().into_iter().collect(), &ResourceTypes::default(), MAX_RECORD).unwrap()
+}
+
+impl Disk {
+    pub fn open(records: Records, now: u64) -> (Arc<Self>, Recovery) {
+        let types = ResourceTypes::default();
+        let contents = read(&records);
+        let (run, mut draft) = (Run::after(contents.run, now), Draft::new(&types, MAX_RECORD, &contents));
+        let Contents { apps, nodes, labels, unreadable, .. } = contents;
+        assert_eq!(unreadable, []);
+        draft.add(Entry::Run(run));
+        let (receipts, patient, has_failed, commits_at_once, is_deposed) = Default::default();
+        let state = State { records, draft, receipts, patient, has_failed, commits_at_once, is_deposed };
+        let disk = Arc::new(Self(state.into()));
+        disk.commit();
+        (
+            disk.clone(),
+            Recovery { journal: disk, epoch: run.epoch, timestamp: run.timestamp, apps, nodes, labels },
+        )
+    }
+
+    /// What a crash at this moment would leave.
+    pub fn contents(&self) -> Contents {
+        read(&self.0.lock().records)
+    }
+
+    pub fn app(&self, id: AppId) -> Option<SavedApp> {
+        self.contents().apps.into_iter().find(|app| app.record.id == id)
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.0.lock().records.values().map(Vec::len).sum()
+    }
+
+    /// From now on nobody waits.
+    pub fn commit_at_once(&self) {
+        self.0.lock().commits_at_once = true;
+    }
+
+    pub fn depose(&self) {
+        self.0.lock().is_deposed = true;
+    }
+
+    fn hurry(&self) {
+        if self.0.lock().commits_at_once {
+            self.commit();
+        }
+    }
+
+    pub fn commit(&self) {
+        let mut state = self.0.lock();
+        state.write(|| true);
+        state.has_failed = false;
+        let (receipts, patient) = (mem::take(&mut state.receipts), mem::take(&mut state.patient));
+        drop(state);
+        receipts.into_iter().for_each(|receipt| receipt(Ok(())));
+        patient.into_iter().for_each(|then| then());
+    }
+
+    /// The records for which `lands` says so are written all the same.
+    pub fn fail(&self, lands: impl FnMut() -> bool) {
+        let mut state = self.0.lock();
+        let batch = state.write(lands);
+        state.draft.put_back(batch);
+        state.has_failed = true;
+        let receipts = mem::take(&mut state.receipts);
+        drop(state);
+        receipts.into_iter().for_each(|receipt| receipt(Err("the disk is full".into())));
+    }
+
+    /// What the next run finds.
+    pub fn crash(&self, lands: impl FnMut() -> bool) -> Records {
+        let mut state = self.0.lock();
+        state.write(lands);
+        (state.receipts, state.patient) = Default::default();
+        state.records.clone()
+    }
+}
+
+impl State {
+    fn write(&mut self, mut lands: impl FnMut() -> bool) -> heddle_store::Batch {
+        let batch = self.draft.take();
+        for (key, value) in batch.iter().filter(|_| lands()) {
+            match value {
+                Some(value) => self.records.insert(key.clone(), value.clone()),
+                None => self.records.remove(key),
+            };
+        }
+        batch
+    }
+}
+
+impl Journal for Disk {
+    fn write(&self, change: Change) {
+        self.0.lock().draft.add(Entry::Cluster(change));
+    }
+
+    fn sync(&self, receipt: Receipt) {
+        self.0.lock().receipts.push(receipt);
+        self.hurry();
+    }
+
+    fn sync_soon(&self, receipt: Receipt) {
+        self.sync(receipt);
+    }
+
+    fn once_saved(&self, then: Box<dyn FnOnce() + Send>) {
+        self.0.lock().patient.push(then);
+        self.hurry();
+    }
+
+    fn check(&self, change: &Change) -> CallResult<()> {
+        check_size(change, &ResourceTypes::default(), MAX_RECORD)
+    }
+
+    fn fault(&self) -> Option<String> {
+        self.0.lock().has_failed.then(|| "the disk is full".into())
+    }
+
+    fn is_leading(&self) -> bool {
+        !self.0.lock().is_deposed
+    }
+}

@@ -1,0 +1,6 @@
+//! What outlasts a restart, and what a failing store does, with real actors on a manual clock.
+
+mod clock;
+mod faults;
+mod recovery;
+mod tasks;
