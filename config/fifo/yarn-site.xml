@@ -9,8 +9,8 @@
   </property>
 
   <!-- The host of all five ports (8030 to 8033, and 8088 for HTTP). Name this machine to let other
-       machines in. The RPC ports believe the name that a caller gives, so do that only on a network
-       you trust. Writes over HTTP then need a token: see docs/security.md. -->
+       machines in. The RPC ports trust the user name that a caller on another machine gives, so do
+       that only on a network you trust. Writes over HTTP then need a token: see docs/security.md. -->
   <property>
     <name>yarn.resourcemanager.hostname</name>
     <value>127.0.0.1</value>
