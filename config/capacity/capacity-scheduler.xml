@@ -15,7 +15,7 @@
     <value>0.3</value>
   </property>
 
-  <!-- Containers with no wish for a host that one heartbeat may place. The default is 1, which
+  <!-- How many containers that name no host one heartbeat may place. The default is 1, which
        spreads them out but fills a cluster slowly. -->
   <property>
     <name>yarn.scheduler.capacity.per-node-heartbeat.maximum-offswitch-assignments</name>

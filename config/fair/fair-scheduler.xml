@@ -22,7 +22,7 @@
     <minSharePreemptionTimeout>15</minSharePreemptionTimeout>
   </queue>
 
-  <!-- Queues such as users.ann are made on demand. Together they never hold over 60% of the cluster. -->
+  <!-- Queues such as users.ann are created on demand. Together they never hold over 60% of the cluster. -->
   <queue name="users" type="parent">
     <weight>2</weight>
     <maxResources>60%</maxResources>

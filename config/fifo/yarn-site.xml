@@ -1,5 +1,5 @@
 <?xml version="1.0" encoding="UTF-8"?>
-<!-- FIFO: one queue, served in order of submission. Every setting is in docs/fifo.md. -->
+<!-- FIFO: one queue, served in order of submission. Every setting is in docs/scheduling.md. -->
 <configuration>
 
   <!-- The scheduler. -->
