@@ -9,7 +9,9 @@ import pytest
 from conftest import reachable
 from harness import Cluster, free_port, run, tools
 
-PAGES = [tools.REPOSITORY / "README.md", *sorted((tools.REPOSITORY / "docs").glob("*.md"))]
+README = tools.REPOSITORY / "README.md"
+MANUAL = sorted((tools.REPOSITORY / "docs").glob("*.md"))
+PAGES = [README, tools.REPOSITORY / "CHANGELOG.md", *MANUAL]
 UNITS = sorted((tools.REPOSITORY / "config/systemd").glob("*.service"))
 DAEMON = re.compile(r"^heddle (?:serve|agent)\b[^#&\n]*", re.MULTILINE)
 # Blocks that build, install, test or load a machine, or need TLS, have tests of their own. So has each synopsis.
@@ -98,3 +100,7 @@ def test_every_link_leads_to_a_file_and_a_heading(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings]
+
+
+def test_the_readme_links_to_every_page():
+    assert [page.name for page in MANUAL if f"](docs/{page.name})" not in README.read_text()] == []
