@@ -49,9 +49,9 @@ class Machine:
             server.wait_for("its agent", lambda: "agent registered" in server.output())
         return server
 
-    def agent(self, account):
+    def agent(self, account, until="agent registered"):
         agent = self.daemon(account, "agent")
-        agent.wait_for("the agent", lambda: "agent registered" in agent.output())
+        agent.wait_for("the agent", lambda: until in agent.output())
         return agent
 
     def run(self, account, *command, name=None):
@@ -221,6 +221,18 @@ def test_an_agent_does_not_obey_another_account_that_has_taken_its_servers_ports
 
     agent.wait_for("the agent to object", lambda: "the server runs as another account" in agent.output())
     assert len(re.findall("agent registered", agent.output())) == 1
+
+
+def test_a_root_agent_that_restarts_does_not_obey_whoever_took_the_ports_meanwhile(machine):
+    it = machine()
+    server = it.serve(OWNER)
+    it.agent("root").crash()
+    server.crash()
+    it.serve(OTHER, "-Dheddle.http.trust-user-name=true")
+
+    agent = it.agent("root", until="and now answers as")
+
+    assert "agent registered" not in agent.output()
 
 
 def test_one_setting_brings_back_the_trust_in_names(machine):

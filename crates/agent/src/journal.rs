@@ -22,6 +22,7 @@ use crate::host::Tenant;
 use crate::mark::Mark;
 use crate::processes::ProcessId;
 
+#[derive(Clone)]
 pub struct Journal(PathBuf);
 
 /// A node is known by its ports, so those that the system chose are taken again.

@@ -18,6 +18,8 @@ use crate::journal::End;
 use crate::machine;
 use crate::node::{Node, Trust};
 
+/// The name of the record that holds the user id of a server on this machine.
+const SERVER_ACCOUNT: &str = "server-account";
 const FAREWELL_TIMEOUT: Duration = Duration::from_secs(2);
 const DEFAULT_INTERVAL: Duration = Duration::from_secs(1);
 /// It tries for ever: containers are worth more than a tidy exit.
@@ -38,11 +40,15 @@ impl Tracker {
         let addresses: Vec<_> = node.host.settings.trackers.iter().map(ToString::to_string).collect();
         let login = Login::User(heddle_conf::login::name().unwrap_or("yarn").to_owned());
         let web = &node.host.settings.web;
-        let mut servers = Servers::new(web.trusts_names(), &web.node_accounts);
-        Self {
-            node,
-            line: Line::new(addresses, login, RETRY).checking_server(move |peer| servers.check(peer)),
-        }
+        let journal = node.journal.clone();
+        let mut servers = Servers::new(web.trusts_names(), &web.node_accounts, journal.load(SERVER_ACCOUNT));
+        let check = move |peer| {
+            let was_known = servers.first.is_some();
+            servers.check(peer)?;
+            servers.first.iter().filter(|_| !was_known).for_each(|uid| journal.save(SERVER_ACCOUNT, uid));
+            Ok(())
+        };
+        Self { node, line: Line::new(addresses, login, RETRY).checking_server(check) }
     }
 
     /// Returns only when the ResourceManager turns the node away, with its reason.

@@ -12,16 +12,15 @@ use crate::accounts::{ROOT, user_ids};
 pub struct Servers {
     own: u32,
     trusts_any: bool,
-    /// Whether the server may well be another account: this one is root, or is listed as a node's.
-    expects_another: bool,
-    first: Option<u32>,
+    /// They are given the keys that sign tokens, so they could start anything anyway.
+    node_accounts: Vec<u32>,
+    /// The account of the first server that this agent ever reached. The agent keeps it across restarts.
+    pub first: Option<u32>,
 }
 
 impl Servers {
-    pub fn new(trusts_any: bool, node_accounts: &[String]) -> Self {
-        let own = geteuid().as_raw();
-        let expects_another = own == ROOT || user_ids(node_accounts).contains(&own);
-        Self { own, trusts_any, expects_another, first: None }
+    pub fn new(trusts_any: bool, node_accounts: &[String], first: Option<u32>) -> Self {
+        Self { own: geteuid().as_raw(), trusts_any, node_accounts: user_ids(node_accounts), first }
     }
 
     pub fn check(&mut self, server: Peer) -> io::Result<()> {
@@ -32,16 +31,18 @@ impl Servers {
             Peer::Account(uid) => uid,
         };
         let is_privileged = uid == ROOT || uid == self.own;
-        if !is_privileged && !self.expects_another {
+        let expects_another = self.own == ROOT || self.node_accounts.contains(&self.own);
+        if !is_privileged && !expects_another {
             return Err(io::Error::other(format!(
                 "the server runs as another account (user id {uid}). If that is meant, list this agent's \
                  account in heddle.nodes.accounts, for the server and the agent alike"
             )));
         }
         match *self.first.get_or_insert(uid) {
-            first if first == uid || is_privileged => Ok(()),
+            first if first == uid || is_privileged || self.node_accounts.contains(&uid) => Ok(()),
             first => Err(io::Error::other(format!(
-                "the server ran as user id {first}, and now answers as {uid}. If that is meant, restart this agent"
+                "the server ran as user id {first}, and now answers as {uid}. If that is meant, list the \
+                 new account in heddle.nodes.accounts, and restart this agent"
             ))),
         }
     }
@@ -51,19 +52,25 @@ impl Servers {
 mod tests {
     use super::*;
 
-    fn obeyed<const N: usize>(own: u32, expects_another: bool, servers: [u32; N]) -> [bool; N] {
-        let mut known = Servers { own, trusts_any: false, expects_another, first: None };
+    fn obeyed<const N: usize>(own: u32, first: Option<u32>, servers: [u32; N]) -> [bool; N] {
+        let mut known = Servers { own, trusts_any: false, node_accounts: vec![500], first };
         servers.map(|uid| known.check(Peer::Account(uid)).is_ok())
     }
 
     #[test]
     fn an_ordinary_agent_obeys_only_its_own_account_and_root() {
-        assert_eq!(obeyed(1000, false, [1001, 1000, ROOT, 1001]), [false, true, true, false]);
+        assert_eq!(obeyed(1000, None, [1001, 1000, ROOT, 1001]), [false, true, true, false]);
     }
 
     #[test]
     fn an_agent_that_expects_another_account_keeps_to_the_first() {
-        assert_eq!(obeyed(ROOT, true, [900, 1001, 900, ROOT]), [true, false, true, true]);
-        assert_eq!(obeyed(ROOT, true, [ROOT, 1001]), [true, false]);
+        assert_eq!(obeyed(ROOT, None, [900, 1001, 900, ROOT]), [true, false, true, true]);
+        assert_eq!(obeyed(ROOT, None, [ROOT, 1001]), [true, false]);
+        assert_eq!(obeyed(500, None, [900, 1001]), [true, false]);
+    }
+
+    #[test]
+    fn a_restarted_agent_takes_a_new_account_only_if_it_is_listed() {
+        assert_eq!(obeyed(ROOT, Some(900), [1001, 500, 900]), [false, true, true]);
     }
 }

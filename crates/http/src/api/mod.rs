@@ -1,4 +1,4 @@
-//! The JSON API for nodes and ApplicationMasters. `docs/json-api.md` describes it.
+//! The JSON API for nodes and ApplicationMasters. `docs/api.md` describes it.
 
 mod masters;
 mod nodes;

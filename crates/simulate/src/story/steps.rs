@@ -1,4 +1,4 @@
-//! The format of `steps.json`. `docs/simulate.md` says what each step means.
+//! The format of `steps.json`. `docs/what-if.md` says what each step means.
 
 use std::collections::BTreeMap;
 use std::fs;

@@ -1,4 +1,4 @@
-//! Failover. ZooKeeper elects the leader and holds the store. `docs/failover.md` describes it.
+//! Failover. ZooKeeper elects the leader and holds the store. `docs/recovery.md` describes it.
 
 mod election;
 mod leader;
