@@ -66,7 +66,10 @@ def measure_hadoop(scheduler: str, runs: int) -> dict[str, float]:
 
 def measure_heddle(scheduler: str) -> dict[str, float]:
     manifest = f"--manifest-path={tools.REPOSITORY / 'Cargo.toml'}"
-    output = run(["cargo", "bench", manifest, "-p", "heddle-actors", "--bench=fill", "--", scheduler], seconds=1800)
+    output = run(
+        ["cargo", "bench", "--profile=dist", manifest, "-p", "heddle-actors", "--bench=fill", "--", scheduler],
+        seconds=1800,
+    )
     rows = [line.rstrip("%").split()[3:] for line in output.stdout.splitlines()[1:]]
     small, large = ([float(word) for word in row] for row in rows)
     return figures(small[:3], large[:3], large[3])
