@@ -5,6 +5,7 @@ mod check;
 mod log;
 mod serve;
 mod simulate;
+mod values;
 mod yarn;
 
 use std::env;
@@ -19,7 +20,7 @@ use heddle_agent::keeper;
 /// An error is printed, and gives exit status 1.
 type Outcome = Result<ExitCode, Box<dyn Error>>;
 
-/// A cluster resource scheduler that stands in for Hadoop YARN.
+/// A cluster resource scheduler that replaces Hadoop YARN.
 #[derive(Parser)]
 #[command(name = "heddle", version)]
 struct Cli {
@@ -59,13 +60,6 @@ fn completions(shell: clap_complete::Shell) -> Vec<u8> {
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut Cli::command(), name, &mut script);
     script
-}
-
-/// A bare number is seconds.
-fn read_seconds(text: &str) -> Result<u32, &'static str> {
-    let spelt = || humantime::parse_duration(text.trim()).ok()?.as_secs().try_into().ok();
-    let seconds = text.trim().parse().ok().or_else(spelt);
-    seconds.filter(|&seconds| seconds > 0).ok_or("give a second or more, as in 90, 90s, 10m or 2h")
 }
 
 /// A reader that has seen enough, such as `head`, is no error.

@@ -34,11 +34,14 @@ pub struct Daemon {
     log: String,
 }
 
+#[derive(Debug, thiserror::Error)]
+#[error("--log {0}: {1}")]
+pub struct BadLogFilter(String, tracing_subscriber::filter::ParseError);
+
 impl Daemon {
     /// Starts the log, and returns where the settings and the state are.
-    pub fn begin(self) -> Result<(Source, Option<PathBuf>), String> {
-        let filter = EnvFilter::try_new(&self.log).map_err(|cause| format!("--log {}: {cause}", self.log))?;
-        super::log::start(filter);
+    pub fn begin(self) -> Result<(Source, Option<PathBuf>), BadLogFilter> {
+        super::log::start(EnvFilter::try_new(&self.log).map_err(|cause| BadLogFilter(self.log, cause))?);
         Ok((Source::locate(self.conf, self.overrides), self.data))
     }
 }

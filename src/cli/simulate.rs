@@ -20,7 +20,7 @@ pub struct Arguments {
     /// Print JSON
     #[arg(long)]
     json: bool,
-    /// Add up the books after every step, and fail if they disagree
+    /// Check the scheduler's accounts after every step, and fail if they disagree
     #[arg(long, help_heading = "For a story", conflicts_with = "Replays")]
     audit: bool,
     #[command(flatten)]

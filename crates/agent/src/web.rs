@@ -11,7 +11,7 @@ use actix_web::{HttpRequest, web};
 use heddle_api::logs::LOG_PASS_HEADER;
 use heddle_conf::web::is_loopback;
 use heddle_policy::AppId;
-use heddle_security::accounts::{Accounts, ROOT, Refusal, Standing};
+use heddle_security::accounts::{Accounts, ROOT, Refusal, Trust};
 use heddle_security::passes::read_log_pass;
 use heddle_web::guard::Guard;
 use heddle_web::{WebPort, guard};
@@ -54,10 +54,10 @@ pub async fn reader(host: &Host, request: &HttpRequest, named: Option<&str>) -> 
         true => account.acts_as(named, accounts.trusts_names),
         false => account.anonymous(),
     };
-    let refusal = match sender.standing {
-        Standing::Unknown => Refusal::UnknownAccount,
+    let refusal = match sender.trust {
+        Trust::Unknown => Refusal::UnknownAccount,
         // The containers of an agent that is not root run as the agent.
-        Standing::OtherAccount if accounts.own != ROOT => Refusal::Private(accounts.own_name.clone()),
+        Trust::OtherAccount if accounts.own != ROOT => Refusal::Private(accounts.own_name.clone()),
         _ => return Ok(sender.user.as_deref().unwrap_or(&host.settings.log_access.static_user).to_owned()),
     };
     Err(ErrorForbidden(format!("{refusal}\n")))

@@ -19,7 +19,7 @@ use percent_encoding::percent_decode_str;
 use serde::Serialize;
 
 use crate::fault::Fault;
-use crate::payload::{self, Share};
+use crate::payload::{self, BodyPermit};
 use crate::query::Query;
 
 pub type Reply = Result<HttpResponse, Fault>;
@@ -46,7 +46,7 @@ impl Call {
     }
 
     /// A caller who is turned away is not asked for the body.
-    pub async fn admit(&mut self, body: web::Payload) -> Result<Share, Fault> {
+    pub async fn admit(&mut self, body: web::Payload) -> Result<BodyPermit, Fault> {
         let token = self.token();
         let claim = HttpClaim {
             token: token.as_deref(),
@@ -60,9 +60,9 @@ impl Call {
         if self.is_write() || !OF_THIS_SERVER.contains(&self.request.path().trim_end_matches('/')) {
             self.cluster().require_leading()?;
         }
-        let share;
-        (self.body, share) = payload::read(&self.request, body).await?;
-        Ok(share)
+        let permit;
+        (self.body, permit) = payload::read(&self.request, body).await?;
+        Ok(permit)
     }
 
     pub fn is_write(&self) -> bool {

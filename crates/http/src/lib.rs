@@ -1,21 +1,21 @@
 //! The server's web port: Hadoop's REST API, Heddle's own APIs, the pages and the monitors' routes. It translates
 //! for the service, and decides nothing.
 
-mod api;
+mod audit;
 mod call;
 mod describe;
 mod fault;
 mod figures;
 mod jmx;
+mod json_api;
 mod links;
 mod logs;
 mod metrics;
-mod own;
+mod operator_api;
 mod pages;
 mod payload;
 mod proxy;
 mod query;
-mod receipt;
 mod rest;
 mod routes;
 mod select;

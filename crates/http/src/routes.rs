@@ -8,9 +8,9 @@ use actix_web::{HttpRequest, HttpResponse, Route, guard};
 use futures_util::future::LocalBoxFuture;
 use heddle_service::Service;
 
+use crate::audit::PendingAudit;
 use crate::call::{Call, Reply};
 use crate::fault::Fault;
-use crate::receipt::Receipt;
 
 /// Boxed, so that actix's generic code is compiled once and not for each handler.
 pub type Handler = for<'a> fn(&'a Call) -> LocalBoxFuture<'a, Reply>;
@@ -85,14 +85,14 @@ impl Routes {
     ) -> HttpResponse {
         let started = Instant::now();
         let mut call = Call::new(service.into_inner(), request).await;
-        let share = call.admit(body).await;
-        let receipt = Receipt::new(&call, is_routine);
+        let permit = call.admit(body).await;
+        let audit = PendingAudit::new(&call, is_routine);
         let reply = async {
-            let _share = share?;
+            let _permit = permit?;
             handler(&call).await
         };
         let reply = reply.await;
-        receipt.close(&reply);
+        audit.close(&reply);
         let mut response = reply.unwrap_or_else(|fault| self.turn_away(&call, fault));
         for (name, value) in
             [(header::X_CONTENT_TYPE_OPTIONS, "nosniff"), (header::CACHE_CONTROL, "no-cache")]

@@ -13,7 +13,7 @@ use heddle_web::WebPort;
 use heddle_web::guard::{self, Guard};
 
 use crate::fault::Fault;
-use crate::{api, metrics, own, pages, rest};
+use crate::{json_api, metrics, operator_api, pages, rest};
 
 pub fn start(service: Arc<Service>, port: &WebPort, workers: usize) -> io::Result<Server> {
     actix::spawn(metrics::sample(Arc::downgrade(&service)));
@@ -27,13 +27,13 @@ pub fn start(service: Arc<Service>, port: &WebPort, workers: usize) -> io::Resul
 }
 
 fn routes(config: &mut web::ServiceConfig) {
-    api::ROUTES.mount(config);
-    config.service(own::ADMIN.under("/heddle/v1/admin"));
-    config.service(own::READS.under("/heddle/v1").guard(Any(Get()).or(Head())));
+    json_api::ROUTES.mount(config);
+    config.service(operator_api::ADMIN.under("/heddle/v1/admin"));
+    config.service(operator_api::READS.under("/heddle/v1").guard(Any(Get()).or(Head())));
     config.service(rest::ROUTES.under(rest::PREFIX));
-    own::PROBES.mount(config);
+    operator_api::PROBES.mount(config);
     pages::ROUTES.mount(config);
-    config.default_service(own::READS.otherwise());
+    config.default_service(operator_api::READS.otherwise());
 }
 
 pub(crate) fn reject(request: &HttpRequest, status: StatusCode, message: String) -> HttpResponse {
@@ -45,6 +45,6 @@ pub(crate) fn refuse(request: &HttpRequest, fault: &Fault) -> HttpResponse {
     if request.path().starts_with(rest::PREFIX) {
         rest::refuse(request, fault)
     } else {
-        api::refuse(request, fault)
+        json_api::refuse(request, fault)
     }
 }

@@ -4,7 +4,7 @@ use heddle_actors::cluster::AppDetails;
 use heddle_convert::{Wired, put_node, put_size};
 use heddle_policy::container::Container;
 use heddle_policy::{Millis, Partition};
-use heddle_security::rings::Rings;
+use heddle_security::master_keys::MasterKeys;
 use heddle_service::Service;
 use heddle_wire::tokens::Identifier;
 use heddle_wire::{Message, messages as pb};
@@ -14,7 +14,7 @@ pub fn grant(
     service: &Service,
     container: &Container,
     app: &AppDetails,
-    rings: &Rings,
+    rings: &MasterKeys,
     expires: Millis,
 ) -> pb::Container {
     let (cluster, node) = (&service.cluster, &container.node);

@@ -80,7 +80,7 @@ async fn try_start(service: &Service, am: &AmLaunch) -> Result<(), Failure> {
     let attempt = am.container.id.attempt;
     let app = service.cluster.app(attempt.app).ok_or_else(|| Failure::other("the application is gone"))?;
     let request = {
-        let rings = service.rings();
+        let rings = service.master_keys();
         let tokens = (rings.master_token(attempt), rings.attempt_token(attempt, &app));
         let context = launch_context(&am.launch, &app, tokens);
         let grant = grant(service, &am.container, &app.details, &rings, service.cluster.launch_deadline());
@@ -131,7 +131,7 @@ async fn call<M: Method>(
         while service.cluster.require_leading().is_err() {
             sleep(FIRST_PAUSE).await;
         }
-        let token = service.rings().node_token(container.id.attempt, node, user);
+        let token = service.master_keys().node_token(container.id.attempt, node, user);
         let connecting = Client::connect((&*node.host, node.port), PROTOCOL, Login::Token(token));
         let connecting = async {
             if !pause.is_zero() {

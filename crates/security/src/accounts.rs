@@ -18,7 +18,7 @@ const LOOKUP_PATIENCE: Duration = Duration::from_secs(10);
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Refusal {
     #[error(
-        "The calling account is not known, so it may only read outlines. A caller must keep its connection \
+        "The calling account is not known, so it may only read summaries. A caller must keep its connection \
          open, and a browser must use one of this machine's names (heddle.http.allowed-hosts)."
     )]
     UnknownAccount,
@@ -46,7 +46,7 @@ pub enum Account {
 
 /// What limits a caller, apart from the ACLs.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Standing {
+pub enum Trust {
     Trusted,
     /// It is kept out where containers run as the server's account.
     OtherAccount,
@@ -61,7 +61,7 @@ pub struct Sender {
     pub user: Option<Name>,
     /// Whether the kernel or a token showed the user, or showed an account that may name anyone.
     pub is_proved: bool,
-    pub standing: Standing,
+    pub trust: Trust,
 }
 
 impl Account {
@@ -75,25 +75,25 @@ impl Account {
     /// Who this account acts as, when its call gives the name `named`.
     pub fn acts_as(&self, named: Option<&str>, trusts_names: bool) -> Sender {
         let named = named.map(Name::from);
-        let (user, standing) = match self {
-            _ if trusts_names => (named, Standing::Trusted),
-            Self::Remote => (named, Standing::Trusted),
-            Self::Privileged(own) => (named.or_else(|| Some(own.clone())), Standing::Trusted),
-            Self::Other(own) => (Some(own.clone()), Standing::OtherAccount),
-            Self::Unknown => (None, Standing::Unknown),
+        let (user, trust) = match self {
+            _ if trusts_names => (named, Trust::Trusted),
+            Self::Remote => (named, Trust::Trusted),
+            Self::Privileged(own) => (named.or_else(|| Some(own.clone())), Trust::Trusted),
+            Self::Other(own) => (Some(own.clone()), Trust::OtherAccount),
+            Self::Unknown => (None, Trust::Unknown),
         };
         let is_proved =
             user.is_some() && (matches!(self, Self::Privileged(_)) || user.as_ref() == self.name());
-        Sender { user, is_proved, standing }
+        Sender { user, is_proved, trust }
     }
 
     /// A reader without a token, on a web port that asks for tokens.
     pub fn anonymous(&self) -> Sender {
-        let standing = match self {
-            Self::Privileged(_) | Self::Remote => Standing::Trusted,
-            Self::Other(_) | Self::Unknown => Standing::OtherAccount,
+        let trust = match self {
+            Self::Privileged(_) | Self::Remote => Trust::Trusted,
+            Self::Other(_) | Self::Unknown => Trust::OtherAccount,
         };
-        Sender { user: None, is_proved: false, standing }
+        Sender { user: None, is_proved: false, trust }
     }
 }
 
@@ -202,40 +202,37 @@ mod tests {
         Accounts::of_process(1000, "ann".into(), trusts_names, vec![900])
     }
 
-    fn sender(user: Option<&str>, is_proved: bool, standing: Standing) -> Sender {
-        Sender { user: user.map(Name::from), is_proved, standing }
+    fn sender(user: Option<&str>, is_proved: bool, trust: Trust) -> Sender {
+        Sender { user: user.map(Name::from), is_proved, trust }
     }
 
     #[test]
     fn an_account_acts_as_itself_whatever_name_it_gives() {
         for named in [None, Some("bob"), Some("root")] {
             let acting = Account::Other("bob".into()).acts_as(named, false);
-            assert_eq!(acting, sender(Some("bob"), true, Standing::OtherAccount));
+            assert_eq!(acting, sender(Some("bob"), true, Trust::OtherAccount));
         }
     }
 
     #[test]
     fn root_and_the_servers_account_may_name_anyone() {
         let ann = Account::Privileged("ann".into());
-        assert_eq!(ann.acts_as(None, false), sender(Some("ann"), true, Standing::Trusted));
-        assert_eq!(ann.acts_as(Some("bob"), false), sender(Some("bob"), true, Standing::Trusted));
+        assert_eq!(ann.acts_as(None, false), sender(Some("ann"), true, Trust::Trusted));
+        assert_eq!(ann.acts_as(Some("bob"), false), sender(Some("bob"), true, Trust::Trusted));
     }
 
     #[test]
     fn an_unknown_account_is_nobody_and_another_machines_word_proves_nothing() {
-        assert_eq!(Account::Unknown.acts_as(Some("root"), false), sender(None, false, Standing::Unknown));
-        assert_eq!(
-            Account::Remote.acts_as(Some("ann"), false),
-            sender(Some("ann"), false, Standing::Trusted)
-        );
+        assert_eq!(Account::Unknown.acts_as(Some("root"), false), sender(None, false, Trust::Unknown));
+        assert_eq!(Account::Remote.acts_as(Some("ann"), false), sender(Some("ann"), false, Trust::Trusted));
     }
 
     #[test]
     fn a_name_that_is_taken_on_trust_is_proved_only_if_it_is_the_accounts_own() {
         let bob = Account::Other("bob".into());
-        assert_eq!(bob.acts_as(Some("ann"), true), sender(Some("ann"), false, Standing::Trusted));
-        assert_eq!(bob.acts_as(Some("bob"), true), sender(Some("bob"), true, Standing::Trusted));
-        assert_eq!(bob.acts_as(None, true), sender(None, false, Standing::Trusted));
+        assert_eq!(bob.acts_as(Some("ann"), true), sender(Some("ann"), false, Trust::Trusted));
+        assert_eq!(bob.acts_as(Some("bob"), true), sender(Some("bob"), true, Trust::Trusted));
+        assert_eq!(bob.acts_as(None, true), sender(None, false, Trust::Trusted));
     }
 
     #[test]

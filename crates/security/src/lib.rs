@@ -3,9 +3,9 @@
 
 pub mod accounts;
 pub mod groups;
+pub mod master_keys;
 pub mod passes;
 pub mod proxy_users;
-pub mod rings;
 pub mod secret_file;
 pub mod servers;
 pub mod tls;

@@ -25,10 +25,28 @@ pub enum Holder {
     },
 }
 
+/// No message quotes a token.
+#[derive(Debug, thiserror::Error)]
+enum BadLine {
+    #[error("write the holder, a space, then the token.")]
+    NoHolder,
+    #[error("the holder's name has a control character.")]
+    ControlCharacter,
+    #[error("write node:HOST, node:HOST:PORT or node:*.")]
+    Node,
+    #[error(
+        "a token comes last, and has {MIN_TOKEN} to {MAX_TOKEN} visible ASCII characters. \
+         `openssl rand -hex 32` makes one."
+    )]
+    Token,
+    #[error("line {0} has the same token.")]
+    Repeated(usize),
+}
+
 impl Holder {
-    fn parse(text: &str) -> Result<Self, &'static str> {
+    fn parse(text: &str) -> Result<Self, BadLine> {
         if text.contains(char::is_control) {
-            return Err("the holder's name has a control character.");
+            return Err(BadLine::ControlCharacter);
         }
         let is_node = text.get(..NODE.len()).is_some_and(|start| start.eq_ignore_ascii_case(NODE));
         if !is_node {
@@ -37,12 +55,11 @@ impl Holder {
         let place = text[NODE.len()..].trim();
         match place.parse::<NodeId>() {
             _ if place == ANY_HOST => Ok(Self::Nodes { host: place.into(), port: None }),
-            _ if place.is_empty() || place.contains(['*', ' ']) => Err(()),
+            _ if place.is_empty() || place.contains(['*', ' ']) => Err(BadLine::Node),
             Ok(NodeId { host, port }) => Ok(Self::Nodes { host, port: Some(port) }),
-            Err(_) if place.contains(':') && !place.ends_with(']') => Err(()),
+            Err(_) if place.contains(':') && !place.ends_with(']') => Err(BadLine::Node),
             Err(_) => Ok(Self::Nodes { host: place.into(), port: None }),
         }
-        .map_err(|()| "write node:HOST, node:HOST:PORT or node:*.")
     }
 
     pub fn covers(&self, node: &NodeId) -> bool {
@@ -100,22 +117,19 @@ impl Tokens {
             .map_err(|(line, why)| io::Error::other(format!("{}:{line}: {why}", path.display())))
     }
 
-    fn parse(text: &str) -> Result<Self, (usize, String)> {
+    fn parse(text: &str) -> Result<Self, (usize, BadLine)> {
         let mut tokens = HashMap::new();
         for (number, line) in (1..).zip(text.lines().flat_map(|line| line.split('\r'))) {
             let words: Vec<_> = line.split_whitespace().take_while(|word| !word.starts_with('#')).collect();
             let Some((token, holder)) = words.split_last() else { continue };
             let why = if holder.is_empty() {
-                "write the holder, a space, then the token.".to_owned()
+                BadLine::NoHolder
             } else if token.len() < MIN_TOKEN || !is_token(token) {
-                format!(
-                    "a token comes last, and has {MIN_TOKEN} to {MAX_TOKEN} visible ASCII characters. \
-                     `openssl rand -hex 32` makes one."
-                )
+                BadLine::Token
             } else {
-                let holder = Holder::parse(&holder.join(" ")).map_err(|why| (number, why.to_owned()))?;
+                let holder = Holder::parse(&holder.join(" ")).map_err(|why| (number, why))?;
                 match tokens.insert(Fingerprint::of(token), (number, holder)) {
-                    Some((first, _)) => format!("line {first} has the same token."),
+                    Some((first, _)) => BadLine::Repeated(first),
                     None => continue,
                 }
             };
@@ -163,7 +177,7 @@ mod tests {
         {
             let text = format!("ann TOKEN\n{line}").replace("TOKEN", TOKEN);
             let (number, why) = Tokens::parse(&text).err().expect(line);
-            assert!(number == 2 && !why.contains(TOKEN), "{line}: {why}");
+            assert!(number == 2 && !why.to_string().contains(TOKEN), "{line}: {why}");
         }
     }
 }

@@ -108,6 +108,6 @@ impl Service {
     ) -> Option<Token> {
         let awaits_its_am = app.details.unmanaged && app.attempt().state == AttemptState::Launched;
         let is_owed = awaits_its_am && viewer.who().user == *app.user() && viewer.may_view(app, view);
-        is_owed.then(|| self.rings().master_token(app.attempt().id))
+        is_owed.then(|| self.master_keys().master_token(app.attempt().id))
     }
 }

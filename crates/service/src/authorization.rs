@@ -17,11 +17,11 @@ pub trait Authorization: Sized {
     fn grant(service: &Service, caller: &Caller) -> impl Future<Output = Result<Self, Error>>;
 }
 
-/// May read lists and outlines, which no account is refused.
+/// May read lists and summaries, which no account is refused.
 #[derive(Clone, Debug)]
 pub struct Viewer {
     who: Identity,
-    /// Whether its account may see only outlines, whatever the ACLs say.
+    /// Whether its account may see only summaries, whatever the ACLs say.
     is_kept_out: bool,
 }
 
@@ -36,7 +36,7 @@ pub struct Admin(());
 
 impl Authorization for Viewer {
     async fn grant(service: &Service, caller: &Caller) -> Result<Self, Error> {
-        let is_kept_out = service.security.privacy.check(caller.sender.standing).is_err();
+        let is_kept_out = service.security.privacy.check(caller.sender.trust).is_err();
         Ok(Self { who: caller.identity(&service.security, &service.loaded()).await?, is_kept_out })
     }
 }
@@ -47,7 +47,7 @@ impl Authorization for User {
         if caller.is_http_write && !is_users {
             return Err(ErrorKind::Denied.because("This call takes a user's token.").into());
         }
-        service.security.privacy.check(caller.sender.standing)?;
+        service.security.privacy.check(caller.sender.trust)?;
         let who = caller.identity(&service.security, &service.loaded()).await?;
         Ok(Self { who, sender: caller.sender.clone() })
     }

@@ -6,7 +6,7 @@ use heddle_actors::cluster::{CallResult, ErrorKind};
 use heddle_conf::Loaded;
 use heddle_policy::placement::Identity;
 use heddle_policy::{AttemptId, Name};
-use heddle_security::accounts::{Account, Sender, Standing};
+use heddle_security::accounts::{Account, Sender, Trust};
 use heddle_security::passes::AttemptClaim;
 use heddle_security::proxy_users;
 use heddle_security::tokens::Holder;
@@ -70,7 +70,7 @@ impl Caller {
             (Self::new(security, peer, Some(from), false).await, real_user.unwrap_or(user));
         caller.sender = caller.account.acts_as(Some(named), security.accounts.trusts_names);
         let acting = caller.sender.user.get_or_insert_with(|| named.into());
-        let is_itself = caller.sender.standing == Standing::OtherAccount && **acting == *user;
+        let is_itself = caller.sender.trust == Trust::OtherAccount && **acting == *user;
         caller.acting_for(real_user.filter(|_| !is_itself).map(|_| user))
     }
 
@@ -93,7 +93,7 @@ impl Caller {
         self.credential = credential(service, claim)?;
         self.sender = match &self.credential {
             Credential::Listed(Holder::User(name)) => {
-                Sender { user: Some(name.clone()), is_proved: true, standing: Standing::Trusted }
+                Sender { user: Some(name.clone()), is_proved: true, trust: Trust::Trusted }
             }
             _ if security.is_open || trusts_names => {
                 self.account.acts_as(claim.user.or(security.static_user.as_deref()), trusts_names)
@@ -151,7 +151,7 @@ fn credential(service: &Service, claim: &HttpClaim<'_>) -> Result<Credential, Un
     let security = &service.security;
     if let Some(token) = claim.token.and_then(AttemptClaim::read) {
         let Some(app) = service.cluster.app(token.attempt.app) else { return Ok(Credential::Spent) };
-        let holds = token.holds(service.rings().attempt.current(), &app);
+        let holds = token.holds(service.master_keys().attempt.current(), &app);
         return holds.then_some(Credential::Attempt(token.attempt)).ok_or(Unauthenticated::WrongToken);
     }
     match claim.token {

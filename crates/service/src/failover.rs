@@ -4,7 +4,7 @@ use std::sync::{Arc, OnceLock};
 
 use heddle_actors::cluster::CallError;
 use heddle_conf::Loaded;
-use heddle_security::accounts::{ROOT, Standing};
+use heddle_security::accounts::{ROOT, Trust};
 use heddle_store::zookeeper::Elector;
 
 use crate::authorization::require_admin;
@@ -75,14 +75,14 @@ impl Failover {
     }
 
     pub async fn authorize(&self, caller: &Caller) -> Result<FailoverAdmin<'_>, FailoverError> {
-        self.security.privacy.check(caller.sender.standing).map_err(Error::from)?;
+        self.security.privacy.check(caller.sender.trust).map_err(Error::from)?;
         let loaded = self.service().map_or_else(|| self.loaded.clone(), |service| service.loaded());
         let who = caller.identity(&self.security, &loaded).await?;
         require_admin(&loaded.scheduler.admin_acl, &who).map_err(FailoverError::NotAdmin)?;
         Ok(FailoverAdmin {
             failover: self,
             elector: self.elector.as_deref().ok_or(FailoverError::NotEnabled)?,
-            other_account: (caller.sender.standing != Standing::Trusted).then(|| who.user.to_string()),
+            other_account: (caller.sender.trust != Trust::Trusted).then(|| who.user.to_string()),
         })
     }
 }

@@ -8,7 +8,7 @@ use heddle_actors::clock::Clock;
 use heddle_actors::cluster::NEVER;
 use heddle_conf::ServerSettings;
 use heddle_policy::Millis;
-use heddle_security::rings::Rings;
+use heddle_security::master_keys::MasterKeys;
 use heddle_store::{Entry, SavedKeys, SavedRing, Store};
 use heddle_wire::keys::{Key, KeyRing, Rolling};
 use heddle_wire::messages as pb;
@@ -17,7 +17,7 @@ use heddle_wire::messages as pb;
 const PURPOSES: [&str; 4] = ["container", "node", "master", "attempt"];
 const KEY_CHECK: Duration = Duration::from_millis(250);
 
-pub struct Issuer(ArcSwap<Rings>);
+pub struct Issuer(ArcSwap<MasterKeys>);
 
 impl Issuer {
     /// Keys that were `saved` stay in force, so running AMs keep their tokens.
@@ -36,7 +36,7 @@ impl Issuer {
             restored.unwrap_or_else(|| KeyRing::new(rolling, now))
         };
         let [container, node, master, attempt] = PURPOSES;
-        Self(ArcSwap::from_pointee(Rings {
+        Self(ArcSwap::from_pointee(MasterKeys {
             container: ring(container, settings.container_key_rolling, settings.life.node_expiry),
             node: ring(node, settings.node_key_rolling, settings.life.node_expiry),
             master: ring(master, settings.am_key_rolling, settings.life.am_expiry),
@@ -44,20 +44,20 @@ impl Issuer {
         }))
     }
 
-    pub fn rings(&self) -> Guard<Arc<Rings>> {
+    pub fn master_keys(&self) -> Guard<Arc<MasterKeys>> {
         self.0.load()
     }
 
     /// What the store must hold before any of these keys signs.
     pub fn saved(&self) -> SavedKeys {
-        saved(&self.rings())
+        saved(&self.master_keys())
     }
 
     /// A key signs nothing until it is on disk.
     pub async fn roll_keys(&self, clock: &Clock, store: Option<&Store>) {
         loop {
             tokio::time::sleep(KEY_CHECK).await;
-            let (mut rings, now) = (Rings::clone(&self.rings()), clock.now());
+            let (mut rings, now) = (MasterKeys::clone(&self.master_keys()), clock.now());
             if [&rings.container, &rings.node, &rings.master].iter().all(|ring| ring.due() > now) {
                 continue;
             }
@@ -75,7 +75,7 @@ impl Issuer {
     }
 }
 
-fn saved(rings: &Rings) -> SavedKeys {
+fn saved(rings: &MasterKeys) -> SavedKeys {
     let save = |ring: &KeyRing| {
         let (keys, (rolled_at, due)) =
             (ring.keys().map(|key| (key.id(), key.master().bytes.clone())), ring.times());

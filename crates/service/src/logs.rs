@@ -163,7 +163,7 @@ fn ask(
 
 /// A node that takes a new RPC port at each start comes back under a new id, with the same disks.
 fn locate(service: &Service, app: &AppRecord, id: &NodeId) -> Result<NodeLogs, Missing> {
-    let pass = log_pass(&service.rings().node_token(app.attempt().id, id, app.user()));
+    let pass = log_pass(&service.master_keys().node_token(app.attempt().id, id, app.user()));
     let at =
         |http_port| NodeLogs { host: id.host.to_string(), http_port, user: app.user().to_string(), pass };
     let sentence = match service.cluster.node(id) {

@@ -8,7 +8,7 @@ use heddle_actors::cluster::{
 };
 use heddle_convert::Wired;
 use heddle_policy::AttemptId;
-use heddle_security::accounts::{Sender, Standing};
+use heddle_security::accounts::{Sender, Trust};
 use heddle_wire::messages::AmRmTokenIdentifier;
 use heddle_wire::tokens::Identifier;
 use heddle_wire::{RemoteError, exceptions};
@@ -45,12 +45,12 @@ impl AuthorizedAm {
 impl Service {
     /// What the holder of this AMRM token must show, through SASL, that it knows.
     pub fn am_token_password(&self, identifier: &[u8]) -> Result<Vec<u8>, RemoteError> {
-        Ok(AmRmTokenIdentifier::read(identifier, &self.rings().master)?.1.sign(identifier))
+        Ok(AmRmTokenIdentifier::read(identifier, &self.master_keys().master)?.1.sign(identifier))
     }
 
     /// For a connection that has shown it.
     pub fn authorize_am_by_token(&self, identifier: &[u8]) -> Result<AmToken, RemoteError> {
-        let (token, _) = AmRmTokenIdentifier::read(identifier, &self.rings().master)?;
+        let (token, _) = AmRmTokenIdentifier::read(identifier, &self.master_keys().master)?;
         let attempt = AttemptId::from_wire(token.app_attempt_id);
         let app = self.cluster.app(attempt.app);
         let app =
@@ -96,9 +96,9 @@ impl Service {
     }
 
     /// Without a token, another account may be the AM only of its own applications.
-    fn is_trusted_with(&self, Sender { user, standing, .. }: &Sender, attempt: AttemptId) -> bool {
+    fn is_trusted_with(&self, Sender { user, trust, .. }: &Sender, attempt: AttemptId) -> bool {
         let is_owner = || self.cluster.app(attempt.app).is_some_and(|app| Some(app.user()) == user.as_ref());
-        *standing == Standing::Trusted || self.security.privacy.check(*standing).is_ok() && is_owner()
+        *trust == Trust::Trusted || self.security.privacy.check(*trust).is_ok() && is_owner()
     }
 
     pub async fn register_am(

@@ -12,7 +12,7 @@ use crate::service::Service;
 impl Service {
     /// Only the account of `peer` can use it.
     pub fn issue_page_pass(&self, user: &User, app: &ViewableApp, peer: Peer) -> String {
-        let rings = self.rings();
+        let rings = self.master_keys();
         PagePass { key: rings.attempt.current(), app, peer, now: self.cluster.now() }.issue(&user.who().user)
     }
 
@@ -24,7 +24,7 @@ impl Service {
         pass: &str,
     ) -> CallResult<Option<String>> {
         let now = self.cluster.now();
-        let holder = PagePass { key: self.rings().attempt.current(), app, peer, now }.holder(pass);
+        let holder = PagePass { key: self.master_keys().attempt.current(), app, peer, now }.holder(pass);
         if let Some(user) = &holder {
             self.actors().app_for(
                 app.id,

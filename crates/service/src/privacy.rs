@@ -12,7 +12,7 @@ use heddle_actors::cluster::{AppRecord, CallResult, Cluster, ErrorKind, Submissi
 use heddle_conf::Properties;
 use heddle_policy::Name;
 use heddle_policy::placement::Identity;
-use heddle_security::accounts::{Accounts, ROOT, Refusal, Sender, Standing};
+use heddle_security::accounts::{Accounts, ROOT, Refusal, Sender, Trust};
 use heddle_wire::peer::Peer;
 use tokio::sync::RwLock;
 
@@ -67,14 +67,12 @@ impl Privacy {
         }
     }
 
-    /// Whether such a caller may do more than read outlines.
-    pub fn check(&self, standing: Standing) -> Result<(), Refusal> {
-        match standing {
-            Standing::Trusted => Ok(()),
-            Standing::OtherAccount => {
-                self.private_to.lock().clone().map(Refusal::Private).map_or(Ok(()), Err)
-            }
-            Standing::Unknown => Err(Refusal::UnknownAccount),
+    /// Whether such a caller may do more than read summaries.
+    pub fn check(&self, trust: Trust) -> Result<(), Refusal> {
+        match trust {
+            Trust::Trusted => Ok(()),
+            Trust::OtherAccount => self.private_to.lock().clone().map(Refusal::Private).map_or(Ok(()), Err),
+            Trust::Unknown => Err(Refusal::UnknownAccount),
         }
     }
 
@@ -85,9 +83,9 @@ impl Privacy {
         mut submission: Submission,
         sender: &Sender,
     ) -> CallResult<Arc<AppRecord>> {
-        let is_from_other_account = sender.standing != Standing::Trusted;
+        let is_from_other_account = sender.trust != Trust::Trusted;
         let _turn = if is_from_other_account { Some(self.is_cleared.read().await) } else { None };
-        self.check(sender.standing).map_err(|why| ErrorKind::Denied.because(why.to_string()))?;
+        self.check(sender.trust).map_err(|why| ErrorKind::Denied.because(why.to_string()))?;
         submission.is_owner_proved = sender.is_proved;
         submission.is_from_other_account = is_from_other_account;
         cluster.submit(submission).await
@@ -191,9 +189,9 @@ mod tests {
             let server = server_of(own, None);
             server.expect_own_agent();
             server.reopen();
-            assert_eq!(server.check(Standing::OtherAccount), verdict);
-            assert_eq!(server.check(Standing::Trusted), Ok(()));
-            assert_eq!(server.check(Standing::Unknown), Err(Refusal::UnknownAccount));
+            assert_eq!(server.check(Trust::OtherAccount), verdict);
+            assert_eq!(server.check(Trust::Trusted), Ok(()));
+            assert_eq!(server.check(Trust::Unknown), Err(Refusal::UnknownAccount));
         }
     }
 
@@ -203,9 +201,9 @@ mod tests {
         server_of(ANN, Some(data.path())).expect_own_agent();
 
         let restarted = server_of(ANN, Some(data.path()));
-        assert!(restarted.check(Standing::OtherAccount).is_err());
+        assert!(restarted.check(Trust::OtherAccount).is_err());
         restarted.reopen();
-        assert!(restarted.check(Standing::OtherAccount).is_ok());
-        assert!(server_of(ANN, Some(data.path())).check(Standing::OtherAccount).is_ok());
+        assert!(restarted.check(Trust::OtherAccount).is_ok());
+        assert!(server_of(ANN, Some(data.path())).check(Trust::OtherAccount).is_ok());
     }
 }

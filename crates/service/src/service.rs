@@ -7,7 +7,7 @@ use arc_swap::{ArcSwap, Guard};
 use heddle_actors::cluster::{CallResult, Cluster, ErrorKind};
 use heddle_conf::{Loaded, Source};
 use heddle_policy::config::ResourceTypes;
-use heddle_security::rings::Rings;
+use heddle_security::master_keys::MasterKeys;
 use heddle_store::Store;
 use heddle_store::zookeeper::Elector;
 use tokio::sync::Semaphore;
@@ -84,8 +84,8 @@ impl Service {
     }
 
     /// The master keys in force.
-    pub fn rings(&self) -> Guard<Arc<Rings>> {
-        self.issuer.rings()
+    pub fn master_keys(&self) -> Guard<Arc<MasterKeys>> {
+        self.issuer.master_keys()
     }
 
     /// Replaces the master keys whenever they are due. It never returns.
@@ -98,7 +98,7 @@ impl Service {
         self.store.as_deref().map(StoreFigures::of)
     }
 
-    /// Ready means that it leads, that its store can be written, and that the allocator gets through its mail.
+    /// Ready means that it leads, that its store can be written, and that the allocator answers.
     pub async fn require_ready(&self) -> CallResult<()> {
         const PATIENCE: Duration = Duration::from_secs(5);
         self.cluster.require_leading()?;

@@ -116,13 +116,13 @@ impl WebPort {
         reject: Reject,
         routes: impl Fn(&mut web::ServiceConfig) + Clone + Send + 'static,
     ) -> io::Result<Server> {
-        let (limit, seats) = (self.max_connections, Arc::new(Semaphore::new(self.max_connections)));
+        let (limit, permits) = (self.max_connections, Arc::new(Semaphore::new(self.max_connections)));
         let mut server =
             HttpServer::new(move || App::new().app_data(reject).wrap(from_fn(screen)).configure(&routes))
                 .on_connect(move |stream, connection| {
                     connection.insert(peer_of(stream));
-                    match seats.clone().try_acquire_owned() {
-                        Ok(seat) => drop(connection.insert(seat)),
+                    match permits.clone().try_acquire_owned() {
+                        Ok(permit) => drop(connection.insert(permit)),
                         Err(_) => drop(connection.insert(Surplus(limit))),
                     }
                 })

@@ -12,6 +12,7 @@ use ureq::http::Method;
 use super::Done;
 use super::client::{Client, Failure, Target};
 use super::text::{NOT_KNOWN, columns, report};
+use crate::cli::values::BadValue;
 
 #[derive(clap::Args)]
 #[command(group(ArgGroup::new("action").required(true)), rename_all = "camelCase", arg_required_else_help = true)]
@@ -62,14 +63,13 @@ pub struct Arguments {
     target: Target,
 }
 
-fn read_state(text: &str) -> Result<States, String> {
+fn read_state(text: &str) -> Result<States, BadValue> {
     if text.trim().eq_ignore_ascii_case("ALL") {
         return Ok(States(AppState::ALL.to_vec()));
     }
-    let known = || AppState::ALL.iter().map(|state| state.name()).collect::<Vec<_>>().join(", ");
     let state =
         AppState::parse(text).map(|state| vec![state]).or_else(|| text.trim().is_empty().then(Vec::new));
-    state.map(States).ok_or_else(|| format!("a state is one of ALL, {}", known()))
+    state.map(States).ok_or(BadValue::AppState)
 }
 
 /// What one word of `-appStates` stands for.

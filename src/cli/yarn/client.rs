@@ -12,6 +12,7 @@ use serde::Serialize;
 use url::Url;
 
 use super::Done;
+use crate::cli::values::BadValue;
 
 const TOKEN_VARIABLE: &str = "HEDDLE_TOKEN";
 
@@ -64,12 +65,10 @@ pub struct Server {
     ca_file: Option<PathBuf>,
 }
 
-fn server_url(text: &str) -> Result<Url, String> {
+fn server_url(text: &str) -> Result<Url, BadValue> {
     let text = text.trim();
     let url = Url::parse(&if text.contains("://") { text.to_owned() } else { format!("http://{text}") });
-    url.ok()
-        .filter(|url| ["http", "https"].contains(&url.scheme()))
-        .ok_or_else(|| "write it as HOST:PORT, http://HOST:PORT or https://HOST:PORT".to_owned())
+    url.ok().filter(|url| ["http", "https"].contains(&url.scheme())).ok_or(BadValue::Url)
 }
 
 pub struct Client {

@@ -11,7 +11,7 @@ use heddle_conf::Proposal;
 use super::Done;
 use super::client::{Failure, Target, refused};
 use super::text::{Table, paragraph};
-use crate::cli::read_seconds;
+use crate::cli::values::read_seconds;
 
 #[derive(clap::Args)]
 pub struct Arguments {

@@ -10,6 +10,7 @@ use ureq::http::Method;
 
 use super::client::{Client, Failure, Target};
 use super::{Done, failover};
+use crate::cli::values::BadValue;
 
 #[derive(clap::Args)]
 #[command(group(ArgGroup::new("action").required(true)), rename_all = "camelCase", arg_required_else_help = true)]
@@ -62,13 +63,13 @@ pub struct Arguments {
     target: Target,
 }
 
-fn read_labels(text: &str) -> Result<Value, String> {
+fn read_labels(text: &str) -> Result<Value, BadValue> {
     let label = |text: &str| {
         let (name, property) = text.split_once('(').unwrap_or((text, "exclusive=true)"));
         match &*property.replace(' ', "").to_ascii_lowercase() {
             "exclusive=true)" => Ok(json!({ "name": name.trim(), "exclusivity": true })),
             "exclusive=false)" => Ok(json!({ "name": name.trim(), "exclusivity": false })),
-            _ => Err(format!("write {text:?} as NAME or NAME(exclusive=false)")),
+            _ => Err(BadValue::Label(text.into())),
         }
     };
     let labels: Vec<_> = text
@@ -77,11 +78,7 @@ fn read_labels(text: &str) -> Result<Value, String> {
         .filter(|text| !text.is_empty())
         .map(label)
         .collect::<Result<_, _>>()?;
-    if labels.is_empty() {
-        Err("no label is given".to_owned())
-    } else {
-        Ok(json!({ "nodeLabelInfo": labels }))
-    }
+    if labels.is_empty() { Err(BadValue::NoLabel) } else { Ok(json!({ "nodeLabelInfo": labels })) }
 }
 
 pub fn run(arguments: Arguments) -> Done {

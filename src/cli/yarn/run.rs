@@ -11,7 +11,7 @@ use heddle_api::model::Overview;
 use heddle_policy::gang::GangAsk;
 
 use super::client::{Failure, Server};
-use crate::cli::read_seconds;
+use crate::cli::values::{BadValue, read_seconds};
 use crate::run::{self, Job, Scheduler};
 
 #[derive(clap::Args)]
@@ -58,11 +58,9 @@ pub struct Arguments {
     server: Server,
 }
 
-fn read_variable(text: &str) -> Result<String, &'static str> {
+fn read_variable(text: &str) -> Result<String, BadValue> {
     let is_variable = text.split_once('=').is_some_and(|(name, _)| is_variable_name(name));
-    is_variable
-        .then(|| text.to_owned())
-        .ok_or("write it as NAME=VALUE, with letters, digits and _ in the name")
+    is_variable.then(|| text.to_owned()).ok_or(BadValue::Variable)
 }
 
 pub fn run(arguments: Arguments) -> ExitCode {

@@ -14,7 +14,7 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use super::Done;
 use super::client::{Failure, Server, refused};
-use crate::cli::read_seconds;
+use crate::cli::values::read_seconds;
 
 #[derive(clap::Args)]
 pub struct Arguments {

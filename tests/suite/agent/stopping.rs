@@ -1,5 +1,7 @@
 //! The ways in which a container is stopped, and what is left afterwards.
 
+use std::collections::BTreeSet;
+
 use heddle_wire::messages::*;
 use heddle_wire::protocols::containers::{SignalToContainer, StopContainers};
 
@@ -57,8 +59,10 @@ fn a_killed_application_leaves_no_process_file_or_log() {
 
         scene.kill(&job).await;
 
-        let only_left = [scene.path("data/heddle-agent/ports.json")];
-        eventually(async || (files_under(&scene.path("data")) == only_left).then_some(())).await;
+        let only_left =
+            ["ports", "server-account"].map(|it| scene.path(&format!("data/heddle-agent/{it}.json")));
+        let left = || BTreeSet::from_iter(files_under(&scene.path("data")));
+        eventually(async || left().iter().eq(&only_left).then_some(())).await;
         assert!(!is_alive(&daemon) && scene.path("daemon").exists());
     });
 }

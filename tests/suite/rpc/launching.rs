@@ -19,7 +19,7 @@ fn managed(am_container_spec: ContainerLaunchContext) -> ApplicationSubmissionCo
 async fn next_start(node: &mut Node) -> (ContainerTokenIdentifier, ContainerLaunchContext) {
     eventually(async || {
         node.heartbeat().await;
-        node.books.borrow_mut().started.pop()
+        node.state.borrow_mut().started.pop()
     })
     .await
 }
@@ -32,7 +32,7 @@ fn master_token(context: &ContainerLaunchContext) -> Token {
 fn an_am_is_started_with_what_was_submitted_and_a_token_and_is_stopped_when_killed() {
     story(&[], async |rig| {
         let mut node = rig.node().await;
-        node.books.borrow_mut().unready = 2;
+        node.state.borrow_mut().unready = 2;
         let secrets = vec![CredentialsKv { alias: "shuffle".into(), token: None, secret: Some(vec![7; 20]) }];
         let padded = [Credentials { tokens: vec![], secrets: secrets.clone() }.write(), vec![0; 9]].concat();
         let spec = ContainerLaunchContext {
@@ -76,7 +76,7 @@ fn an_am_is_started_with_what_was_submitted_and_a_token_and_is_stopped_when_kill
 
         let kill = KillApplicationRequest { application_id: app, diagnostics: None };
         assert!(rig.call::<ForceKillApplication>(kill).await.is_kill_completed);
-        assert_eq!(eventually(async || node.books.borrow_mut().stopped.pop()).await, grant.container_id);
+        assert_eq!(eventually(async || node.state.borrow_mut().stopped.pop()).await, grant.container_id);
         assert_throws(am.allocate(AllocateRequest::default()).await, exceptions::ATTEMPT_NOT_FOUND, "");
     });
 }
@@ -126,12 +126,12 @@ async fn failure(rig: &Rig, node: &mut Node) -> ApplicationReport {
 fn a_launch_that_the_node_refuses_costs_an_attempt_and_says_why() {
     story(&[], async |rig| {
         let mut node = rig.node().await;
-        node.books.borrow_mut().refusal = Some("The auxService:spark_shuffle does not exist".into());
+        node.state.borrow_mut().refusal = Some("The auxService:spark_shuffle does not exist".into());
 
         let report = failure(&rig, &mut node).await;
 
         assert!(report.diagnostics.contains("spark_shuffle does not exist"), "{}", report.diagnostics);
-        assert_eq!(node.books.borrow().started.len(), 2);
+        assert_eq!(node.state.borrow().started.len(), 2);
         assert!(report.tracking_url.contains("/cluster/app/"), "{}", report.tracking_url);
     });
 }
@@ -140,7 +140,7 @@ fn a_launch_that_the_node_refuses_costs_an_attempt_and_says_why() {
 fn a_node_that_never_gets_ready_is_given_up_on() {
     story(&[("yarn.client.nodemanager-connect.max-wait-ms", "300")], async |rig| {
         let mut node = rig.node().await;
-        node.books.borrow_mut().unready = u32::MAX;
+        node.state.borrow_mut().unready = u32::MAX;
 
         let report = failure(&rig, &mut node).await;
 

@@ -20,10 +20,10 @@ pub struct Node {
     pub response_id: i32,
     /// It is sent with every heartbeat.
     pub statuses: Vec<ContainerStatus>,
-    pub books: Rc<RefCell<Books>>,
+    pub state: Rc<RefCell<NodeState>>,
 }
 
-pub struct Books {
+pub struct NodeState {
     pub container_keys: NodeKeys,
     pub node_keys: NodeKeys,
     rm_identifier: i64,
@@ -49,7 +49,7 @@ impl Node {
         let reply =
             tracker.call::<RegisterNodeManager>(&registration(&id, Resource::new(8192, 8))).await.unwrap();
         assert_eq!(reply.node_action(), NodeAction::Normal, "{reply:?}");
-        let books = Rc::new(RefCell::new(Books {
+        let state = Rc::new(RefCell::new(NodeState {
             container_keys: NodeKeys::new(reply.container_token_master_key.unwrap()),
             node_keys: NodeKeys::new(reply.nm_token_master_key.unwrap()),
             rm_identifier: reply.rm_identifier,
@@ -58,18 +58,18 @@ impl Node {
             unready: 0,
             refusal: None,
         }));
-        let door = Door { books: books.clone(), caller: NmTokenIdentifier::default() };
+        let manager = ContainerManager { state: state.clone(), caller: NmTokenIdentifier::default() };
         spawn_local(async move {
             loop {
-                spawn_local(listener.accept().await.serve(door.clone()));
+                spawn_local(listener.accept().await.serve(manager.clone()));
             }
         });
-        Self { id, tracker, response_id: 0, statuses: Vec::new(), books }
+        Self { id, tracker, response_id: 0, statuses: Vec::new(), state }
     }
 
     pub async fn heartbeat(&mut self) -> NodeHeartbeatResponse {
         let known =
-            |keys: fn(&Books) -> &NodeKeys| Some(keys(&self.books.borrow()).newest().master().clone());
+            |keys: fn(&NodeState) -> &NodeKeys| Some(keys(&self.state.borrow()).newest().master().clone());
         let request = NodeHeartbeatRequest {
             node_status: NodeStatus {
                 node_id: self.id.clone(),
@@ -77,16 +77,16 @@ impl Node {
                 containers_statuses: self.statuses.clone(),
                 ..Default::default()
             },
-            last_known_container_token_master_key: known(|books| &books.container_keys),
-            last_known_nm_token_master_key: known(|books| &books.node_keys),
+            last_known_container_token_master_key: known(|state| &state.container_keys),
+            last_known_nm_token_master_key: known(|state| &state.node_keys),
             node_labels: None,
         };
         let reply = self.tracker.call::<NodeHeartbeat>(&request).await.unwrap();
         self.response_id = reply.response_id;
-        let books = &mut *self.books.borrow_mut();
+        let state = &mut *self.state.borrow_mut();
         for (keys, news) in [
-            (&mut books.container_keys, &reply.container_token_master_key),
-            (&mut books.node_keys, &reply.nm_token_master_key),
+            (&mut state.container_keys, &reply.container_token_master_key),
+            (&mut state.node_keys, &reply.nm_token_master_key),
         ] {
             news.iter().for_each(|key| keys.learn(key.clone()));
         }
@@ -118,36 +118,36 @@ impl Node {
 }
 
 #[derive(Clone)]
-struct Door {
-    books: Rc<RefCell<Books>>,
+struct ContainerManager {
+    state: Rc<RefCell<NodeState>>,
     caller: NmTokenIdentifier,
 }
 
-impl Gate for Door {
+impl Gate for ContainerManager {
     const NEEDS_TOKEN: bool = true;
 
     fn password(&self, identifier: &[u8]) -> Result<Vec<u8>, RemoteError> {
-        Ok(NmTokenIdentifier::read(identifier, &self.books.borrow().node_keys)?.1.sign(identifier))
+        Ok(NmTokenIdentifier::read(identifier, &self.state.borrow().node_keys)?.1.sign(identifier))
     }
 
     fn admit(&mut self, caller: Caller, _: IpAddr) -> Result<(), RemoteError> {
         let Caller::Token(identifier) = caller else { panic!("{caller:?} came in without a token") };
-        self.caller = NmTokenIdentifier::read(&identifier, &self.books.borrow().node_keys)?.0;
+        self.caller = NmTokenIdentifier::read(&identifier, &self.state.borrow().node_keys)?.0;
         Ok(())
     }
 }
 
-impl Service for Door {
+impl Service for ContainerManager {
     const PROTOCOL: &'static str = containers::PROTOCOL;
 
     fn call(&mut self, call: Call<'_>) -> Answer {
-        let books = &mut *self.books.borrow_mut();
+        let state = &mut *self.state.borrow_mut();
         match call.method() {
             StartContainers::NAME => call.now::<StartContainers>(|mut request| {
-                books.start(request.start_container_request.remove(0), &self.caller)
+                state.start(request.start_container_request.remove(0), &self.caller)
             }),
             StopContainers::NAME => call.now::<StopContainers>(|request| {
-                books.stopped.extend(request.container_id);
+                state.stopped.extend(request.container_id);
                 Ok(StopContainersResponse::default())
             }),
             _ => call.unknown_method(),
@@ -155,7 +155,7 @@ impl Service for Door {
     }
 }
 
-impl Books {
+impl NodeState {
     fn start(
         &mut self,
         request: StartContainerRequest,

@@ -125,14 +125,14 @@ fn a_token_that_has_expired_costs_no_copy_a_try() {
     rig::story(&[], async |rig| {
         let mut node = rig.node().await;
         let refusal = "Unauthorized request to start container. The token has expired.";
-        node.books.borrow_mut().refusal = Some(refusal.into());
+        node.state.borrow_mut().refusal = Some(refusal.into());
         let mut command = heddle();
         command.args(["run", "true"]).env("HEDDLE_URL", rig.server.address("http").to_string());
         let mut run = Running::start(command.env("HADOOP_USER_NAME", "ana"));
 
         rig::eventually(async || {
             node.heartbeat().await;
-            (node.books.borrow().started.len() > 4).then_some(())
+            (node.state.borrow().started.len() > 4).then_some(())
         })
         .await;
 

@@ -5,7 +5,7 @@ use std::os::unix::fs::PermissionsExt;
 
 use serde_json::{Value, json};
 
-use super::house::{House, token};
+use super::secured_server::{SecuredServer, token};
 use crate::console::rig::eventually;
 use crate::life::client::size;
 use crate::run::site::outcome;
@@ -13,18 +13,23 @@ use crate::support::heddle;
 
 #[test]
 fn each_write_is_one_line_with_who_made_it_and_no_secret_is_anywhere() {
-    let house = House::new(&[]);
+    let secured = SecuredServer::new(&[]);
     let master = json!({"size": size(1024), "command": "hunter2", "environment": {"PASSWORD": "hunter2"}});
     let app =
-        house.post(&token("ann"), "submissions", json!({"queue": "default", "am": master})).json()["app"]
+        secured.post(&token("ann"), "submissions", json!({"queue": "default", "am": master})).json()["app"]
             .clone();
-    let (app, server) = (app.as_str().unwrap(), &house.0.api.server);
-    house.send(&token("eve"), "PUT", &format!("/ws/v1/cluster/apps/{app}/state"), json!({"state": "KILLED"}));
-    house.post("a-wrong-token-hunter2-0123456789", "submissions", json!({}));
-    house.post(&token("node:n1"), "nodes/n1:1/register", json!({"size": size(1024)}));
-    house.post(&token("node:n1"), "nodes/n1:1/heartbeat", json!({"responseId": 0}));
+    let (app, server) = (app.as_str().unwrap(), &secured.0.api.server);
+    secured.send(
+        &token("eve"),
+        "PUT",
+        &format!("/ws/v1/cluster/apps/{app}/state"),
+        json!({"state": "KILLED"}),
+    );
+    secured.post("a-wrong-token-hunter2-0123456789", "submissions", json!({}));
+    secured.post(&token("node:n1"), "nodes/n1:1/register", json!({"size": size(1024)}));
+    secured.post(&token("node:n1"), "nodes/n1:1/heartbeat", json!({"responseId": 0}));
     let run = outcome(
-        heddle().args(["run", "--url", &house.0.address(), "true"]).env("HADOOP_USER_NAME", "mal\"lory"),
+        heddle().args(["run", "--url", &secured.0.address(), "true"]).env("HADOOP_USER_NAME", "mal\"lory"),
     );
     assert_eq!(run.0, 125);
 
@@ -48,7 +53,7 @@ fn each_write_is_one_line_with_who_made_it_and_no_secret_is_anywhere() {
     assert!(text.contains(&format!("{app} to default")));
     assert_eq!(fs::metadata(&path).unwrap().permissions().mode() & 0o077, 0);
 
-    let read = |path: &str| house.send(&token("boss"), "GET", path, Value::Null).text;
+    let read = |path: &str| secured.send(&token("boss"), "GET", path, Value::Null).text;
     let pages = [
         format!("/ws/v1/cluster/apps/{app}"),
         format!("/heddle/v1/apps/{app}"),

@@ -2,7 +2,7 @@
 
 mod accounts;
 mod audit;
-mod house;
 mod limits;
+mod secured_server;
 mod tls;
 mod tokens;

@@ -6,7 +6,7 @@ use std::os::unix::fs::PermissionsExt;
 use base64::Engine;
 use serde_json::{Value, json};
 
-use super::house::{House, token, unstarted, write_tokens};
+use super::secured_server::{SecuredServer, token, unstarted, write_tokens};
 use crate::console::rig::{Rig, assert_has, eventually};
 use crate::life::client::{site, size};
 use crate::restart::server::restarted;
@@ -19,18 +19,18 @@ fn text(value: &Value) -> &str {
 
 #[test]
 fn a_write_needs_a_token_and_is_made_as_its_holder_whatever_name_it_gives() {
-    let house = House::new(&[]);
-    let bare = house.0.send("POST", "/heddle/v1/submissions?user.name=ann", &[], "{}");
+    let secured = SecuredServer::new(&[]);
+    let bare = secured.0.send("POST", "/heddle/v1/submissions?user.name=ann", &[], "{}");
     assert_eq!((bare.status, text(&bare.json()["code"])), (401, "UNAUTHENTICATED"));
     assert!(bare.headers.contains_key("www-authenticate"));
-    assert_eq!(house.post(&token("nobody"), "submissions", json!({})).status, 401);
-    assert_eq!(house.post(&token("node:n1"), "submissions", json!({})).status, 403);
-    assert_eq!(house.post(&token("livy"), "submissions", json!({})).status, 403);
+    assert_eq!(secured.post(&token("nobody"), "submissions", json!({})).status, 401);
+    assert_eq!(secured.post(&token("node:n1"), "submissions", json!({})).status, 403);
+    assert_eq!(secured.post(&token("livy"), "submissions", json!({})).status, 403);
 
-    let app = house.post(&token("ann"), "submissions?user.name=boss", json!({})).json()["app"].clone();
-    assert_eq!(house.0.api.get(&format!("apps/{}", text(&app)))["user"], "ann");
+    let app = secured.post(&token("ann"), "submissions?user.name=boss", json!({})).json()["app"].clone();
+    assert_eq!(secured.0.api.get(&format!("apps/{}", text(&app)))["user"], "ann");
     let mut kill = heddle();
-    kill.args(["application", "-kill", text(&app), "--url", &house.0.address()])
+    kill.args(["application", "-kill", text(&app), "--url", &secured.0.address()])
         .env("HADOOP_USER_NAME", "ann");
     assert_has(&outcome(&mut kill).2, &["needs a token"]);
     assert_eq!(outcome(kill.env("HEDDLE_TOKEN", format!(" {}\n", token("ann")))).0, 0);
@@ -38,10 +38,10 @@ fn a_write_needs_a_token_and_is_made_as_its_holder_whatever_name_it_gives() {
 
 #[test]
 fn a_stranger_is_refused_on_every_route_that_changes_or_looks_into_something() {
-    let house = House::new(&[]);
+    let secured = SecuredServer::new(&[]);
     let hello = json!({"size": size(8192)});
-    house.post(&token("node:n1"), "nodes/n1:1/register", hello.clone());
-    let accepted = house.post(&token("ann"), "submissions", json!({"am": {"size": size(1024)}})).json();
+    secured.post(&token("node:n1"), "nodes/n1:1/register", hello.clone());
+    let accepted = secured.post(&token("ann"), "submissions", json!({"am": {"size": size(1024)}})).json();
     let (app, attempt) = (text(&accepted["app"]), text(&accepted["attempt"]));
     let container = attempt.replace("appattempt", "container").replace("_000001", "_01_000001");
     let (rest, own) = ("/ws/v1/cluster", "/heddle/v1");
@@ -85,22 +85,26 @@ fn a_stranger_is_refused_on_every_route_that_changes_or_looks_into_something() {
     ];
     for (method, path, body) in routes {
         let path = format!("{path}?user.name=boss");
-        let nameless =
-            house.0.send(method, &path, &[], &if body.is_null() { String::new() } else { body.to_string() });
-        let stranger = house.send(&token("eve"), method, &path, body);
+        let nameless = secured.0.send(
+            method,
+            &path,
+            &[],
+            &if body.is_null() { String::new() } else { body.to_string() },
+        );
+        let stranger = secured.send(&token("eve"), method, &path, body);
         assert_eq!((nameless.status, stranger.status), (401, 403), "{method} {path}: {}", stranger.text);
     }
-    assert_eq!(house.0.api.get(&format!("apps/{app}"))["state"], "ACCEPTED");
+    assert_eq!(secured.0.api.get(&format!("apps/{app}"))["state"], "ACCEPTED");
 }
 
 #[test]
 fn a_browser_may_read_with_a_token_as_its_password_but_never_write() {
-    let house = House::new(&[]);
-    let app = house.post(&token("ann"), "submissions", json!({})).json()["app"].clone();
+    let secured = SecuredServer::new(&[]);
+    let app = secured.post(&token("ann"), "submissions", json!({})).json()["app"].clone();
     let basic =
         format!("Basic {}", base64::engine::general_purpose::STANDARD.encode(format!("x:{}", token("ann"))));
     let status =
-        |method, path: String, body| house.0.send(method, &path, &[("authorization", &basic)], body).status;
+        |method, path: String, body| secured.0.send(method, &path, &[("authorization", &basic)], body).status;
     assert_eq!(status("GET", format!("/cluster/app/{}", text(&app)), ""), 200);
     assert_eq!(
         status("PUT", format!("/ws/v1/cluster/apps/{}/state", text(&app)), r#"{"state": "KILLED"}"#),
@@ -110,47 +114,48 @@ fn a_browser_may_read_with_a_token_as_its_password_but_never_write() {
 
 #[test]
 fn a_node_speaks_only_for_its_host_and_an_am_only_for_its_attempt_even_after_a_restart() {
-    let house = House::new(&[]);
+    let secured = SecuredServer::new(&[]);
     let (node, hello) = (token("node:n1"), json!({"size": size(8192)}));
-    assert_eq!(house.post(&node, "nodes/n2:1/register", hello.clone()).status, 403);
-    assert_eq!(house.post(&node, "nodes/n1:1/register", hello).status, 200);
-    let managed = house.post(&token("ann"), "submissions", json!({"am": {"size": size(1024)}})).json();
+    assert_eq!(secured.post(&node, "nodes/n2:1/register", hello.clone()).status, 403);
+    assert_eq!(secured.post(&node, "nodes/n1:1/register", hello).status, 200);
+    let managed = secured.post(&token("ann"), "submissions", json!({"am": {"size": size(1024)}})).json();
     let mut response_id = json!(0);
     let launch = eventually("the launch", || {
-        let orders = house.post(&node, "nodes/n1:1/heartbeat", json!({"responseId": response_id})).json();
+        let orders = secured.post(&node, "nodes/n1:1/heartbeat", json!({"responseId": response_id})).json();
         response_id = orders["responseId"].clone();
         orders["launch"].get(0).cloned()
     });
-    let unmanaged = house.post(&token("ann"), "submissions", json!({})).json();
+    let unmanaged = secured.post(&token("ann"), "submissions", json!({})).json();
     let [managed, unmanaged] = [managed, unmanaged].map(|it| format!("attempts/{}", text(&it["attempt"])));
-    let welcome = house.post(&token("ann"), &format!("{unmanaged}/register"), json!({})).json();
+    let welcome = secured.post(&token("ann"), &format!("{unmanaged}/register"), json!({})).json();
     let (first, second) = (text(&launch["environment"]["HEDDLE_AM_TOKEN"]), text(&welcome["token"]));
 
-    let house = House(restarted(house.0));
+    let secured = SecuredServer(restarted(secured.0));
     let register =
-        |token: &str, attempt: &str| house.post(token, &format!("{attempt}/register"), json!({})).status;
+        |token: &str, attempt: &str| secured.post(token, &format!("{attempt}/register"), json!({})).status;
     assert_eq!(
         [register(second, &managed), register(&token("ann"), &managed), register(first, &unmanaged)],
         [403; 3]
     );
     assert_eq!(register(&first.replace("_0001_", "_0002_"), &unmanaged), 401);
     assert_eq!([register(first, &managed), register(second, &unmanaged)], [200; 2]);
-    assert_eq!(house.post(first, "submissions", json!({})).status, 403);
+    assert_eq!(secured.post(first, "submissions", json!({})).status, 403);
 }
 
 #[test]
 fn a_gateway_acts_only_for_the_users_that_it_is_given() {
-    let house = House::new(&[("hadoop.proxyuser.livy.users", "ann"), ("hadoop.proxyuser.livy.hosts", "*")]);
-    let submit = |user| house.post(&token("livy"), &format!("submissions?doAs={user}"), json!({}));
+    let secured =
+        SecuredServer::new(&[("hadoop.proxyuser.livy.users", "ann"), ("hadoop.proxyuser.livy.hosts", "*")]);
+    let submit = |user| secured.post(&token("livy"), &format!("submissions?doAs={user}"), json!({}));
     assert_eq!(submit("eve").status, 403);
-    assert_eq!(house.0.api.get(&format!("apps/{}", text(&submit("ann").json()["app"])))["user"], "ann");
+    assert_eq!(secured.0.api.get(&format!("apps/{}", text(&submit("ann").json()["app"])))["user"], "ann");
 }
 
 #[test]
 fn a_token_is_revoked_by_editing_the_file_and_a_file_that_others_can_read_is_refused() {
-    let house = House::new(&[]);
-    write_tokens(&house.0.api.server, &["eve"]);
-    let status = |holder| house.send(&token(holder), "GET", "/ws/v1/cluster/info", Value::Null).status;
+    let secured = SecuredServer::new(&[]);
+    write_tokens(&secured.0.api.server, &["eve"]);
+    let status = |holder| secured.send(&token(holder), "GET", "/ws/v1/cluster/info", Value::Null).status;
     eventually("the token to go", || (status("ann") == 401).then_some(()));
     assert_eq!(status("eve"), 200);
 

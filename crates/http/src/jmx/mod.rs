@@ -8,9 +8,9 @@ use heddle_service::Addresses;
 use pattern::Pattern;
 use serde_json::json;
 
-use crate::api::refuse;
 use crate::call::{Call, Reply};
 use crate::fault::Fault;
+use crate::json_api::refuse;
 use crate::query::Query;
 
 /// `qry=PATTERN` chooses beans, and `get=NAME::ATTRIBUTE` one attribute.

@@ -13,6 +13,30 @@ use crate::fault::Fault;
 
 const MAX_DEPTH: usize = 32;
 
+#[derive(Debug, thiserror::Error)]
+enum Unreadable {
+    #[error("it is not UTF-8")]
+    NotUtf8,
+    #[error("it must be a JSON object or an XML element")]
+    UnknownFormat,
+    #[error(transparent)]
+    Json(#[from] serde_json::Error),
+    #[error("{0} at byte {1}")]
+    Xml(quick_xml::Error, u64),
+    #[error(transparent)]
+    Encoding(#[from] quick_xml::encoding::EncodingError),
+    #[error(transparent)]
+    Reference(#[from] quick_xml::escape::EscapeError),
+    #[error("it nests deeper than {MAX_DEPTH}")]
+    TooDeep,
+    #[error("a DOCTYPE is not allowed")]
+    DocType,
+    #[error("<{0}> is never closed")]
+    Unclosed(String),
+    #[error("it must have one outermost element")]
+    NoSingleRoot,
+}
+
 #[derive(Debug, Default, PartialEq)]
 pub struct Body {
     name: String,
@@ -26,7 +50,7 @@ impl Body {
         let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
         let text = text.trim_start();
         let parsed = match text.starts_with('<') {
-            _ if malformed => Err("it is not UTF-8".to_owned()),
+            _ if malformed => Err(Unreadable::NotUtf8),
             true => from_xml(text),
             false => from_json(text, root),
         };
@@ -106,17 +130,16 @@ impl Body {
     }
 }
 
-fn from_xml(text: &str) -> Result<Body, String> {
+fn from_xml(text: &str) -> Result<Body, Unreadable> {
     let mut reader = quick_xml::Reader::from_str(text);
     reader.config_mut().expand_empty_elements = true;
     let mut open = vec![Body::default()];
     loop {
-        let event =
-            reader.read_event().map_err(|fault| format!("{fault} at byte {}", reader.error_position()))?;
+        let event = reader.read_event().map_err(|fault| Unreadable::Xml(fault, reader.error_position()))?;
         let depth = open.len();
-        let top = open.last_mut().ok_or("an end tag has no start")?;
+        let top = open.last_mut().ok_or(Unreadable::NoSingleRoot)?;
         match event {
-            Event::Start(_) if depth > MAX_DEPTH => return Err(format!("it nests deeper than {MAX_DEPTH}")),
+            Event::Start(_) if depth > MAX_DEPTH => return Err(Unreadable::TooDeep),
             Event::Start(tag) => {
                 let name = String::from_utf8_lossy(tag.local_name().as_ref()).into_owned();
                 open.push(Body { name, ..Body::default() });
@@ -126,29 +149,29 @@ fn from_xml(text: &str) -> Result<Body, String> {
                     parent.children.push(done);
                 }
             }
-            Event::Text(part) => top.text += &part.xml10_content().map_err(|fault| fault.to_string())?,
-            Event::CData(part) => top.text += &part.xml10_content().map_err(|fault| fault.to_string())?,
+            Event::Text(part) => top.text += &part.xml10_content()?,
+            Event::CData(part) => top.text += &part.xml10_content()?,
             Event::GeneralRef(name) => {
                 let reference = format!("&{};", String::from_utf8_lossy(&name));
-                top.text += &quick_xml::escape::unescape(&reference).map_err(|fault| fault.to_string())?;
+                top.text += &quick_xml::escape::unescape(&reference)?;
             }
-            Event::DocType(_) => return Err("a DOCTYPE is not allowed".to_owned()),
-            Event::Eof if depth > 1 => return Err(format!("<{}> is never closed", top.name)),
+            Event::DocType(_) => return Err(Unreadable::DocType),
+            Event::Eof if depth > 1 => return Err(Unreadable::Unclosed(top.name.clone())),
             Event::Eof if top.children.len() == 1 => return Ok(top.children.remove(0)),
-            Event::Eof => return Err("it must have one outermost element".to_owned()),
+            Event::Eof => return Err(Unreadable::NoSingleRoot),
             _ => {}
         }
     }
 }
 
-fn from_json(text: &str, root: &str) -> Result<Body, String> {
+fn from_json(text: &str, root: &str) -> Result<Body, Unreadable> {
     if !text.starts_with('{') {
-        return Err("it must be a JSON object or an XML element".to_owned());
+        return Err(Unreadable::UnknownFormat);
     }
     let mut found = Vec::new();
     let mut reader = serde_json::Deserializer::from_str(text);
-    let read = Fields { name: root, into: &mut found }.deserialize(&mut reader).and_then(|()| reader.end());
-    read.map_err(|fault| fault.to_string())?;
+    Fields { name: root, into: &mut found }.deserialize(&mut reader)?;
+    reader.end()?;
     let mut body = found.pop().unwrap_or_default();
     let is_wrapped = matches!(&body.children[..], [only] if only.name == root && only.text.is_empty());
     Ok(if is_wrapped { body.children.remove(0) } else { body })

@@ -24,15 +24,15 @@ impl Master {
         };
         let reply = service.allocate(self.am, call).await.or_throw()?;
 
-        let rings = service.rings();
-        let handout = self.handouts.borrow_mut().for_reply(
+        let rings = service.master_keys();
+        let tokens = self.issued.borrow_mut().for_reply(
             reply.response_id,
             self,
             &reply.granted,
             &rings,
             cluster.launch_deadline(),
         );
-        let put = |container| grant(service, container, &self.app, &rings, handout.expires);
+        let put = |container| grant(service, container, &self.app, &rings, tokens.expires);
         let resized = reply.resized.iter().map(|resized| pb::UpdatedContainer {
             update_type: update_type(resized.grew),
             container: put(&resized.container),
@@ -47,11 +47,13 @@ impl Master {
             num_cluster_nodes: count(reply.nodes),
             preempt: put_warning(service, &reply.preemption),
             application_priority: Some(pb::Priority { priority: reply.priority }),
-            update_errors: faults.map(|(wish, fault)| put_fault(service, &request, wish, *fault)).collect(),
+            update_errors: faults
+                .map(|(wanted, fault)| put_fault(service, &request, wanted, *fault))
+                .collect(),
             updated_containers: resized.collect(),
             containers_from_previous_attempts: Vec::new(),
-            nm_tokens: handout.node_tokens,
-            am_rm_token: handout.master_token,
+            nm_tokens: tokens.node_tokens,
+            am_rm_token: tokens.master_token,
         })
     }
 }
@@ -77,21 +79,21 @@ fn read_wishes(service: &Service, request: &pb::AllocateRequest) -> RpcResult<Wi
         resizes: request
             .update_requests
             .iter()
-            .map(|wish| read_resize(service, wish))
+            .map(|wanted| read_resize(service, wanted))
             .collect::<RpcResult<_>>()?,
         gang: None,
     })
 }
 
-fn read_resize(service: &Service, wish: &pb::UpdateContainerRequest) -> RpcResult<Resize> {
+fn read_resize(service: &Service, wanted: &pb::UpdateContainerRequest) -> RpcResult<Resize> {
     use pb::ContainerUpdateType::{DecreaseResource, IncreaseResource};
-    let size = wish
+    let size = wanted
         .capability
         .as_ref()
-        .filter(|_| matches!(wish.update_type(), IncreaseResource | DecreaseResource));
+        .filter(|_| matches!(wanted.update_type(), IncreaseResource | DecreaseResource));
     Ok(Resize {
-        container: ContainerId::from_wire(wish.container_id),
-        version: wish.container_version as u32,
+        container: ContainerId::from_wire(wanted.container_id),
+        version: wanted.container_version as u32,
         size: read_wanted_size(size.ok_or_else(|| not_served("opportunistic containers"))?, &service.types)
             .or_throw()?,
     })
@@ -105,24 +107,24 @@ fn update_type(grew: bool) -> i32 {
 fn put_fault(
     service: &Service,
     request: &pb::AllocateRequest,
-    wish: &Resize,
+    wanted: &Resize,
     fault: ResizeFault,
 ) -> pb::UpdateContainerError {
     let (reason, current) = match fault {
         ResizeFault::UnknownContainer => ("INVALID_CONTAINER_ID", -1),
         ResizeFault::WrongVersion { current } => ("INCORRECT_CONTAINER_VERSION_ERROR", current as i32),
-        ResizeFault::Outstanding => ("UPDATE_OUTSTANDING_ERROR", wish.version as i32),
-        ResizeFault::OutOfRange => ("RESOURCE_OUTSIDE_ALLOWED_RANGE", wish.version as i32),
+        ResizeFault::Outstanding => ("UPDATE_OUTSTANDING_ERROR", wanted.version as i32),
+        ResizeFault::OutOfRange => ("RESOURCE_OUTSIDE_ALLOWED_RANGE", wanted.version as i32),
     };
-    let container_id = wish.container.to_wire();
+    let container_id = wanted.container.to_wire();
     let sent = request.update_requests.iter().find(|sent| sent.container_id == container_id);
     pb::UpdateContainerError {
         reason: reason.into(),
         update_request: pb::UpdateContainerRequest {
-            container_version: wish.version as i32,
+            container_version: wanted.version as i32,
             container_id,
             update_type: sent.map_or_else(|| update_type(true), |sent| sent.update_type),
-            capability: Some(put_size(wish.size, &service.types)),
+            capability: Some(put_size(wanted.size, &service.types)),
             execution_type: None,
         },
         current_container_version: current,

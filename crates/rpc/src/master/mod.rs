@@ -1,14 +1,13 @@
 //! The ApplicationMaster protocol. The token that opened the connection says whose calls these are.
 
 mod allocate;
-mod handouts;
+mod tokens;
 
 use std::cell::RefCell;
 use std::net::IpAddr;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use handouts::Handouts;
 use heddle_actors::cluster::{AmFinish, AmRegistration, AppDetails, ErrorKind, FinalStatus};
 use heddle_convert::{Wired, put_size, resource_types, some_text};
 use heddle_policy::Calculator;
@@ -19,6 +18,7 @@ use heddle_wire::protocols::master::{
 use heddle_wire::server::{self, Answer, Call, Gate};
 use heddle_wire::tokens::BadToken;
 use heddle_wire::{Method, messages as pb};
+use tokens::IssuedTokens;
 
 use crate::connections::move_to_shard;
 use crate::errors::{OrThrow, RpcResult, not_served};
@@ -41,7 +41,7 @@ struct Master {
     service: Arc<Service>,
     am: AuthorizedAm,
     app: Arc<AppDetails>,
-    handouts: RefCell<Handouts>,
+    issued: RefCell<IssuedTokens>,
 }
 
 impl MasterProtocol {
@@ -50,7 +50,7 @@ impl MasterProtocol {
     }
 
     fn on_its_shard(service: Arc<Service>, AmToken { am, app, key_id }: AmToken) -> Self {
-        let master = Master { service: service.clone(), am, app, handouts: Handouts::new(key_id).into() };
+        let master = Master { service: service.clone(), am, app, issued: IssuedTokens::new(key_id).into() };
         Self { service, stage: Stage::OnItsShard(Rc::new(master)) }
     }
 }
@@ -125,9 +125,9 @@ impl Master {
         };
         let registered = service.register_am(self.am, registration).await.or_throw()?;
 
-        let (rings, expires) = (service.rings(), cluster.launch_deadline());
+        let (rings, expires) = (service.master_keys(), cluster.launch_deadline());
         let kept = &registered.kept;
-        let handout = self.handouts.borrow_mut().for_registration(self, kept, &rings, expires);
+        let tokens = self.issued.borrow_mut().for_registration(self, kept, &rings, expires);
         let acls = [
             (pb::ApplicationAccessType::ViewApp, &self.app.view_acl),
             (pb::ApplicationAccessType::ModifyApp, &self.app.modify_acl),
@@ -149,7 +149,7 @@ impl Master {
                 .map(|c| grant(service, c, &self.app, &rings, expires))
                 .collect(),
             queue: registered.queue.to_string(),
-            nm_tokens_from_previous_attempts: handout.node_tokens,
+            nm_tokens_from_previous_attempts: tokens.node_tokens,
             scheduler_resource_types: counted,
             resource_types: resource_types(&service.types),
         })

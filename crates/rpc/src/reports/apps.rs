@@ -32,11 +32,11 @@ impl<'a> AppReporter<'a> {
         self.viewer.may_view(app, &self.view)
     }
 
-    /// Everyone sees the outline. The rest takes the right to view the application.
+    /// Everyone sees the summary. The rest takes the right to view the application.
     pub fn report(&self, app: &AppRecord) -> pb::ApplicationReport {
-        let outline = self.outline(app);
+        let summary = self.summary(app);
         if !self.may_view(app) {
-            return outline;
+            return summary;
         }
         let attempt = app.attempt();
         pb::ApplicationReport {
@@ -49,11 +49,11 @@ impl<'a> AppReporter<'a> {
             current_application_attempt_id: Some(attempt.id.to_wire()),
             progress: app.progress,
             am_rm_token: self.service.unmanaged_am_token(&self.viewer, app, &self.view),
-            ..outline
+            ..summary
         }
     }
 
-    fn outline(&self, app: &AppRecord) -> pb::ApplicationReport {
+    fn summary(&self, app: &AppRecord) -> pb::ApplicationReport {
         let details = &app.details;
         let label = |label: &Option<Name>, unset: &str| match label.as_deref() {
             None => unset.to_owned(),

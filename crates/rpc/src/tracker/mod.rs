@@ -150,7 +150,7 @@ async fn register(
     match registered {
         Ok(registered) => {
             // The key in force: the first heartbeat fetches its successor, if there is one.
-            let rings = service.rings();
+            let rings = service.master_keys();
             response.container_token_master_key = Some(rings.container.current().master().clone());
             response.nm_token_master_key = Some(rings.node.current().master().clone());
             response.are_node_labels_accepted_by_rm = registered.label_refusal.is_none();
@@ -170,8 +170,8 @@ fn put_reply(
     reply: &HeartbeatReply,
     known_keys: [Option<i32>; 2],
 ) -> pb::NodeHeartbeatResponse {
-    let (orders, rings) = (reply.orders(), service.rings());
-    let news = |ring: &KeyRing, known| {
+    let (orders, rings) = (reply.orders(), service.master_keys());
+    let if_new = |ring: &KeyRing, known| {
         Some(ring.newest()).filter(|key| Some(key.id()) != known).map(|key| key.master().clone())
     };
     let resized = orders.resize.iter().filter_map(|resized| {
@@ -184,8 +184,8 @@ fn put_reply(
     });
     pb::NodeHeartbeatResponse {
         response_id: reply.response_id,
-        container_token_master_key: news(&rings.container, known_keys[0]),
-        nm_token_master_key: news(&rings.node, known_keys[1]),
+        container_token_master_key: if_new(&rings.container, known_keys[0]),
+        nm_token_master_key: if_new(&rings.node, known_keys[1]),
         node_action: pb::NodeAction::Normal.into(),
         containers_to_cleanup: orders.stop.iter().map(Wired::to_wire).collect(),
         applications_to_cleanup: orders.clean_up.iter().map(Wired::to_wire).collect(),

@@ -21,7 +21,7 @@ const DEFAULT_FILE: &str = "audit.log";
 const MAX_WAITING: usize = 100_000;
 const MAX_TEXT_BYTES: usize = 1000;
 /// The writer's rest when it has caught up, so that a wave of records does not wake it once for each.
-const GATHERING: Duration = Duration::from_millis(5);
+const BATCHING_PAUSE: Duration = Duration::from_millis(5);
 const LAST_WAIT: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Debug, Default, Serialize)]
@@ -79,13 +79,13 @@ pub fn app_to_queue(app: AppId, queue: &str) -> String {
     if queue.is_empty() { app.to_string() } else { format!("{app} to {queue}") }
 }
 
-enum Mail {
+enum Message {
     Record(SystemTime, Box<Entry>),
     Flush(Sender<()>),
 }
 
 pub struct AuditLog {
-    mail: Sender<Mail>,
+    writer: Sender<Message>,
     /// Records that wait for the writer.
     waiting: Arc<AtomicU64>,
     lost: AtomicU64,
@@ -99,10 +99,10 @@ impl AuditLog {
             None => data_dir.map(|dir| RollingFile::at(dir.join(DEFAULT_FILE))),
         };
         // A bounded channel would take the memory for all its places at start-up.
-        let ((mail, inbox), waiting) = (crossbeam_channel::unbounded(), Arc::new(AtomicU64::new(0)));
+        let ((writer, inbox), waiting) = (crossbeam_channel::unbounded(), Arc::new(AtomicU64::new(0)));
         let count = waiting.clone();
         thread::Builder::new().name("audit".into()).spawn(move || write(&inbox, &count, file))?;
-        Ok(Self { mail, waiting, lost: AtomicU64::new(0) })
+        Ok(Self { writer, waiting, lost: AtomicU64::new(0) })
     }
 
     /// It never waits: a disk that hangs must not hold up heartbeats.
@@ -113,7 +113,7 @@ impl AuditLog {
         }
         entry.clip();
         self.waiting.fetch_add(1, Ordering::Relaxed);
-        let _ = self.mail.send(Mail::Record(SystemTime::now(), Box::new(entry)));
+        let _ = self.writer.send(Message::Record(SystemTime::now(), Box::new(entry)));
     }
 
     /// How many records found no room to wait in.
@@ -124,16 +124,16 @@ impl AuditLog {
     /// Waits a moment for what has been recorded to be written, before the process ends.
     pub fn flush(&self) {
         let (done, wait) = crossbeam_channel::bounded(1);
-        let _ = self.mail.send(Mail::Flush(done));
+        let _ = self.writer.send(Message::Flush(done));
         let _ = wait.recv_timeout(LAST_WAIT);
     }
 }
 
-fn write(inbox: &Receiver<Mail>, waiting: &AtomicU64, mut file: Option<RollingFile>) {
-    for mail in inbox {
-        match mail {
-            Mail::Flush(done) => drop(done),
-            Mail::Record(time, entry) => {
+fn write(inbox: &Receiver<Message>, waiting: &AtomicU64, mut file: Option<RollingFile>) {
+    for message in inbox {
+        match message {
+            Message::Flush(done) => drop(done),
+            Message::Record(time, entry) => {
                 let line = line(time, &entry);
                 match file.as_mut().map(|file| file.append(&line)) {
                     Some(Ok(())) => {}
@@ -141,7 +141,7 @@ fn write(inbox: &Receiver<Mail>, waiting: &AtomicU64, mut file: Option<RollingFi
                     None => tracing::info!(target: "heddle::audit", "{line}"),
                 }
                 if waiting.fetch_sub(1, Ordering::Relaxed) == 1 {
-                    thread::sleep(GATHERING);
+                    thread::sleep(BATCHING_PAUSE);
                 }
             }
         }
@@ -182,8 +182,8 @@ mod tests {
 
     #[test]
     fn records_beyond_the_room_are_counted_and_hold_nobody_up() {
-        let (mail, stuck) = crossbeam_channel::unbounded();
-        let log = AuditLog { mail, waiting: Arc::default(), lost: AtomicU64::new(0) };
+        let (writer, stuck) = crossbeam_channel::unbounded();
+        let log = AuditLog { writer, waiting: Arc::default(), lost: AtomicU64::new(0) };
         (0..MAX_WAITING + 3).for_each(|_| log.record(Entry::default()));
         assert_eq!((stuck.len(), log.lost()), (MAX_WAITING, 3));
     }

@@ -5,6 +5,7 @@ use heddle_api::model::{AppLogs, ContainerLogs};
 use heddle_policy::{AppId, AttemptId, ContainerId};
 use regex::Regex;
 
+use crate::cli::values::BadValue;
 use crate::cli::yarn::Done;
 use crate::cli::yarn::client::Failure;
 
@@ -45,11 +46,11 @@ enum Master {
     Of(u32),
 }
 
-fn read_master(text: &str) -> Result<Master, &'static str> {
+fn read_master(text: &str) -> Result<Master, BadValue> {
     match text.trim() {
         all if all.eq_ignore_ascii_case("ALL") => Ok(Master::All),
         "-1" => Ok(Master::Latest),
-        number => number.parse().map(Master::Of).map_err(|_| "give an attempt's number, -1 or ALL"),
+        number => number.parse().map(Master::Of).map_err(|_| BadValue::Attempt),
     }
 }
 

@@ -130,7 +130,7 @@ fn keep_printing(
             for container in with_files(client, app, choice, some)? {
                 let reads = last_reads.entry(container.id.clone()).or_default();
                 *reads += u8::from(container.exit_status.is_some());
-                printer.news(&container, *reads == READS_AFTER_THE_END)?;
+                printer.print_new(&container, *reads == READS_AFTER_THE_END)?;
                 is_over &= *reads == READS_AFTER_THE_END;
             }
         }

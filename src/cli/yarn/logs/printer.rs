@@ -70,7 +70,7 @@ impl<'a> Printer<'a> {
     }
 
     /// Prints what a container has written since the last call, as `tail -f` does.
-    pub fn news(&mut self, container: &ContainerLogs, is_last_call: bool) -> Done {
+    pub fn print_new(&mut self, container: &ContainerLogs, is_last_call: bool) -> Done {
         self.note(container, is_last_call);
         let mut out = io::stdout().lock();
         for file in &container.files {

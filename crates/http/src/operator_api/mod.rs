@@ -8,8 +8,8 @@ mod what_if;
 
 use actix_web::HttpResponse;
 
-use crate::api::refuse;
 use crate::call::{Call, Reply};
+use crate::json_api::refuse;
 use crate::routes::{Routes, table};
 use crate::{jmx, logs, metrics};
 

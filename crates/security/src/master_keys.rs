@@ -10,7 +10,7 @@ use heddle_wire::tokens::Identifier;
 use crate::passes;
 
 #[derive(Clone)]
-pub struct Rings {
+pub struct MasterKeys {
     pub container: KeyRing,
     pub node: KeyRing,
     pub master: KeyRing,
@@ -18,7 +18,7 @@ pub struct Rings {
     pub attempt: KeyRing,
 }
 
-impl Rings {
+impl MasterKeys {
     /// An ApplicationMaster's token for the JSON API.
     pub fn attempt_token(&self, attempt: AttemptId, app: &AppRecord) -> String {
         passes::attempt_token(self.attempt.current(), attempt, app)

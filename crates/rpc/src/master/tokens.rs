@@ -8,34 +8,34 @@ use std::sync::Arc;
 use heddle_convert::put_node;
 use heddle_policy::Millis;
 use heddle_policy::container::{Container, Generation, NodeInfo};
-use heddle_security::rings::Rings;
+use heddle_security::master_keys::MasterKeys;
 use heddle_wire::messages as pb;
 use rustc_hash::FxHashMap;
 
 use super::Master;
 
 /// The tokens of one reply, other than the containers' own.
-pub struct Handout {
+pub struct ReplyTokens {
     /// When the containers' tokens expire.
     pub expires: Millis,
     pub node_tokens: Vec<pb::NmToken>,
     pub master_token: Option<pb::Token>,
 }
 
-/// What a handout is signed from. It is kept for a repeated call, and is far smaller than the tokens.
-struct Owed {
+/// What the tokens of a reply are signed from. It is kept for a repeated call, and is far smaller than the tokens.
+struct UnsignedTokens {
     expires: Millis,
     nodes: Vec<Arc<NodeInfo>>,
     has_master_token: bool,
 }
 
-impl Owed {
-    fn sign(&self, to: &Master, rings: &Rings) -> Handout {
+impl UnsignedTokens {
+    fn sign(&self, to: &Master, rings: &MasterKeys) -> ReplyTokens {
         let node_token = |node: &Arc<NodeInfo>| pb::NmToken {
             node_id: put_node(&node.id),
             token: rings.node_token(to.am.attempt(), &node.id, &to.app.owner.user),
         };
-        Handout {
+        ReplyTokens {
             expires: self.expires,
             node_tokens: self.nodes.iter().map(node_token).collect(),
             master_token: self.has_master_token.then(|| rings.master_token(to.am.attempt())),
@@ -43,16 +43,16 @@ impl Owed {
     }
 }
 
-pub struct Handouts {
+pub struct IssuedTokens {
     master_key: i32,
     node_key: Option<i32>,
     /// The nodes for which the AM has a token of `node_key`: a bit for each generation, 64 to an entry.
     nodes: FxHashMap<u64, u64>,
     /// With its response id, for when the call is repeated.
-    last: Option<(i32, Owed)>,
+    last: Option<(i32, UnsignedTokens)>,
 }
 
-impl Handouts {
+impl IssuedTokens {
     pub fn new(master_key: i32) -> Self {
         Self { master_key, node_key: None, nodes: FxHashMap::default(), last: None }
     }
@@ -61,11 +61,12 @@ impl Handouts {
         &mut self,
         to: &Master,
         kept: &[Arc<Container>],
-        rings: &Rings,
+        rings: &MasterKeys,
         expires: Millis,
-    ) -> Handout {
+    ) -> ReplyTokens {
         (self.node_key, self.last) = (None, None);
-        Owed { expires, nodes: self.new_nodes(kept, rings), has_master_token: false }.sign(to, rings)
+        UnsignedTokens { expires, nodes: self.new_nodes(kept, rings), has_master_token: false }
+            .sign(to, rings)
     }
 
     pub fn for_reply(
@@ -73,19 +74,19 @@ impl Handouts {
         id: i32,
         to: &Master,
         granted: &[Arc<Container>],
-        rings: &Rings,
+        rings: &MasterKeys,
         expires: Millis,
-    ) -> Handout {
-        if let Some((_, owed)) = self.last.as_ref().filter(|(last, _)| *last == id) {
-            return owed.sign(to, rings);
+    ) -> ReplyTokens {
+        if let Some((_, unsigned)) = self.last.as_ref().filter(|(last, _)| *last == id) {
+            return unsigned.sign(to, rings);
         }
         let newest = rings.master.newest().id();
         let has_master_token = std::mem::replace(&mut self.master_key, newest) != newest;
-        let owed = Owed { expires, nodes: self.new_nodes(granted, rings), has_master_token };
-        self.last.insert((id, owed)).1.sign(to, rings)
+        let unsigned = UnsignedTokens { expires, nodes: self.new_nodes(granted, rings), has_master_token };
+        self.last.insert((id, unsigned)).1.sign(to, rings)
     }
 
-    fn new_nodes(&mut self, containers: &[Arc<Container>], rings: &Rings) -> Vec<Arc<NodeInfo>> {
+    fn new_nodes(&mut self, containers: &[Arc<Container>], rings: &MasterKeys) -> Vec<Arc<NodeInfo>> {
         let key = rings.node.current().id();
         if self.node_key.replace(key) != Some(key) {
             self.nodes.clear();

@@ -6,7 +6,7 @@ use heddle_service::audit::Entry;
 use crate::call::{Call, Reply};
 
 /// It records when dropped, which covers a caller who hangs up before the reply.
-pub struct Receipt<'a> {
+pub struct PendingAudit<'a> {
     call: &'a Call,
     /// A heartbeat or an allocate call, which is recorded only if its sender is turned away.
     is_routine: bool,
@@ -14,7 +14,7 @@ pub struct Receipt<'a> {
     denial: Option<String>,
 }
 
-impl<'a> Receipt<'a> {
+impl<'a> PendingAudit<'a> {
     pub fn new(call: &'a Call, is_routine: bool) -> Self {
         Self { call, is_routine, status: None, denial: None }
     }
@@ -27,7 +27,7 @@ impl<'a> Receipt<'a> {
     }
 }
 
-impl Drop for Receipt<'_> {
+impl Drop for PendingAudit<'_> {
     fn drop(&mut self) {
         let call = self.call;
         if !call.is_write() || self.is_routine && self.denial.is_none() {

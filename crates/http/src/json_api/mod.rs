@@ -65,7 +65,7 @@ async fn answer<B: DeserializeOwned, R: Serialize>(
 
 /// The token with which an attempt's ApplicationMaster calls this API.
 fn attempt_token(call: &Call, attempt: AttemptId) -> Option<String> {
-    Some(call.service.rings().attempt_token(attempt, &*call.cluster().app(attempt.app)?))
+    Some(call.service.master_keys().attempt_token(attempt, &*call.cluster().app(attempt.app)?))
 }
 
 #[derive(Deserialize, Serialize, ToSchema)]

@@ -4,7 +4,7 @@ use utoipa::OpenApi;
 
 use super::{admin, events, reads, what_if};
 use crate::call::{Call, Reply};
-use crate::{api, logs};
+use crate::{json_api, logs};
 
 #[derive(OpenApi)]
 #[openapi(
@@ -45,18 +45,20 @@ pub async fn describe(call: &Call) -> Reply {
 }
 
 fn description() -> utoipa::openapi::OpenApi {
-    Description::openapi().merge_from(api::Description::openapi())
+    Description::openapi().merge_from(json_api::Description::openapi())
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::own::{ADMIN, READS};
+    use crate::operator_api::{ADMIN, READS};
 
     #[test]
     fn every_route_is_described() {
         let described = description().paths.paths;
-        for (prefix, routes) in [("/heddle/v1", &READS), ("/heddle/v1/admin", &ADMIN), ("", &api::ROUTES)] {
+        for (prefix, routes) in
+            [("/heddle/v1", &READS), ("/heddle/v1/admin", &ADMIN), ("", &json_api::ROUTES)]
+        {
             for (_, path, _) in routes.table.iter().filter(|route| route.1 != "/openapi.json") {
                 assert!(described.contains_key(&format!("{prefix}{path}")), "{path}");
             }

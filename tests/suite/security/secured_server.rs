@@ -36,9 +36,9 @@ pub fn unstarted(settings: &[(&str, &str)]) -> Server {
     server.lasting()
 }
 
-pub struct House(pub Rig);
+pub struct SecuredServer(pub Rig);
 
-impl House {
+impl SecuredServer {
     pub fn new(settings: &[(&str, &str)]) -> Self {
         Self(crate::restart::server::started(unstarted(settings)))
     }

@@ -27,11 +27,11 @@ const KEEP_ALIVE: Duration = Duration::from_secs(10);
 /// told how many events it missed.
 #[utoipa::path(get, path = "/heddle/v1/events", responses((status = OK, body = Event, content_type = "text/event-stream")))]
 pub async fn events(call: &Call) -> Reply {
-    static SEATS: Semaphore = Semaphore::const_new(MAX_LISTENERS);
-    let seat = SEATS
+    static LISTENERS: Semaphore = Semaphore::const_new(MAX_LISTENERS);
+    let permit = LISTENERS
         .try_acquire()
         .map_err(|_| Fault::unavailable(format!("{MAX_LISTENERS} clients are listening already.")))?;
-    let listener = (call.cluster().events(), call.cluster().clone(), restricted_viewer(call).await?, seat);
+    let listener = (call.cluster().events(), call.cluster().clone(), restricted_viewer(call).await?, permit);
     let lines = stream::unfold(listener, |mut listener| async {
         let (events, cluster, viewer, _) = &mut listener;
         let event = loop {
