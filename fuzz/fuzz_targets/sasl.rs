@@ -2,17 +2,17 @@
 #![no_main]
 
 use heddle_fuzz::{NONCE, seeds, token};
-use heddle_wire::sasl::{self, Claim};
+use heddle_wire::sasl::{self, DigestResponse};
 
 libfuzzer_sys::fuzz_target!(init: seeds::sow("sasl", &seeds::digests()), |input: &[u8]| {
     let token = token();
-    if let Ok(claim) = Claim::parse(input, NONCE) {
-        assert!(claim.verify(b"a password that no seed knows").is_none());
-        assert!(claim.verify(&token.password).is_none() || claim.identifier == token.identifier);
+    if let Ok(response) = DigestResponse::parse(input, NONCE) {
+        assert!(response.verify(b"a password that no seed knows").is_none());
+        assert!(response.verify(&token.password).is_none() || response.identifier == token.identifier);
     }
     if let Ok(answer) = sasl::answer(input, &token, "cnonce")
-        && let Ok(claim) = Claim::parse(&answer.response, NONCE)
+        && let Ok(response) = DigestResponse::parse(&answer.response, NONCE)
     {
-        assert_eq!(claim.verify(&token.password), Some(answer.expected_proof));
+        assert_eq!(response.verify(&token.password), Some(answer.expected_proof));
     }
 });

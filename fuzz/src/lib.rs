@@ -8,7 +8,7 @@ use heddle_wire::heartbeat::SplitHeartbeat;
 use heddle_wire::keys::NodeKeys;
 use heddle_wire::messages::{AmRmTokenIdentifier, MasterKey, Token};
 use heddle_wire::protocols::{client, containers, master, tracker};
-use heddle_wire::server::{Answer, Call, Caller, Gate, Limits, Service, Session, Step};
+use heddle_wire::server::{Answer, Authenticator, Call, Caller, Limits, Service, Session, Step};
 use heddle_wire::tokens::Identifier;
 use heddle_wire::{Method, RemoteError};
 
@@ -26,14 +26,14 @@ pub fn token() -> Token {
 /// Decodes the larger requests of every protocol.
 pub struct Decoder<const TOKEN: bool>;
 
-impl<const TOKEN: bool> Gate for Decoder<TOKEN> {
+impl<const TOKEN: bool> Authenticator for Decoder<TOKEN> {
     const NEEDS_TOKEN: bool = TOKEN;
 
     fn password(&self, identifier: &[u8]) -> Result<Vec<u8>, RemoteError> {
         Ok(AmRmTokenIdentifier::read(identifier, &keys())?.1.sign(identifier))
     }
 
-    fn admit(&mut self, caller: Caller, _: IpAddr) -> Result<(), RemoteError> {
+    fn accept_caller(&mut self, caller: Caller, _: IpAddr) -> Result<(), RemoteError> {
         assert!(!TOKEN || caller == Caller::Token(token().identifier), "admitted without the token");
         Ok(())
     }

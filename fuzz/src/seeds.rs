@@ -13,13 +13,13 @@ use crate::{NONCE, PROTOCOL, keys, serve, token};
 /// Both directions of a connection that logs in and makes one call.
 fn conversation<M: Method, const TOKEN: bool>(request: &M::Request) -> [Vec<u8>; 2] {
     let login = if TOKEN { Login::Token(token()) } else { Login::User("ann".into()) };
-    let (mut sent, mut heard) = (Vec::new(), 0);
+    let (mut sent, mut read_to) = (Vec::new(), 0);
     let mut session = Session::start(PROTOCOL, login, &mut sent);
     while !session.is_open() {
         let replies = serve::<TOKEN>(&sent, 1);
-        let frame = frame::take(&mut &replies[heard..], 4096).expect("a small frame").expect("a reply");
+        let frame = frame::take(&mut &replies[read_to..], 4096).expect("a small frame").expect("a reply");
         session.receive(frame, &mut sent).expect("the token is accepted");
-        heard = replies.len();
+        read_to = replies.len();
     }
     session.put_call::<M>(request, &mut sent);
     [serve::<TOKEN>(&sent, 1), sent]

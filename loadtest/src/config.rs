@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::io::Write;
 use std::path::Path;
 
-use crate::options::{Scheduler, Tree};
+use crate::options::{QueueTree, Scheduler};
 use crate::{Error, Options};
 
 const SCHEDULERS: &str = "org.apache.hadoop.yarn.server.resourcemanager.scheduler";
@@ -33,7 +33,7 @@ pub fn write_config(options: &Options, folder: &Path) -> Result<(), Error> {
     if options.preemption && options.scheduler == Scheduler::Fifo {
         return Err(Error::Usage("--preemption needs --scheduler capacity or fair".into()));
     }
-    let tree = options.queues.clone().unwrap_or(Tree(vec![10, 10]));
+    let tree = options.queues.clone().unwrap_or(QueueTree(vec![10, 10]));
     let mut files = vec![(folder.join("yarn-site.xml"), site(options)?)];
     match options.scheduler {
         Scheduler::Fifo => {}
@@ -102,7 +102,7 @@ fn children(parent: Option<&str>, count: usize) -> impl Iterator<Item = String> 
     (0..count).map(move |child| parent.map_or(format!("q{child}"), |parent| format!("{parent}-{child}")))
 }
 
-fn capacity(options: &Options, tree: &Tree) -> String {
+fn capacity(options: &Options, tree: &QueueTree) -> String {
     let mut file = Properties::default();
     let mut set = |key: &str, value: String| file.set(&format!("yarn.scheduler.capacity.{key}"), value);
     // Each queue's part of this is then room for every application.
@@ -136,7 +136,7 @@ fn capacity(options: &Options, tree: &Tree) -> String {
     file.into_xml()
 }
 
-fn fair(options: &Options, tree: &Tree) -> String {
+fn fair(options: &Options, tree: &QueueTree) -> String {
     fn queues(parent: Option<&str>, levels: &[usize], depth: usize) -> String {
         let Some((&count, below)) = levels.split_first() else { return String::new() };
         let indent = "  ".repeat(depth);

@@ -12,35 +12,37 @@ use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
 
-use crate::books::QueueAccount;
+use crate::checker::QueueCounts;
+use crate::cluster::{Phase, SimulatedCluster, host_of};
 use crate::crosscheck::{self, Agreement};
 use crate::http::{Counters, Rest};
-use crate::master::{Master, Role};
-use crate::options::Workload;
-use crate::protocol::{MasterLink, Protocol};
+use crate::master::{Role, SimulatedAm};
+use crate::options::{Transport, Workload};
+use crate::protocol::{AmClient, Protocol};
 use crate::report::Report;
-use crate::tally::{QueueTally, Window};
-use crate::world::{Phase, Timetable, World, host_of, patiently};
-use crate::{Error, Options, meter, node, turnover};
+use crate::runtime::on_this_thread;
+use crate::stats::{QueueStats, Window};
+use crate::timing::{CallSchedule, with_timeout};
+use crate::{Error, Options, churn, http, node, process_usage, rpc};
 
 /// A server answers submissions in batches, so few at once are slow. Hadoop's listen queue holds 256.
 const REGISTRATIONS_AT_ONCE: usize = 250;
 const POLL: Duration = Duration::from_millis(100);
 /// How long the server may make no headway, and its figures take to agree, beyond a few calls.
-const PATIENCE: Duration = Duration::from_secs(30);
+const STALL_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// Tasks that stop together.
-struct Crew {
+struct TaskGroup {
     tasks: JoinSet<()>,
     stop: watch::Sender<bool>,
 }
 
-impl Crew {
+impl TaskGroup {
     fn new() -> Self {
         Self { tasks: JoinSet::new(), stop: watch::Sender::new(false) }
     }
 
-    async fn dismiss(self) {
+    async fn shut_down(self) {
         self.stop.send_replace(true);
         self.tasks.join_all().await;
     }
@@ -49,48 +51,66 @@ impl Crew {
 struct Run<P> {
     protocol: P,
     rest: Rest,
-    world: Rc<World>,
-    nodes: Crew,
-    masters: Crew,
+    cluster: Rc<SimulatedCluster>,
+    nodes: TaskGroup,
+    masters: TaskGroup,
     progress: ProgressBar,
 }
 
-pub async fn drive(protocol: impl Protocol, rest: Rest, options: &Options) -> Result<Report, Error> {
+/// Runs the whole test on the calling thread, which leaves the other cores to the server.
+pub fn run(options: &Options) -> Result<Report, Error> {
+    options.check()?;
+    let clients: Vec<_> = options.servers_at(None)?.into_iter().map(http::Client::new).collect();
+    let client = clients[0].clone();
+    let rest = http::Rest::new(clients);
+    match options.protocol {
+        Transport::Http => on_this_thread(drive(http::JsonApi::new(client), rest, options)),
+        Transport::Rpc => on_this_thread(drive(rpc::HadoopRpc::new(options)?, rest, options)),
+    }
+}
+
+async fn drive(protocol: impl Protocol, rest: Rest, options: &Options) -> Result<Report, Error> {
     let progress = if options.json { ProgressBar::hidden() } else { ProgressBar::new(0) };
     let style = ProgressStyle::with_template("{prefix:12} {bar:30} {percent:>3}% {msg}");
     progress.set_style(style.expect("the template is valid"));
-    let world = Rc::new(World::new(options));
-    let mut run =
-        Run { protocol, rest, world: world.clone(), nodes: Crew::new(), masters: Crew::new(), progress };
+    let cluster = Rc::new(SimulatedCluster::new(options));
+    let mut run = Run {
+        protocol,
+        rest,
+        cluster: cluster.clone(),
+        nodes: TaskGroup::new(),
+        masters: TaskGroup::new(),
+        progress,
+    };
     let outcome = tokio::select! {
         outcome = run.test() => outcome,
         Ok(()) = tokio::signal::ctrl_c() => Err(Error::Interrupted),
     };
     if !options.abandons_server {
-        run.stage("Cleaning up", 0);
-        run.masters.dismiss().await;
-        run.nodes.dismiss().await;
+        run.show_step("Cleaning up", 0);
+        run.masters.shut_down().await;
+        run.nodes.shut_down().await;
     }
     run.progress.finish_and_clear();
     let report = outcome?;
-    world.failure.take().map_or(Ok(report), Err)
+    cluster.failure.take().map_or(Ok(report), Err)
 }
 
 impl<P: Protocol> Run<P> {
     async fn test(&mut self) -> Result<Report, Error> {
-        let options = &self.world.options.clone();
-        let (leaves, before) = patiently("reading the server's state", self.look_around()).await?;
+        let options = &self.cluster.options.clone();
+        let (leaves, before) = with_timeout("reading the server's state", self.read_initial_state()).await?;
         self.add_nodes().await?;
         let hogged = self.add_apps(&leaves).await?;
         self.fill(hogged).await?;
         self.measure().await?;
         let agreement = self.settle(before.as_ref()).await?;
-        let faults = self.world.books.borrow().faults(host_of);
-        let epochs = self.world.books.borrow().epochs.all().to_vec();
-        Ok(Report::new(options, &self.world.tally.borrow(), epochs, faults, agreement))
+        let faults = self.cluster.checker.borrow().faults(host_of);
+        let epochs = self.cluster.checker.borrow().epochs.all().to_vec();
+        Ok(Report::new(options, &self.cluster.stats.borrow(), epochs, faults, agreement))
     }
 
-    fn stage(&self, name: &'static str, steps: u64) {
+    fn show_step(&self, name: &'static str, steps: u64) {
         self.progress.set_prefix(name);
         self.progress.set_message("");
         self.progress.set_length(steps);
@@ -98,52 +118,52 @@ impl<P: Protocol> Run<P> {
     }
 
     /// The queues to use, and the server's counters before the test.
-    async fn look_around(&self) -> Result<(Vec<String>, Option<Counters>), Error> {
-        self.rest.find_leader(self.world.options.patience).await;
+    async fn read_initial_state(&self) -> Result<(Vec<String>, Option<Counters>), Error> {
+        self.rest.find_leader(self.cluster.options.patience).await;
         self.rest.require_idle().await?;
         let queues = self.rest.queues().await?;
         let open = queues.into_iter().filter(|queue| queue.takes_apps).map(|queue| queue.path).collect();
-        Ok((choose_queues(&self.world.options, open)?, self.rest.counters().await?))
+        Ok((choose_queues(&self.cluster.options, open)?, self.rest.counters().await?))
     }
 
     /// Registers `count` things, a few at a time, and gives each to `start`. After an error those already
     /// on their way are still started, so that they are cleaned up.
     async fn register<T, F: Future<Output = Result<T, Error>>>(
-        (world, progress): (&World, &ProgressBar),
+        (cluster, progress): (&SimulatedCluster, &ProgressBar),
         count: u32,
         register: impl Fn(usize) -> F,
         mut start: impl FnMut(usize, T),
     ) -> Result<(), Error> {
-        let numbers = (0..count as usize).take_while(|_| world.failure.borrow().is_none());
+        let numbers = (0..count as usize).take_while(|_| cluster.failure.borrow().is_none());
         let register = &register;
-        let calls =
-            numbers.map(|number| async move { (number, patiently("registering", register(number)).await) });
+        let calls = numbers
+            .map(|number| async move { (number, with_timeout("registering", register(number)).await) });
         let mut answers = stream::iter(calls).buffered(REGISTRATIONS_AT_ONCE);
         while let Some((number, answer)) = answers.next().await {
-            world.note(answer.map(|registered| start(number, registered)));
+            cluster.record_failure(answer.map(|registered| start(number, registered)));
             progress.inc(1);
         }
-        world.failure.take().map_or(Ok(()), Err)
+        cluster.failure.take().map_or(Ok(()), Err)
     }
 
     async fn add_nodes(&mut self) -> Result<(), Error> {
-        let (world, options) = (&self.world, &self.world.options);
-        self.stage("Nodes", options.nodes.into());
+        let (cluster, options) = (&self.cluster, &self.cluster.options);
+        self.show_step("Nodes", options.nodes.into());
         let protocol = &self.protocol;
-        let register = |node| async move { protocol.register_node(&world.node_spec(node)).await };
-        let start = |node, link| {
-            let timetable = Timetable::new(
+        let register = |node| async move { protocol.register_node(&cluster.node_spec(node)).await };
+        let start = |node, client| {
+            let schedule = CallSchedule::new(
                 options.time_between_heartbeats(),
                 (node, options.nodes),
                 self.nodes.stop.subscribe(),
             );
-            let world = world.clone();
-            self.nodes.tasks.spawn_local(async move { node::run(&world, node, link, timetable).await });
+            let cluster = cluster.clone();
+            self.nodes.tasks.spawn_local(async move { node::run(&cluster, node, client, schedule).await });
         };
-        Self::register((world, &self.progress), options.nodes, register, start).await?;
+        Self::register((cluster, &self.progress), options.nodes, register, start).await?;
         // Hadoop answers a registration long before its scheduler has the node.
         let all_mb = i64::from(options.nodes) * i64::from(options.node_mb);
-        let taken_in = async || patiently("counting the nodes", self.rest.total_mb()).await;
+        let taken_in = async || with_timeout("counting the nodes", self.rest.total_mb()).await;
         match self.wait_for("Joining", all_mb, taken_in).await? {
             None => Ok(()),
             Some(mb) => {
@@ -154,59 +174,59 @@ impl<P: Protocol> Run<P> {
 
     /// Returns the number of containers that the hog will hold.
     async fn add_apps(&mut self, leaves: &[String]) -> Result<u32, Error> {
-        let (world, options) = (&self.world, &self.world.options);
-        self.stage("Applications", options.apps.into());
+        let (cluster, options) = (&self.cluster, &self.cluster.options);
+        self.show_step("Applications", options.apps.into());
         let (hogs, each) = hogs(options, leaves.len());
         let (protocol, rest) = (&self.protocol, &self.rest);
         let register = |number: usize| async move {
-            let link = protocol.start_app(&format!("user{number}"), &leaves[number % leaves.len()]).await?;
+            let client = protocol.start_app(&format!("user{number}"), &leaves[number % leaves.len()]).await?;
             // Placement rules may have put it elsewhere.
-            Ok((rest.queue_of(link.app()).await?, link))
+            Ok((rest.queue_of(client.app()).await?, client))
         };
-        let mut accounts = FxHashMap::default();
-        let start = |number: usize, (path, link): (String, P::Master)| {
-            let queue = *accounts.entry(path).or_insert_with_key(|path| open_account(world, path));
-            world.tally.borrow_mut().queues[queue].apps += 1;
+        let mut queue_indexes = FxHashMap::default();
+        let start = |number: usize, (path, client): (String, P::AmClient)| {
+            let queue = *queue_indexes.entry(path).or_insert_with_key(|path| add_queue(cluster, path));
+            cluster.stats.borrow_mut().queues[queue].apps += 1;
             let role =
                 if hogs > 0 && number.is_multiple_of(leaves.len()) { Role::Hog(each) } else { Role::Worker };
-            let timetable = Timetable::new(
+            let schedule = CallSchedule::new(
                 options.allocate_interval,
                 (number, options.apps),
                 self.masters.stop.subscribe(),
             );
-            let world = world.clone();
+            let cluster = cluster.clone();
             self.masters.tasks.spawn_local(async move {
-                Master::new(&world, number, queue, role).run(link, timetable).await
+                SimulatedAm::new(&cluster, number, queue, role).run(client, schedule).await
             });
         };
-        Self::register((world, &self.progress), options.apps, register, start).await?;
+        Self::register((cluster, &self.progress), options.apps, register, start).await?;
         Ok(hogs.saturating_mul(each))
     }
 
     async fn pause(&self) -> Result<(), Error> {
         sleep(POLL).await;
-        self.world.failure.take().map_or(Ok(()), Err)
+        self.cluster.failure.take().map_or(Ok(()), Err)
     }
 
-    /// The time in which news goes from a master to a node and back.
+    /// The time in which a change goes from a master to a node and back.
     fn round_trip(&self) -> Duration {
-        self.world.options.time_between_heartbeats() + 2 * self.world.options.allocate_interval
+        self.cluster.options.time_between_heartbeats() + 2 * self.cluster.options.allocate_interval
     }
 
     /// Waits for a figure to reach `target`. If it stops rising first, returns where it stopped.
     async fn wait_for(
         &self,
-        stage: &'static str,
+        show_step: &'static str,
         target: i64,
         figure: impl AsyncFn() -> Result<i64, Error>,
     ) -> Result<Option<i64>, Error> {
-        self.stage(stage, target as u64);
+        self.show_step(show_step, target as u64);
         let (mut most, mut last_gain) = (0, Instant::now());
         loop {
             match figure().await? {
                 now if now >= target => return Ok(None),
                 now if now > most => (most, last_gain) = (now, Instant::now()),
-                _ if last_gain.elapsed() > PATIENCE + self.round_trip() => return Ok(Some(most)),
+                _ if last_gain.elapsed() > STALL_TIMEOUT + self.round_trip() => return Ok(Some(most)),
                 _ => {}
             }
             self.progress.set_position(most as u64);
@@ -216,69 +236,71 @@ impl<P: Protocol> Run<P> {
 
     /// Brings the cluster to where the workload begins.
     async fn fill(&self, hogged: u32) -> Result<(), Error> {
-        let (world, options) = (&self.world, &self.world.options);
+        let (cluster, options) = (&self.cluster, &self.cluster.options);
         let (target, advice) = match options.workload {
             Workload::Steady | Workload::Idle => return Ok(()),
             Workload::Starved => {
                 (hogged as usize, "lower --hog-percent, or raise the queue's maximum and user limit")
             }
             Workload::Churn | Workload::Plain => {
-                world.phase.set(Phase::WarmUp);
-                let mark = turnover::mark(options.nodes as usize, options.containers_per_node() as usize);
-                (mark, "this workload needs applications and queues that can fill 80% of the cluster")
+                cluster.phase.set(Phase::WarmUp);
+                let threshold =
+                    churn::fill_threshold(options.nodes as usize, options.containers_per_node() as usize);
+                (threshold, "this workload needs applications and queues that can fill 80% of the cluster")
             }
         };
-        let received = async || Ok(world.books.borrow().queues.iter().map(|queue| queue.received).sum());
+        let received = async || Ok(cluster.checker.borrow().queues.iter().map(|queue| queue.received).sum());
         if let Some(held) = self.wait_for("Filling", target as i64, received).await? {
             let who = if hogged > 0 { "the first queue" } else { "the applications" };
             return Err(Error::Usage(format!("{who} got only {held} of {target} containers: {advice}")));
         }
         if hogged == 0 {
-            world.tally.borrow_mut().filled_resident_mib = self.read_meter()?.map(|it| it.resident_mib);
+            cluster.stats.borrow_mut().filled_resident_mib =
+                self.read_server_usage()?.map(|it| it.resident_mib);
         }
         Ok(())
     }
 
-    fn read_meter(&self) -> Result<Option<meter::Reading>, Error> {
-        self.world.options.server_pid.map(meter::read).transpose()
+    fn read_server_usage(&self) -> Result<Option<process_usage::ProcessUsage>, Error> {
+        self.cluster.options.server_pid.map(process_usage::read).transpose()
     }
 
     async fn measure(&self) -> Result<(), Error> {
-        let (world, options) = (&self.world, &self.world.options);
+        let (cluster, options) = (&self.cluster, &self.cluster.options);
         let steps = if options.workload == Workload::Plain { &options.finish[..] } else { &[0] };
         let time = options.duration / options.windows / steps.len() as u32;
         for (step, &finishing) in steps.iter().enumerate() {
-            world.finishing.set(finishing);
+            cluster.finishing.set(finishing);
             let warm_up = if step == 0 { options.warm_up } else { self.round_trip() };
             self.load(Phase::WarmUp, "Warming up", warm_up).await?;
             for _ in 0..options.windows {
                 self.measure_window(time).await?;
             }
         }
-        world.tally.borrow_mut().resident_mib = self.read_meter()?.map(|it| it.resident_mib);
+        cluster.stats.borrow_mut().resident_mib = self.read_server_usage()?.map(|it| it.resident_mib);
         Ok(())
     }
 
     async fn measure_window(&self, time: Duration) -> Result<(), Error> {
         // Only a server that is being metered need answer REST just now.
-        let backlog = async || match self.world.options.server_pid {
-            Some(_) => patiently("reading the server's backlog", self.rest.backlog()).await,
+        let backlog = async || match self.cluster.options.server_pid {
+            Some(_) => with_timeout("reading the server's backlog", self.rest.backlog()).await,
             None => Ok(0),
         };
         let backlog_before = backlog().await?;
-        let (before, received_before) = (self.read_meter()?, self.world.tally.borrow().received());
+        let (before, received_before) = (self.read_server_usage()?, self.cluster.stats.borrow().received());
         let began = Instant::now();
         self.load(Phase::Measure, "Measuring", time).await?;
         let backlog_growth = backlog().await? - backlog_before;
-        self.world.phase.set(Phase::WarmUp);
-        let used = self.read_meter()?.zip(before);
-        let tally = &mut *self.world.tally.borrow_mut();
-        let received = tally.received() - received_before;
-        tally.windows.push(Window {
+        self.cluster.phase.set(Phase::WarmUp);
+        let used = self.read_server_usage()?.zip(before);
+        let stats = &mut *self.cluster.stats.borrow_mut();
+        let received = stats.received() - received_before;
+        stats.windows.push(Window {
             time: began.elapsed(),
-            heartbeats: take(&mut tally.heartbeats),
-            allocates: take(&mut tally.allocates),
-            waits: take(&mut tally.waits),
+            heartbeats: take(&mut stats.heartbeats),
+            allocates: take(&mut stats.allocates),
+            waits: take(&mut stats.waits),
             received,
             backlog_growth,
             cpu_seconds: used.map(|(after, before)| after.cpu_seconds - before.cpu_seconds),
@@ -287,16 +309,16 @@ impl<P: Protocol> Run<P> {
     }
 
     async fn load(&self, phase: Phase, name: &'static str, duration: Duration) -> Result<(), Error> {
-        self.stage(name, duration.as_millis() as u64);
-        self.world.phase.set(phase);
-        let (began, received_before) = (Instant::now(), self.world.tally.borrow().received());
+        self.show_step(name, duration.as_millis() as u64);
+        self.cluster.phase.set(phase);
+        let (began, received_before) = (Instant::now(), self.cluster.stats.borrow().received());
         while began.elapsed() < duration {
             self.pause().await?;
             self.progress.set_position(began.elapsed().as_millis() as u64);
             if phase == Phase::Measure {
-                let (tally, seconds) = (self.world.tally.borrow(), began.elapsed().as_secs_f64());
-                let beats = tally.heartbeats.count() as f64 / seconds;
-                let grants = (tally.received() - received_before) as f64 / seconds;
+                let (stats, seconds) = (self.cluster.stats.borrow(), began.elapsed().as_secs_f64());
+                let beats = stats.heartbeats.count() as f64 / seconds;
+                let grants = (stats.received() - received_before) as f64 / seconds;
                 self.progress.set_message(format!("{beats:.0} heartbeats/s, {grants:.0} allocations/s"));
             }
         }
@@ -305,19 +327,19 @@ impl<P: Protocol> Run<P> {
 
     /// Compares until the figures agree, or have had time enough to.
     async fn settle(&self, before: Option<&Counters>) -> Result<Agreement, Error> {
-        self.load(Phase::Freeze, "Settling", self.round_trip()).await?;
-        let deadline = Instant::now() + PATIENCE;
+        self.load(Phase::Settle, "Settling", self.round_trip()).await?;
+        let deadline = Instant::now() + STALL_TIMEOUT;
         loop {
-            let agreement = patiently(
+            let agreement = with_timeout(
                 "reading the server's figures",
-                crosscheck::compare(&self.rest, &self.world, before),
+                crosscheck::compare(&self.rest, &self.cluster, before),
             )
             .await?;
-            let is_quiet = self.world.books.borrow().has_heard_every_end();
+            let is_quiet = self.cluster.checker.borrow().is_every_end_reported();
             if agreement.holds() && is_quiet || Instant::now() > deadline {
                 return Ok(agreement);
             }
-            self.load(Phase::Freeze, "Settling", 5 * POLL).await?;
+            self.load(Phase::Settle, "Settling", 5 * POLL).await?;
         }
     }
 }
@@ -357,10 +379,10 @@ fn hogs(options: &Options, leaves: usize) -> (u32, u32) {
     (apps, u32::try_from(containers / u64::from(apps)).unwrap_or(u32::MAX))
 }
 
-/// Returns the queue's position in the books and the tally.
-fn open_account(world: &World, path: &str) -> usize {
-    world.books.borrow_mut().queues.push(QueueAccount::default());
-    let queues = &mut world.tally.borrow_mut().queues;
-    queues.push(QueueTally::new(path.into()));
+/// Returns the queue's index in the checker and the statistics.
+fn add_queue(cluster: &SimulatedCluster, path: &str) -> usize {
+    cluster.checker.borrow_mut().queues.push(QueueCounts::default());
+    let queues = &mut cluster.stats.borrow_mut().queues;
+    queues.push(QueueStats::new(path.into()));
     queues.len() - 1
 }

@@ -11,7 +11,7 @@ use serde::Serialize;
 
 use crate::Error;
 use crate::protocol::Size;
-use crate::world::CALL_TIMEOUT;
+use crate::timing::CALL_TIMEOUT;
 
 const MAX_QUEUES: usize = 100_000;
 const NOT_LOOPBACK: &str = "this is not a loopback address; pass --allow-remote to load that server";
@@ -31,8 +31,8 @@ pub struct Options {
     #[arg(long)]
     pub allow_remote: bool,
     /// How nodes and applications reach the server. Its figures are read from --url either way
-    #[arg(long, value_enum, default_value_t = Wire::Http)]
-    pub protocol: Wire,
+    #[arg(long, value_enum, default_value_t = Transport::Http)]
+    pub protocol: Transport,
     /// Print the report as JSON, and no progress
     #[arg(long)]
     pub json: bool,
@@ -63,13 +63,13 @@ pub struct Options {
     #[arg(long, value_name = "APPS", help_heading = "Hadoop RPC")]
     pub connected_apps: Option<u32>,
 
-    /// Outlast a restart or failover that takes up to this long, at most 1m
+    /// Keep going through a restart or failover that takes up to this long, at most 1m
     #[arg(long, default_value = "0s", value_parser = time, help_heading = "Hadoop RPC")]
     pub patience: Duration,
     /// The pause between tries while no server answers
     #[arg(long, default_value = "200ms", value_parser = time, help_heading = "Hadoop RPC")]
     pub retry_interval: Duration,
-    /// Pass over a server that is silent for this long
+    /// Try the next server when one is silent for this long
     #[arg(long, default_value = "1m", value_parser = time, help_heading = "Hadoop RPC")]
     pub call_timeout: Duration,
     /// A server that may take over, on the same ports; may be repeated
@@ -90,7 +90,7 @@ pub struct Options {
     pub heartbeat_interval: Duration,
     /// How many of the server's leaf queues to use, such as 6 or 10x10 [default: all, or 10x10 when writing a configuration]
     #[arg(long, help_heading = "Cluster")]
-    pub queues: Option<Tree>,
+    pub queues: Option<QueueTree>,
     /// Use this leaf queue, by full path; may be repeated
     #[arg(long, value_name = "PATH", conflicts_with_all = ["queues", "write_config"], help_heading = "Cluster")]
     pub queue: Vec<String>,
@@ -98,7 +98,7 @@ pub struct Options {
     /// What the applications do
     #[arg(long, value_enum, default_value_t = Workload::Steady, help_heading = "Load")]
     pub workload: Workload,
-    /// Applications, dealt to the queues in turn, each with a user of its own
+    /// Applications, spread over the queues in turn, each with a user of its own
     #[arg(long, default_value_t = 100, value_parser = value_parser!(u32).range(0..=100_000), help_heading = "Load")]
     pub apps: u32,
     /// Containers that each application keeps asking for
@@ -147,7 +147,7 @@ pub struct Options {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
-pub enum Wire {
+pub enum Transport {
     /// Heddle's JSON API
     Http,
     /// Hadoop RPC, to Heddle or to a stock ResourceManager
@@ -179,31 +179,43 @@ pub enum Scheduler {
 
 /// The number of children at each level of a queue tree.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Tree(pub Vec<usize>);
+pub struct QueueTree(pub Vec<usize>);
 
-impl Tree {
+impl QueueTree {
     pub fn leaves(&self) -> usize {
         self.0.iter().fold(1, |leaves, &children| leaves.saturating_mul(children))
     }
 }
 
-impl FromStr for Tree {
-    type Err = String;
+/// Why a flag's value cannot be read.
+#[derive(Debug, thiserror::Error)]
+pub enum InvalidValue {
+    #[error("write a count such as 6, or one for each level such as 10x10")]
+    QueueTree,
+    #[error("there may be 1 to {MAX_QUEUES} leaves, on at most {MAX_DEPTH} levels")]
+    TreeSize,
+    #[error("{0}; write 500ms, 10s or 2m")]
+    Time(humantime::DurationError),
+    #[error("the longest is 24h")]
+    TimeTooLong,
+}
 
-    fn from_str(text: &str) -> Result<Self, String> {
+impl FromStr for QueueTree {
+    type Err = InvalidValue;
+
+    fn from_str(text: &str) -> Result<Self, InvalidValue> {
         let levels: Result<_, _> = text.split(['x', 'X']).map(|level| level.trim().parse()).collect();
-        let tree = Self(levels.map_err(|_| "write a count such as 6, or one for each level such as 10x10")?);
+        let tree = Self(levels.map_err(|_| InvalidValue::QueueTree)?);
         if tree.0.len() > MAX_DEPTH || !(1..=MAX_QUEUES).contains(&tree.leaves()) {
-            return Err(format!("there may be 1 to {MAX_QUEUES} leaves, on at most {MAX_DEPTH} levels"));
+            return Err(InvalidValue::TreeSize);
         }
         Ok(tree)
     }
 }
 
-pub(crate) fn time(text: &str) -> Result<Duration, String> {
-    let time =
-        humantime::parse_duration(text.trim()).map_err(|cause| format!("{cause}; write 500ms, 10s or 2m"))?;
-    if time > MAX_TIME { Err("the longest is 24h".into()) } else { Ok(time) }
+pub(crate) fn time(text: &str) -> Result<Duration, InvalidValue> {
+    let time = humantime::parse_duration(text.trim()).map_err(InvalidValue::Time)?;
+    if time > MAX_TIME { Err(InvalidValue::TimeTooLong) } else { Ok(time) }
 }
 
 impl Options {
@@ -231,9 +243,9 @@ impl Options {
     pub(crate) fn check(&self) -> Result<(), Error> {
         let fault = if self.duration.is_zero() {
             "--duration must be above zero"
-        } else if self.protocol == Wire::Http && !(self.patience.is_zero() && self.standby.is_empty()) {
+        } else if self.protocol == Transport::Http && !(self.patience.is_zero() && self.standby.is_empty()) {
             "--patience and --standby need --protocol rpc"
-        } else if self.protocol == Wire::Http
+        } else if self.protocol == Transport::Http
             && (self.nodes_per_connection > 1 || self.connected_apps.is_some())
         {
             "--nodes-per-connection and --connected-apps need --protocol rpc"
@@ -297,9 +309,9 @@ mod tests {
     use super::*;
 
     /// Only reads the flags: nothing is connected to.
-    fn server(flags: &[&str]) -> Result<String, String> {
+    fn server(flags: &[&str]) -> Result<String, Error> {
         let options = Options::parse_from(["heddle-loadtest"].iter().chain(flags));
-        options.server().map_err(|error| error.to_string())
+        options.server()
     }
 
     #[test]
@@ -307,15 +319,17 @@ mod tests {
         assert_eq!(server(&[]).unwrap(), "127.0.0.1:8088");
         assert_eq!(server(&["--url", " localhost:1 "]).unwrap(), "localhost:1");
         assert_eq!(server(&["--url", "http://[::1]:1/"]).unwrap(), "[::1]:1");
-        assert!(server(&["--url", "http://rm.invalid:1"]).unwrap_err().contains("--allow-remote"));
+        assert!(
+            server(&["--url", "http://rm.invalid:1"]).unwrap_err().to_string().contains("--allow-remote")
+        );
         assert_eq!(server(&["--url", "http://rm.invalid:1", "--allow-remote"]).unwrap(), "rm.invalid:1");
     }
 
     #[test]
     fn a_tree_is_a_count_for_each_level() {
-        assert_eq!("10 X 4".parse::<Tree>().unwrap().leaves(), 40);
+        assert_eq!("10 X 4".parse::<QueueTree>().unwrap().leaves(), 40);
         for bad in ["0", "ten", "1000x1000", "3x"] {
-            assert!(bad.parse::<Tree>().is_err(), "{bad}");
+            assert!(bad.parse::<QueueTree>().is_err(), "{bad}");
         }
     }
 }

@@ -13,17 +13,17 @@ pub const PREEMPTED: i32 = -102;
 /// The exit status with which a node reports a container that it was told to stop.
 pub const STOPPED: i32 = -106;
 
-/// A link keeps its own response ids and keys. Its calls come one at a time, and the first error ends the test.
+/// A client keeps its own response ids and keys. Its calls come one at a time, and the first error ends the test.
 pub trait Protocol: 'static {
-    type Node: NodeLink;
-    type Master: MasterLink;
+    type NodeClient: NodeClient;
+    type AmClient: AmClient;
 
-    async fn register_node(&self, node: &NodeSpec) -> Result<Self::Node, Error>;
+    async fn register_node(&self, node: &NodeSpec) -> Result<Self::NodeClient, Error>;
     /// Submits an application with an unmanaged master, and registers that master.
-    async fn start_app(&self, user: &str, queue: &str) -> Result<Self::Master, Error>;
+    async fn start_app(&self, user: &str, queue: &str) -> Result<Self::AmClient, Error>;
 }
 
-pub trait NodeLink: 'static {
+pub trait NodeClient: 'static {
     /// Returns the containers that the node must stop, or `None` if it must register again.
     async fn heartbeat(
         &mut self,
@@ -34,7 +34,7 @@ pub trait NodeLink: 'static {
     async fn unregister(self) -> Result<(), Error>;
 }
 
-pub trait MasterLink: 'static {
+pub trait AmClient: 'static {
     /// As in `application_1700000000000_0001`.
     fn app(&self) -> &str;
     /// Sets the number of containers wanted, on any node. `None` if it had to register again instead.
@@ -121,10 +121,14 @@ impl fmt::Display for ContainerId {
     }
 }
 
-impl FromStr for ContainerId {
-    type Err = String;
+#[derive(Debug, thiserror::Error)]
+#[error("{0:?} is not a container id")]
+pub struct InvalidContainerId(String);
 
-    fn from_str(text: &str) -> Result<Self, String> {
+impl FromStr for ContainerId {
+    type Err = InvalidContainerId;
+
+    fn from_str(text: &str) -> Result<Self, InvalidContainerId> {
         let read = || {
             let mut parts = text.strip_prefix("container_")?.split('_').peekable();
             let epoch =
@@ -136,7 +140,7 @@ impl FromStr for ContainerId {
                 number: epoch.ok()? << SEQUENCE_BITS | parts.next()?.parse::<u64>().ok()?,
             })
         };
-        read().ok_or_else(|| format!("{text:?} is not a container id"))
+        read().ok_or_else(|| InvalidContainerId(text.to_owned()))
     }
 }
 

@@ -7,7 +7,7 @@ use serde::Serialize;
 use crate::Options;
 use crate::crosscheck::{Agreement, Comparison};
 use crate::epochs::Epoch;
-use crate::tally::{Percentiles, Tally, Timings, Window};
+use crate::stats::{Percentiles, Stats, Timings, Window};
 
 /// The most disagreements that the table spells out for one source.
 const DISAGREEMENTS_SHOWN: usize = 10;
@@ -112,22 +112,22 @@ pub struct QueueReport {
 impl Report {
     pub(crate) fn new(
         options: &Options,
-        tally: &Tally,
+        stats: &Stats,
         epochs: Vec<Epoch>,
         faults: Vec<String>,
         agreement: Agreement,
     ) -> Self {
-        let windows = &tally.windows;
+        let windows = &stats.windows;
         let seconds = windows.iter().map(|window| window.time.as_secs_f64()).sum();
         let heartbeats: Timings = windows.iter().map(|window| &window.heartbeats).sum();
         let allocates: Timings = windows.iter().map(|window| &window.allocates).sum();
         let waits: Timings = windows.iter().map(|window| &window.waits).sum();
-        let server = Cost::of(windows).zip(tally.resident_mib).map(|(cost, resident_mib)| ServerReport {
+        let server = Cost::of(windows).zip(stats.resident_mib).map(|(cost, resident_mib)| ServerReport {
             cost,
-            filled_resident_mib: tally.filled_resident_mib,
+            filled_resident_mib: stats.filled_resident_mib,
             resident_mib,
         });
-        let queues = tally.queues.iter().map(|queue| QueueReport {
+        let queues = stats.queues.iter().map(|queue| QueueReport {
             queue: queue.path.clone(),
             apps: queue.apps,
             allocations: queue.received,
@@ -142,9 +142,9 @@ impl Report {
             seconds,
             heartbeats: heartbeats.count(),
             heartbeats_per_second: heartbeats.count() as f64 / seconds,
-            allocations: tally.received(),
-            allocations_per_second: tally.received() as f64 / seconds,
-            preempted: tally.queues.iter().map(|queue| queue.preempted).sum(),
+            allocations: stats.received(),
+            allocations_per_second: stats.received() as f64 / seconds,
+            preempted: stats.queues.iter().map(|queue| queue.preempted).sum(),
             heartbeat_latency_ms: heartbeats.percentiles(),
             allocate_latency_ms: allocates.percentiles(),
             wait_ms: waits.percentiles(),

@@ -5,51 +5,38 @@ use std::time::Duration;
 
 use heddle_convert::Wired;
 use heddle_policy::AppId;
-use heddle_wire::client::Login;
+use heddle_wire::client::{Login, Retry, RmProxy};
 use heddle_wire::messages::{self as pb, FinalApplicationStatus};
-use heddle_wire::protocols::client::{
-    ForceKillApplication, GetApplicationReport, GetNewApplication, SubmitApplication,
-};
+use heddle_wire::protocols::client::ForceKillApplication;
 use heddle_wire::protocols::master::RegisterApplicationMaster;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::watch;
 use tokio::time::timeout;
 
-use super::line::Line;
-use super::master::{Master, registration};
+use super::error::{SIGNALLED, Stop};
+use super::job::say;
+use super::master::{AppMaster, registration};
 use super::script::Script;
-use super::{Job, SIGNALLED, Scheduler, say, waiting};
+use super::{Job, Scheduler, waiting};
+use crate::run::error::RunError;
 
 /// For how long running copies outlast a scheduler that does not answer.
-const PATIENCE: Duration = Duration::from_secs(120);
+const MAX_SCHEDULER_OUTAGE: Duration = Duration::from_secs(120);
 const KILL_TIMEOUT: Duration = Duration::from_secs(5);
 const SIGPIPE: u8 = 13;
 
-/// Why a run ends before its copies have.
-pub enum Stop {
-    Signal(u8),
-    ReaderLeft,
-    Fault(String),
-}
-
-impl From<String> for Stop {
-    fn from(why: String) -> Self {
-        Self::Fault(why)
-    }
-}
-
-pub async fn run(job: Arc<Job>, scheduler: Scheduler) -> Result<u8, String> {
+pub async fn run(job: Arc<Job>, scheduler: Scheduler) -> Result<u8, RunError> {
     let script = Arc::new(Script::new(&job)?);
-    let user = heddle_conf::login::name().ok_or("this account has no name: set HADOOP_USER_NAME.")?;
-    let mut client = Line::new(scheduler.client_addresses.clone(), Login::User(user.into()), Duration::ZERO);
-    let application_id = client.call::<GetNewApplication>(&pb::Empty {}).await?.application_id;
+    let user = heddle_conf::login::name().ok_or(RunError::NoUserName)?;
+    let mut client = connect(scheduler.client_addresses.clone(), Login::User(user.into()), Duration::ZERO);
+    let application_id = client.new_application().await?;
     let (app, signalled) = (AppId::from_wire(application_id), signalled()?);
 
     let work = async {
-        let line = submit(&job, &mut client, app, scheduler.master_addresses.clone()).await?;
+        let proxy = submit(&job, &mut client, app, scheduler.master_addresses.clone()).await?;
         let (waiting, watched) = watch::channel(0);
-        tokio::spawn(waiting::narrate(job.clone(), scheduler, app, watched));
-        Master::new(job.clone(), script, user, line, waiting).run(app).await
+        tokio::spawn(waiting::report_reasons(job.clone(), scheduler, app, watched));
+        AppMaster::new(job.clone(), script, user, proxy, waiting).run(app).await
     };
     let stop = tokio::select! {
         outcome = work => match outcome {
@@ -60,20 +47,20 @@ pub async fn run(job: Arc<Job>, scheduler: Scheduler) -> Result<u8, String> {
     };
 
     let note = match &stop {
-        Stop::Signal(_) => "heddle run was interrupted",
-        Stop::ReaderLeft => "the output of heddle run was closed",
-        Stop::Fault(why) => why,
+        Stop::Signal(_) => "heddle run was interrupted".to_owned(),
+        Stop::OutputClosed => "the output of heddle run was closed".to_owned(),
+        Stop::Failed(why) => why.to_string(),
     };
-    let request = pb::KillApplicationRequest { application_id, diagnostics: Some(note.to_owned()) };
-    let outcome = report(&mut client, app);
+    let request = pb::KillApplicationRequest { application_id, diagnostics: Some(note) };
+    let outcome = client.application_report(application_id);
     let earlier_end = timeout(KILL_TIMEOUT, outcome).await.ok().and_then(Result::ok).and_then(|report| {
         (report.final_application_status() != FinalApplicationStatus::Undefined).then_some(report.diagnostics)
     });
     let killed =
         matches!(timeout(KILL_TIMEOUT, client.call::<ForceKillApplication>(&request)).await, Ok(Ok(_)));
     match stop {
-        Stop::Fault(why) => Err(earlier_end.unwrap_or(why)),
-        Stop::ReaderLeft => Ok(SIGNALLED + SIGPIPE),
+        Stop::Failed(why) => Err(earlier_end.map_or(why, |diagnostics| RunError::Ended { diagnostics })),
+        Stop::OutputClosed => Ok(SIGNALLED + SIGPIPE),
         Stop::Signal(number) => {
             match killed {
                 true => job.note(&format!("killed {app}")),
@@ -84,8 +71,15 @@ pub async fn run(job: Arc<Job>, scheduler: Scheduler) -> Result<u8, String> {
     }
 }
 
+/// A call is repeated for `max_wait` while nothing answers.
+fn connect(addresses: Vec<String>, login: Login, max_wait: Duration) -> RmProxy {
+    let (first_pause, longest_pause) = (Duration::from_millis(50), Duration::from_millis(500));
+    let retry = Retry { max_wait, first_pause, longest_pause, call_timeout: Duration::from_secs(20) };
+    RmProxy::new(addresses, login, retry)
+}
+
 /// Listens from now on, and yields the signal's number.
-fn signalled() -> Result<impl Future<Output = u8>, String> {
+fn signalled() -> Result<impl Future<Output = u8>, RunError> {
     let mut kinds = vec![SignalKind::interrupt(), SignalKind::terminate()];
     // Under `nohup` a hang-up is ignored, and must stay so.
     let ignored = procfs::process::Process::myself().and_then(|process| process.status());
@@ -94,30 +88,31 @@ fn signalled() -> Result<impl Future<Output = u8>, String> {
         ignored.is_ok_and(|status| status.sigign >> (hangup.as_raw_value() - 1) & 1 == 0).then_some(hangup),
     );
     let listen = |kind: SignalKind| {
-        let mut signals = signal(kind).map_err(|cause| format!("cannot listen for signals: {cause}"))?;
+        let mut signals = signal(kind).map_err(RunError::Signals)?;
         Ok(Box::pin(async move {
             signals.recv().await;
             kind.as_raw_value() as u8
         }))
     };
-    let all =
-        futures_util::future::select_all(kinds.into_iter().map(listen).collect::<Result<Vec<_>, String>>()?);
+    let all = futures_util::future::select_all(
+        kinds.into_iter().map(listen).collect::<Result<Vec<_>, RunError>>()?,
+    );
     Ok(async { all.await.0 })
 }
 
-async fn report(client: &mut Line, app: AppId) -> Result<pb::ApplicationReport, String> {
-    let request = pb::GetApplicationReportRequest { application_id: app.to_wire() };
-    Ok(client.call::<GetApplicationReport>(&request).await?.application_report)
-}
-
-/// Returns the line of a registered AM.
-async fn submit(job: &Job, client: &mut Line, app: AppId, addresses: Vec<String>) -> Result<Line, String> {
-    let application_submission_context = pb::ApplicationSubmissionContext {
+/// Returns the connection of a registered AM.
+async fn submit(
+    job: &Job,
+    client: &mut RmProxy,
+    app: AppId,
+    addresses: Vec<String>,
+) -> Result<RmProxy, RunError> {
+    let context = pb::ApplicationSubmissionContext {
         application_id: app.to_wire(),
         application_name: job.name.clone(),
         application_type: "COMMAND".into(),
         queue: job.queue.clone(),
-        unmanaged_am: true,
+
         application_tags: job.tags.clone(),
         application_timeouts: Vec::from_iter(job.lifetime.map(|seconds| pb::ApplicationTimeoutMap {
             application_timeout_type: pb::ApplicationTimeoutType::Lifetime.into(),
@@ -125,13 +120,9 @@ async fn submit(job: &Job, client: &mut Line, app: AppId, addresses: Vec<String>
         })),
         ..Default::default()
     };
-    client
-        .call::<SubmitApplication>(&pb::SubmitApplicationRequest { application_submission_context })
-        .await?;
-    let report = report(client, app).await?;
-    let mut line =
-        Line::new(addresses, Login::Token(report.am_rm_token.ok_or(report.diagnostics)?), PATIENCE);
-    let queue = line.call::<RegisterApplicationMaster>(&registration()).await?.queue;
+    let token = client.submit_unmanaged(context, None).await?;
+    let mut proxy = connect(addresses, Login::Token(token), MAX_SCHEDULER_OUTAGE);
+    let queue = proxy.call::<RegisterApplicationMaster>(&registration()).await?.queue;
     job.note(&format!("{app} in queue {queue}"));
-    Ok(line)
+    Ok(proxy)
 }

@@ -5,10 +5,10 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use heddle_policy::ContainerId;
 use heddle_policy::lifecycle::exit;
 
-use super::{NOT_RUN, SIGNALLED};
+use super::error::{NOT_RUN, SIGNALLED};
 
 /// How often one copy may be run again because of a node. Preemption has no such limit.
-const NODE_FAULTS_FORGIVEN: u32 = 3;
+const MAX_NODE_FAULT_RETRIES: u32 = 3;
 const SIGKILL: u8 = 9;
 
 pub struct Copies {
@@ -20,7 +20,7 @@ pub struct Copies {
 }
 
 #[derive(Debug, PartialEq, Eq)]
-pub enum Verdict {
+pub enum CopyResult {
     Succeeded,
     Failed,
     RunAgain,
@@ -57,28 +57,28 @@ impl Copies {
     }
 
     /// `None` if no copy ran in `container`.
-    pub fn end(&mut self, container: ContainerId, status: i32) -> Option<Verdict> {
+    pub fn end(&mut self, container: ContainerId, status: i32) -> Option<CopyResult> {
         let copy = self.running.remove(&container)?;
-        let is_forgiven = match status {
-            exit::SUCCESS => return Some(Verdict::Succeeded),
+        let may_retry = match status {
+            exit::SUCCESS => return Some(CopyResult::Succeeded),
             exit::PREEMPTED => true,
             exit::ABORTED | exit::DISKS_FAILED | exit::KILLED_BY_RM => {
                 let faults = self.node_faults.entry(copy).or_default();
                 *faults += 1;
-                *faults <= NODE_FAULTS_FORGIVEN
+                *faults <= MAX_NODE_FAULT_RETRIES
             }
             _ => false,
         };
-        if is_forgiven {
+        if may_retry {
             self.waiting.insert(copy);
-            return Some(Verdict::RunAgain);
+            return Some(CopyResult::RunAgain);
         }
         let status = match status {
             exit::OVER_PHYSICAL_MEMORY | exit::OVER_VIRTUAL_MEMORY => SIGNALLED + SIGKILL,
             status => status.try_into().unwrap_or(NOT_RUN),
         };
         self.failures.insert(copy, status);
-        Some(Verdict::Failed)
+        Some(CopyResult::Failed)
     }
 
     /// Once all have ended: zero, or the status of the lowest-numbered copy that failed.
@@ -116,10 +116,10 @@ mod tests {
         let mut copies = Copies::new(1);
         for status in [[exit::PREEMPTED; 10].as_slice(), &[exit::ABORTED; 3]].concat() {
             copies.place(container(1));
-            assert_eq!(copies.end(container(1), status), Some(Verdict::RunAgain));
+            assert_eq!(copies.end(container(1), status), Some(CopyResult::RunAgain));
         }
         copies.place(container(1));
-        assert_eq!(copies.end(container(1), exit::ABORTED), Some(Verdict::Failed));
+        assert_eq!(copies.end(container(1), exit::ABORTED), Some(CopyResult::Failed));
         assert_eq!(copies.result(), Some(125));
     }
 }

@@ -12,15 +12,15 @@ use tokio::sync::{Semaphore, watch};
 use tokio::time::{sleep, timeout};
 
 use super::Job;
-use super::output::{Output, Trouble};
+use super::output::{Output, OutputError};
 use super::script::Script;
-use super::start::{Contact, NotStarted};
+use super::start::{ContainerClient, NotStarted};
 
 const SHORTEST_PAUSE: Duration = Duration::from_millis(5);
 const LONGEST_PAUSE: Duration = Duration::from_millis(250);
 /// With many copies, each is asked less often.
 const PAUSE_PER_COPY: Duration = Duration::from_millis(2);
-const DOUBT_PAUSE: Duration = Duration::from_secs(5);
+const STATUS_POLL: Duration = Duration::from_secs(5);
 static READS: Semaphore = Semaphore::const_new(16);
 
 pub struct Launch {
@@ -54,9 +54,9 @@ pub enum Outcome {
     Started(Box<Running>),
     NotStarted(NotStarted),
     /// Its node has come back without it.
-    Disowned,
+    UnknownToNode,
     /// With the reason why some of its output could not be passed on, if there is one.
-    Ended(Option<Trouble>),
+    Ended(Option<OutputError>),
 }
 
 impl Launch {
@@ -76,21 +76,21 @@ impl Launch {
             };
             pb::StartContainersRequest { start_container_request: vec![request] }
         };
-        let mut contact = Contact { container: *id, node: node_id.clone(), token, is_in_doubt: false };
+        let mut client = ContainerClient { container: *id, node: node_id.clone(), token, is_in_doubt: false };
         let started = tokio::select! {
             biased;
             _ = self.state.wait_for(State::is_over) => None,
-            started = contact.start(request) => Some(started),
+            started = client.start(request) => Some(started),
         };
         match started {
             Some(Err(why)) => Outcome::NotStarted(why),
-            None if !contact.is_in_doubt => {
+            None if !client.is_in_doubt => {
                 Outcome::NotStarted(NotStarted::Unavailable("the scheduler took the container back".into()))
             }
             _ => Outcome::Started(Box::new(Running {
                 output: Output::new(logs, ContainerId::from_wire(*id), &self.job, self.copy),
                 longest_pause: LONGEST_PAUSE.max(PAUSE_PER_COPY * self.job.copies.min(2500)),
-                contact,
+                client,
                 state: self.state,
             })),
         }
@@ -100,48 +100,48 @@ impl Launch {
 pub struct Running {
     output: Output,
     longest_pause: Duration,
-    contact: Contact,
+    client: ContainerClient,
     state: watch::Receiver<State>,
 }
 
 impl Running {
     pub async fn follow(self) -> Outcome {
-        let Self { mut output, longest_pause, contact, mut state } = self;
+        let Self { mut output, longest_pause, client, mut state } = self;
         let (mut pause, mut asked) = (SHORTEST_PAUSE, Instant::now());
         while timeout(pause, state.wait_for(State::is_over)).await.is_err() {
             let passed;
-            (output, passed) = blocking(output, Output::pass_on).await;
+            (output, passed) = blocking(output, Output::forward).await;
             pause = match passed {
                 Ok(true) => longest_pause / 8,
-                Ok(false) | Err(Trouble::Node(_)) => longest_pause.min(pause * 3 / 2),
+                Ok(false) | Err(OutputError::Node(_)) => longest_pause.min(pause * 3 / 2),
                 Err(unwritable) => return Outcome::Ended(Some(unwritable)),
             };
-            if *state.borrow() == State::InDoubt && asked.elapsed() >= DOUBT_PAUSE {
+            if *state.borrow() == State::InDoubt && asked.elapsed() >= STATUS_POLL {
                 // A node also forgets a container whose end has been heard of.
-                if contact.is_disowned().await && !state.borrow().is_over() {
+                if client.is_unknown_to_node().await && !state.borrow().is_over() {
                     drop(blocking(output, Output::finish).await);
-                    return Outcome::Disowned;
+                    return Outcome::UnknownToNode;
                 }
                 asked = Instant::now();
             }
         }
         let (is_lost, began) = (*state.borrow() == State::Lost, Instant::now());
-        let trouble = loop {
+        let error = loop {
             let passed;
-            (output, passed) = blocking(output, Output::pass_on).await;
+            (output, passed) = blocking(output, Output::forward).await;
             match passed {
-                Err(Trouble::Node(fault)) if !is_lost && began.elapsed() < patience_with(&fault) => {
+                Err(OutputError::Node(fault)) if !is_lost && began.elapsed() < max_wait_after(&fault) => {
                     sleep(LONGEST_PAUSE).await
                 }
                 passed => break passed.err(),
             }
         };
-        Outcome::Ended(blocking(output, Output::finish).await.1.err().or(trouble))
+        Outcome::Ended(blocking(output, Output::finish).await.1.err().or(error))
     }
 }
 
 /// How long the last output is asked for. An agent that restarts is silent, and then has no keys for a moment.
-fn patience_with(fault: &NodeFault) -> Duration {
+fn max_wait_after(fault: &NodeFault) -> Duration {
     match fault {
         NodeFault::Silent(_) => Duration::from_secs(60),
         NodeFault::Refused(_) => Duration::from_secs(10),
@@ -151,7 +151,7 @@ fn patience_with(fault: &NodeFault) -> Duration {
 
 /// Output blocks while its reader is slow, so it has threads of its own and the heartbeats go on.
 async fn blocking<T: Send + 'static>(mut output: Output, work: fn(&mut Output) -> T) -> (Output, T) {
-    let _turn = READS.acquire().await;
+    let _permit = READS.acquire().await;
     let passing = tokio::task::spawn_blocking(move || {
         let outcome = work(&mut output);
         (output, outcome)

@@ -12,7 +12,7 @@ const CHUNK: usize = 64 << 10;
 /// A longer line is passed on in pieces.
 const LONGEST_LINE: usize = 1 << 20;
 
-pub enum Trouble {
+pub enum OutputError {
     Node(NodeFault),
     Unwritable(io::Error),
 }
@@ -48,31 +48,32 @@ impl Output {
     }
 
     /// Ends the lines that are held. It blocks.
-    pub fn finish(&mut self) -> Result<(), Trouble> {
+    pub fn finish(&mut self) -> Result<(), OutputError> {
         for stream in &mut self.streams {
             let rest = stream.lines.as_mut().map(Lines::finish).unwrap_or_default();
-            (stream.write)(&rest).map_err(Trouble::Unwritable)?;
+            (stream.write)(&rest).map_err(OutputError::Unwritable)?;
         }
         Ok(())
     }
 
     /// Returns whether there was anything new. It blocks.
-    pub fn pass_on(&mut self) -> Result<bool, Trouble> {
-        let files = self.node.files(self.container).map_err(Trouble::Node)?;
-        let (mut chunk, mut has_news) = (vec![0; CHUNK], false);
+    pub fn forward(&mut self) -> Result<bool, OutputError> {
+        let files = self.node.files(self.container).map_err(OutputError::Node)?;
+        let (mut chunk, mut has_changes) = (vec![0; CHUNK], false);
         for stream in &mut self.streams {
             let Some(file) = files.iter().find(|file| file.name == stream.name) else { continue };
             let mut reader = self.node.read(self.container, file, stream.fetched..file.bytes);
             while let count @ 1.. = reader
                 .read(&mut chunk)
-                .map_err(|cause| Trouble::Node(NodeFault::Silent(cause.to_string())))?
+                .map_err(|cause| OutputError::Node(NodeFault::Silent(cause.to_string())))?
             {
-                (stream.fetched, has_news) = (stream.fetched + count as u64, true);
+                (stream.fetched, has_changes) = (stream.fetched + count as u64, true);
                 let lines = stream.lines.as_mut().map(|lines| lines.take(&chunk[..count]));
-                (stream.write)(lines.as_deref().unwrap_or(&chunk[..count])).map_err(Trouble::Unwritable)?;
+                (stream.write)(lines.as_deref().unwrap_or(&chunk[..count]))
+                    .map_err(OutputError::Unwritable)?;
             }
         }
-        Ok(has_news)
+        Ok(has_changes)
     }
 }
 

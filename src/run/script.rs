@@ -10,6 +10,7 @@ use std::os::unix::ffi::OsStrExt;
 use heddle_wire::messages as pb;
 
 use super::Job;
+use super::error::RunError;
 
 const PART_BYTES: usize = 100_000;
 /// Linux takes 2 MiB of arguments and variables together, under the usual limit on the stack.
@@ -31,7 +32,7 @@ pub struct Script {
 }
 
 impl Script {
-    pub fn new(job: &Job) -> Result<Self, String> {
+    pub fn new(job: &Job) -> Result<Self, RunError> {
         let pairs = job
             .variables
             .iter()
@@ -47,10 +48,7 @@ impl Script {
         script.push("exec --");
         job.command.iter().for_each(|word| script.quote(word.as_bytes()));
         if script.parts.len() > MAX_PARTS {
-            return Err(format!(
-                "the command is too long: once quoted it may take {} bytes.",
-                MAX_PARTS * PART_BYTES
-            ));
+            return Err(RunError::CommandTooLong { max_bytes: MAX_PARTS * PART_BYTES });
         }
         Ok(script)
     }

@@ -10,11 +10,11 @@ use tokio::sync::Semaphore;
 use tokio::time::{sleep, timeout};
 
 /// How long a node that has surely not started the container is tried.
-const PATIENCE: Duration = Duration::from_secs(2);
+const MAX_START_WAIT: Duration = Duration::from_secs(2);
 const PAUSE: Duration = Duration::from_millis(100);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const CALL_TIMEOUT: Duration = Duration::from_secs(20);
-/// How an agent and a NodeManager both begin to refuse a token that is stale, and to disown a container.
+/// How an agent and a NodeManager both begin to refuse a token that is stale, and say that they do not know a container.
 const STALE_TOKEN: &str = "Unauthorized request to start container";
 const UNKNOWN_CONTAINER: &str = "is not handled by this NodeManager";
 static CALLS: Semaphore = Semaphore::const_new(32);
@@ -28,8 +28,8 @@ pub enum NotStarted {
     Refused(String),
 }
 
-/// The way to one container.
-pub struct Contact {
+/// Calls the node about one container.
+pub struct ContainerClient {
     pub container: pb::ContainerId,
     pub node: pb::NodeId,
     pub token: pb::Token,
@@ -41,7 +41,7 @@ async fn within<T>(limit: Duration, call: impl Future<Output = Result<T, Error>>
     timeout(limit, call).await.unwrap_or_else(|_| Err(io::Error::from(io::ErrorKind::TimedOut).into()))
 }
 
-impl Contact {
+impl ContainerClient {
     /// While it is in doubt whether the container runs, it waits for the node: a copy must not run twice at once.
     pub async fn start(
         &mut self,
@@ -55,8 +55,8 @@ impl Contact {
                 Ok(Some(why)) => return Err(NotStarted::Refused(why)),
                 Err(error) => error,
             };
-            let is_passing = error.is_passing() || error.class() == Some(exceptions::NODE_NOT_READY);
-            if !is_passing || !self.is_in_doubt && began.elapsed() >= PATIENCE {
+            let is_transient = error.is_transient() || error.class() == Some(exceptions::NODE_NOT_READY);
+            if !is_transient || !self.is_in_doubt && began.elapsed() >= MAX_START_WAIT {
                 return Err(match error {
                     Error::Remote(refusal) => NotStarted::Unavailable(refusal.message),
                     cause => NotStarted::Unavailable(format!("it does not answer: {cause}")),
@@ -71,7 +71,7 @@ impl Contact {
         &mut self,
         request: impl Fn() -> pb::StartContainersRequest,
     ) -> Result<Option<String>, Error> {
-        let _turn = CALLS.acquire().await;
+        let _permit = CALLS.acquire().await;
         let mut node = self.connect().await?;
         if self.is_in_doubt && self.is_known_to(&mut node).await? {
             return Ok(None);
@@ -83,8 +83,8 @@ impl Contact {
     }
 
     /// Whether the node answers, and has never heard of the container.
-    pub async fn is_disowned(&self) -> bool {
-        let _turn = CALLS.acquire().await;
+    pub async fn is_unknown_to_node(&self) -> bool {
+        let _permit = CALLS.acquire().await;
         let Ok(mut node) = self.connect().await else { return false };
         matches!(self.is_known_to(&mut node).await, Ok(false))
     }

@@ -14,7 +14,12 @@ use super::{Job, Scheduler};
 
 const PAUSE: Duration = Duration::from_secs(1);
 
-pub async fn narrate(job: Arc<Job>, scheduler: Scheduler, app: AppId, mut waiting: watch::Receiver<usize>) {
+pub async fn report_reasons(
+    job: Arc<Job>,
+    scheduler: Scheduler,
+    app: AppId,
+    mut waiting: watch::Receiver<usize>,
+) {
     let mut told = None;
     while waiting.wait_for(|&count| count > 0).await.is_ok() {
         sleep(PAUSE).await;

@@ -126,9 +126,11 @@ pub async fn run(mut source: Source, data_dir: Option<PathBuf>, with_agent: bool
     tracing::info!("stopping");
     match &agent {
         // No later server could take the containers over.
-        Some(agent) if service.store_figures().is_none() => agent.vacate().await,
+        Some(agent) if service.store_figures().is_none() => agent.stop_all_apps().await,
         Some(agent) if was_interrupted.get() => {
-            agent.halt(|app| service.cluster.app(app).is_some_and(|app| !app.state.is_final())).await
+            agent
+                .stop_containers(|app| service.cluster.app(app).is_some_and(|app| !app.state.is_final()))
+                .await
         }
         _ => {}
     }

@@ -14,36 +14,48 @@ use rustix::thread::{set_thread_groups, set_thread_res_gid, set_thread_res_uid};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Account {
+pub struct UnixAccount {
     pub uid: u32,
     pub gid: u32,
     groups: Vec<u32>,
 }
 
-impl Account {
+#[derive(Debug, thiserror::Error)]
+pub enum AccountError {
+    #[error("{0:.200?} is not a usable user name")]
+    UnusableName(String),
+    #[error("{0} is root, and no container runs as root")]
+    Root(String),
+    #[error("{name} has user id {uid}, below heddle.agent.min-user-id ({min_uid})")]
+    BelowMinUid { name: String, uid: u32, min_uid: u32 },
+    #[error("this machine has no user {0}")]
+    NoSuchUser(String),
+    #[error("cannot look up the user {name}: {cause}")]
+    Lookup { name: String, cause: nix::Error },
+}
+
+impl UnixAccount {
     /// The account for `submitter`'s containers. An agent that is not root has only its own.
-    pub fn of(submitter: &str, settings: &UserSettings) -> Result<Self, String> {
+    pub fn of(submitter: &str, settings: &UserSettings) -> Result<Self, AccountError> {
         if !geteuid().is_root() {
             return Ok(Self { uid: geteuid().as_raw(), gid: getegid().as_raw(), groups: Vec::new() });
         }
         let name = settings.shared.as_deref().unwrap_or(submitter);
         let account = Self::named(name)?;
-        let least = if settings.shared.is_some() { 1 } else { settings.min_uid };
+        let min_uid = if settings.shared.is_some() { 1 } else { settings.min_uid };
         match account.uid {
-            0 => Err(format!("{name} is root, and no container runs as root")),
-            uid if uid < least => {
-                Err(format!("{name} has user id {uid}, below heddle.agent.min-user-id ({least})"))
-            }
+            0 => Err(AccountError::Root(name.into())),
+            uid if uid < min_uid => Err(AccountError::BelowMinUid { name: name.into(), uid, min_uid }),
             _ => Ok(account),
         }
     }
 
-    pub fn named(name: &str) -> Result<Self, String> {
-        let failed = |cause: &dyn std::fmt::Display| format!("cannot look up the user {name}: {cause}");
-        let user = User::from_name(name).map_err(|cause| failed(&cause))?;
-        let user = user.ok_or_else(|| format!("this machine has no user {name}"))?;
-        let c_name = CString::new(name).map_err(|cause| failed(&cause))?;
-        let groups = unistd::getgrouplist(&c_name, user.gid).map_err(|cause| failed(&cause))?;
+    pub fn named(name: &str) -> Result<Self, AccountError> {
+        let failed = |cause| AccountError::Lookup { name: name.into(), cause };
+        let user = User::from_name(name).map_err(failed)?;
+        let user = user.ok_or_else(|| AccountError::NoSuchUser(name.into()))?;
+        let c_name = CString::new(name).map_err(|_| AccountError::NoSuchUser(name.into()))?;
+        let groups = unistd::getgrouplist(&c_name, user.gid).map_err(failed)?;
         let groups = groups.into_iter().map(unistd::Gid::as_raw).collect();
         Ok(Self { uid: user.uid.as_raw(), gid: user.gid.as_raw(), groups })
     }
@@ -52,7 +64,7 @@ impl Account {
     ///
     /// Whatever lies in a folder that a container can write is opened this way, so that a link planted
     /// there leads nowhere that the container could not go itself.
-    pub fn act<T>(&self, work: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
+    pub fn run_as<T>(&self, work: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
         if !geteuid().is_root() {
             return work();
         }
@@ -78,7 +90,7 @@ impl Account {
     /// Links such as `/proc/self/cwd` are not followed: they are the agent's, and lead past closed folders.
     pub fn open_with(&self, path: &Path, flags: OFlags) -> io::Result<File> {
         let flags = flags | OFlags::CLOEXEC;
-        self.act(|| {
+        self.run_as(|| {
             let opened = match openat2(CWD, path, flags, Mode::empty(), ResolveFlags::NO_MAGICLINKS) {
                 // The kernel is older than 5.6, or a filter bars the call.
                 Err(Errno::NOSYS | Errno::PERM) => openat(CWD, fs::canonicalize(path)?, flags, Mode::empty()),
@@ -89,7 +101,7 @@ impl Account {
     }
 
     /// Makes this thread, and the processes that it starts, the account's for good.
-    pub fn assume(&self) -> io::Result<()> {
+    pub fn switch_for_good(&self) -> io::Result<()> {
         if geteuid().is_root() {
             let (uid, gid) = (Uid::from_raw(self.uid), Gid::from_raw(self.gid));
             self.join_groups()?;

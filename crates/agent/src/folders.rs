@@ -9,10 +9,10 @@ use std::process::Stdio;
 use rustix::process::geteuid;
 use tokio::process::Command;
 
-use crate::account::Account;
+use crate::account::UnixAccount;
 
 /// Puts the path into an error's message.
-pub fn about(path: &Path) -> impl Fn(io::Error) -> io::Error {
+pub fn with_path(path: &Path) -> impl Fn(io::Error) -> io::Error {
     move |cause| io::Error::new(cause.kind(), format!("{}: {cause}", path.display()))
 }
 
@@ -30,7 +30,7 @@ pub fn try_writing(folder: &Path) -> io::Result<()> {
 }
 
 /// `name` as a path that stays beneath whatever it is joined to. A leading `/` is dropped, as `tar` does.
-pub fn beneath(name: &Path) -> io::Result<PathBuf> {
+pub fn confine(name: &Path) -> io::Result<PathBuf> {
     if name.components().any(|part| part == Component::ParentDir) {
         return Err(io::Error::other(format!("{name:?} leads outside its folder")));
     }
@@ -40,13 +40,13 @@ pub fn beneath(name: &Path) -> io::Result<PathBuf> {
 /// Makes a folder, if need be, that only `account` can enter.
 ///
 /// Its parents are the agent's, so the account cannot swap it for a link.
-pub fn reserve_for(account: &Account, folder: &Path) -> io::Result<()> {
+pub fn create_private(account: &UnixAccount, folder: &Path) -> io::Result<()> {
     let reserve = || {
         fs::create_dir_all(folder)?;
         fs::set_permissions(folder, Permissions::from_mode(0o700))?;
         if geteuid().is_root() { chown(folder, Some(account.uid), Some(account.gid)) } else { Ok(()) }
     };
-    reserve().map_err(about(folder))
+    reserve().map_err(with_path(folder))
 }
 
 /// Removes whatever a container may have left, without following links.
@@ -57,12 +57,12 @@ pub async fn remove(paths: impl IntoIterator<Item = PathBuf>) {
     let run = async |program, options: &[&str]| {
         let mut command = Command::new(program);
         let output = command.args(options).arg("--").args(&paths).stdin(Stdio::null()).output().await;
-        let output = output.map_err(|cause| format!("{program}: {cause}"))?;
+        let output = output.map_err(|cause| io::Error::other(format!("{program}: {cause}")))?;
         output
             .status
             .success()
             .then_some(())
-            .ok_or_else(|| String::from_utf8_lossy(&output.stderr).into_owned())
+            .ok_or_else(|| io::Error::other(String::from_utf8_lossy(&output.stderr)))
     };
     if paths.is_empty() {
         return;
@@ -74,6 +74,6 @@ pub async fn remove(paths: impl IntoIterator<Item = PathBuf>) {
         result = run("rm", &["-rf"]).await;
     }
     if let Err(why) = result {
-        tracing::warn!(?paths, "could not remove everything: {why:.500}");
+        tracing::warn!(?paths, "could not remove everything: {:.500}", why.to_string());
     }
 }

@@ -3,46 +3,32 @@
 use std::collections::BTreeMap;
 use std::io;
 use std::path::{Path, PathBuf};
-use std::process::Stdio;
-use std::rc::Rc;
-use std::time::Duration;
 
-use heddle_conf::{DiskLimits, HealthScript};
+use heddle_conf::DiskLimits;
 use heddle_wire::messages::NodeHealthStatus;
-use rustix::process::{Pid, Signal, kill_process_group};
-use tokio::io::AsyncReadExt;
-use tokio::process::Command;
-use tokio::task::spawn_blocking;
-use tokio::time::{sleep, timeout};
 
-use crate::clock::now;
+use crate::context::NmContext;
 use crate::folders;
-use crate::host::Host;
-use crate::node::Node;
-
-const MAX_SCRIPT_OUTPUT: u64 = 64 << 10;
-/// A disk that was found bad is checked at least this often, so that the node is soon back.
-const RECHECK: Duration = Duration::from_secs(10);
 
 #[derive(Default)]
 pub struct Health {
-    local: Disks,
-    logs: Disks,
-    /// What each script that is unhappy has said.
-    complaints: BTreeMap<PathBuf, String>,
-    checked_at: u64,
+    pub local: Disks,
+    pub logs: Disks,
+    /// The output of each script that reports an error.
+    pub script_errors: BTreeMap<PathBuf, String>,
+    pub checked_at: u64,
 }
 
 #[derive(Default)]
-struct Disks {
+pub struct Disks {
     good: Vec<PathBuf>,
     /// Those of the bad disks that work, and are only too full.
     full: Vec<PathBuf>,
-    faults: Vec<String>,
+    pub faults: Vec<String>,
 }
 
 impl Disks {
-    fn check(folders: &[PathBuf], limits: Option<DiskLimits>) -> Self {
+    pub fn check(folders: &[PathBuf], limits: Option<DiskLimits>) -> Self {
         let mut disks = Self::default();
         for folder in folders {
             match limits.map_or(Ok(()), |limits| check_disk(folder, limits)) {
@@ -93,99 +79,14 @@ impl Health {
             .map(|disks| if disks.good.is_empty() { &disks.full } else { &disks.good }.clone())
     }
 
-    pub fn status(&self, host: &Host) -> NodeHealthStatus {
-        let least = host.settings.disk_limits.map_or(0.0, |limits| limits.min_good_fraction);
+    pub fn status(&self, context: &NmContext) -> NodeHealthStatus {
+        let least = context.settings.disk_limits.map_or(0.0, |limits| limits.min_good_fraction);
         let disks = self.local.report("local-dirs").into_iter().chain(self.logs.report("log-dirs"));
         NodeHealthStatus {
-            is_node_healthy: self.complaints.is_empty()
-                && [&self.local, &self.logs].iter().all(|it| it.are_enough(least, !host.live.is_empty())),
-            health_report: self.complaints.values().cloned().chain(disks).collect::<Vec<_>>().join("; "),
+            is_node_healthy: self.script_errors.is_empty()
+                && [&self.local, &self.logs].iter().all(|it| it.are_enough(least, !context.live.is_empty())),
+            health_report: self.script_errors.values().cloned().chain(disks).collect::<Vec<_>>().join("; "),
             last_health_report_time: self.checked_at as i64,
         }
     }
-}
-
-/// Applies a finding. A change is logged, and reported at once.
-fn note(node: &Node, change: impl FnOnce(&mut Health)) {
-    let health = &mut *node.health.borrow_mut();
-    let before = health.status(&node.host).health_report;
-    change(health);
-    health.checked_at = now();
-    let NodeHealthStatus { is_node_healthy: healthy, health_report: report, .. } = health.status(&node.host);
-    if report != before {
-        tracing::warn!(healthy, report, "the node's health has changed");
-        node.news.notify_one();
-    }
-}
-
-pub async fn check_disks(node: &Node) {
-    let host = node.host.clone();
-    let check = move || {
-        [&host.layout.local_dirs, &host.layout.log_dirs].map(|it| Disks::check(it, host.settings.disk_limits))
-    };
-    if let Ok([local, logs]) = spawn_blocking(check).await {
-        note(node, |health| (health.local, health.logs) = (local, logs));
-    }
-}
-
-/// Checks the disks once, and leaves every check running.
-pub async fn start(node: Rc<Node>) {
-    check_disks(&node).await;
-    for script in node.host.settings.health_scripts.iter().cloned() {
-        actix::spawn(watch_script(node.clone(), script));
-    }
-    actix::spawn(async move {
-        loop {
-            let (interval, is_sound) = {
-                let health = node.health.borrow();
-                (
-                    node.host.settings.disk_interval,
-                    health.local.faults.is_empty() && health.logs.faults.is_empty(),
-                )
-            };
-            sleep(if is_sound { interval } else { interval.min(RECHECK) }).await;
-            check_disks(&node).await;
-        }
-    });
-}
-
-async fn watch_script(node: Rc<Node>, script: HealthScript) {
-    if !script.path.exists() {
-        return tracing::warn!("there is no health script {}, so it is not run", script.path.display());
-    }
-    loop {
-        let complaint = run_script(&script)
-            .await
-            .unwrap_or_else(|cause| Some(format!("{}: {cause}", script.path.display())));
-        note(&node, |health| match complaint {
-            Some(complaint) => drop(health.complaints.insert(script.path.clone(), complaint)),
-            None => drop(health.complaints.remove(&script.path)),
-        });
-        sleep(script.interval).await;
-    }
-}
-
-/// As in Hadoop, a script that fails says nothing of the node: a slip in it must not take a cluster down.
-async fn run_script(script: &HealthScript) -> io::Result<Option<String>> {
-    let mut command = Command::new(&script.path);
-    let mut child = command
-        .args(&script.arguments)
-        .process_group(0)
-        .stdin(Stdio::null())
-        .stdout(Stdio::piped())
-        .spawn()?;
-    let group = child.id().and_then(|pid| Pid::from_raw(pid as i32));
-    let (mut output, mut stdout) = (Vec::new(), child.stdout.take().ok_or(io::ErrorKind::BrokenPipe)?);
-    let run = async {
-        (&mut stdout).take(MAX_SCRIPT_OUTPUT).read_to_end(&mut output).await?;
-        tokio::io::copy(&mut stdout, &mut tokio::io::sink()).await?;
-        child.wait().await
-    };
-    let Ok(status) = timeout(script.timeout, run).await else {
-        group.map(|group| kill_process_group(group, Signal::KILL));
-        return Ok(Some("Node health script timed out".to_owned()));
-    };
-    let output = String::from_utf8_lossy(&output);
-    let complains = status?.success() && output.lines().any(|line| line.starts_with("ERROR"));
-    Ok(complains.then(|| output.trim().to_owned()))
 }

@@ -1,4 +1,4 @@
-//! The small process that stands over one container, from its first instruction to its last.
+//! The keeper: a small process that supervises one container for its whole life.
 //!
 //! Every process that the container orphans becomes the keeper's child, so none can slip away, with or
 //! without cgroups. The keeper does not depend on the agent: it writes the container's result to a file,
@@ -19,11 +19,11 @@ use serde::{Deserialize, Serialize};
 use tokio::signal::unix::{self, SignalKind};
 use tokio::time::{sleep, timeout};
 
-use crate::account::Account;
+use crate::account::UnixAccount;
 use crate::cgroups::Cgroup;
-use crate::mark::Mark;
-use crate::processes::{ProcessId, Table};
-use crate::{processes, script};
+use crate::process_tag::ProcessTag;
+use crate::processes::{ProcessId, ProcessTable};
+use crate::{launch_script, processes};
 
 /// The hidden subcommand that runs [`run`].
 pub const SUBCOMMAND: &str = "keep-container";
@@ -33,12 +33,13 @@ const RESULT_BYTES: usize = 1024;
 
 /// What a keeper reads from its standard input.
 #[derive(Serialize, Deserialize)]
-pub struct Orders {
-    pub account: Account,
+pub struct KeeperConfig {
+    pub account: UnixAccount,
     pub work_dir: PathBuf,
     pub cgroup: Option<Cgroup>,
     pub kill_delay: Duration,
-    pub mark: Option<Mark>,
+    #[serde(rename = "mark")]
+    pub tag: Option<ProcessTag>,
     pub agent_pid: u32,
     /// How long the container may run with no agent.
     pub unwatched_timeout: Duration,
@@ -58,7 +59,7 @@ pub enum Outcome {
     Stopped(String),
 }
 
-/// Starts a keeper, which does nothing until it has its [`Orders`].
+/// Starts a keeper, which does nothing until it has its [`KeeperConfig`].
 pub fn spawn(title: &str) -> io::Result<(tokio::process::Child, ProcessId)> {
     // This path still leads to the running program after an upgrade has replaced its file.
     let child = tokio::process::Command::new("/proc/self/exe")
@@ -82,84 +83,84 @@ pub fn outcome(result_file: &Path) -> Option<Outcome> {
 pub fn run() -> io::Result<()> {
     process::setsid()?;
     process::set_child_subreaper(Some(process::getpid()))?;
-    let orders: Orders = serde_json::from_reader(io::stdin().lock())?;
+    let config: KeeperConfig = serde_json::from_reader(io::stdin().lock())?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     // The room is taken now, as the container may fill the disk. The result is written over the blanks.
-    let _ = fs::write(&orders.result_file, [b' '; RESULT_BYTES]);
+    let _ = fs::write(&config.result_file, [b' '; RESULT_BYTES]);
     let outcome =
-        runtime.block_on(keep(&orders)).unwrap_or_else(|cause| Outcome::NotStarted(cause.to_string()));
-    let mut file = File::options().write(true).create(true).truncate(false).open(&orders.result_file)?;
+        runtime.block_on(keep(&config)).unwrap_or_else(|cause| Outcome::NotStarted(cause.to_string()));
+    let mut file = File::options().write(true).create(true).truncate(false).open(&config.result_file)?;
     file.write_all(&serde_json::to_vec(&outcome)?)
 }
 
-async fn keep(orders: &Orders) -> io::Result<Outcome> {
+async fn keep(config: &KeeperConfig) -> io::Result<Outcome> {
     let (mut stop, deaths) = (unix::signal(SignalKind::terminate())?, unix::signal(SignalKind::child())?);
     // An agent started with `nohup` or `&` ignores these. The script would inherit that, but not a handler.
     for kind in [SignalKind::hangup(), SignalKind::interrupt(), SignalKind::quit()] {
         drop(unix::signal(kind)?);
     }
-    orders.mark.map_or(Ok(()), Mark::put_on_this_process)?;
+    config.tag.map_or(Ok(()), ProcessTag::put_on_this_process)?;
     // While this file exists an agent may launch the container again.
-    if orders.launch_file.exists() {
-        fs::remove_file(&orders.launch_file)?;
+    if config.launch_file.exists() {
+        fs::remove_file(&config.launch_file)?;
     }
-    let mut shell = start_shell(orders)?;
-    let mut family = Family { shell: Pid::from_child(&shell), code: None, deaths };
+    let mut shell = start_shell(config)?;
+    let mut children = Children { shell: Pid::from_child(&shell), code: None, deaths };
     let mut watchdog = start_watchdog(&shell)?;
-    let released = release(&mut shell, orders.cgroup.as_ref());
+    let released = release(&mut shell, config.cgroup.as_ref());
     let stopped = tokio::select! {
         biased;
-        () = family.until(|code| code.is_some()) => None,
+        () = children.until(|code| code.is_some()) => None,
         _ = stop.recv() => Some("its keeper got SIGTERM".to_owned()),
-        why = unwatched(orders) => Some(why),
+        why = unwatched(config) => Some(why),
     };
     if matches!(watchdog.try_wait(), Ok(None)) {
         let _ = watchdog.kill().and_then(|()| watchdog.wait());
     }
-    if family.reap() {
+    if children.reap() {
         signal_all(Signal::TERM);
-        let _ = timeout(orders.kill_delay, family.until(|_| false)).await;
+        let _ = timeout(config.kill_delay, children.until(|_| false)).await;
     }
-    while family.reap() {
+    while children.reap() {
         signal_all(Signal::KILL);
         sleep(KILL_PAUSE).await;
     }
     released?;
-    let outcome = stopped.map(Outcome::Stopped).or(family.code.map(Outcome::Exited));
+    let outcome = stopped.map(Outcome::Stopped).or(children.code.map(Outcome::Exited));
     outcome.ok_or_else(|| io::Error::other("the script's exit code was lost"))
 }
 
 /// Returns when no agent is going to report on the container, and says why.
-async fn unwatched(orders: &Orders) -> String {
+async fn unwatched(config: &KeeperConfig) -> String {
     // An agent holds a lock on the folder of its records.
     let has_successor = || {
-        let folder = orders.record_file.parent().and_then(|folder| File::open(folder).ok());
+        let folder = config.record_file.parent().and_then(|folder| File::open(folder).ok());
         folder.is_some_and(|it| flock(&it, FlockOperation::NonBlockingLockShared) == Err(Errno::WOULDBLOCK))
     };
     let mut watched = Instant::now();
     loop {
         sleep(AGENT_POLL).await;
-        if process::getppid().is_some_and(|parent| parent.as_raw_nonzero().get() as u32 == orders.agent_pid) {
+        if process::getppid().is_some_and(|parent| parent.as_raw_nonzero().get() as u32 == config.agent_pid) {
             watched = Instant::now();
-        } else if !orders.record_file.try_exists().unwrap_or(true) {
+        } else if !config.record_file.try_exists().unwrap_or(true) {
             return "the agent's record of it is gone".to_owned();
         } else if has_successor() {
             watched = Instant::now();
-        } else if watched.elapsed() >= orders.unwatched_timeout {
-            let waited = humantime::format_duration(orders.unwatched_timeout);
+        } else if watched.elapsed() >= config.unwatched_timeout {
+            let waited = humantime::format_duration(config.unwatched_timeout);
             return format!("no agent ran for {waited} (heddle.agent.unwatched-timeout-ms)");
         }
     }
 }
 
 /// The shell waits for a line before it runs the script, so that it can be put in its cgroup first.
-fn start_shell(orders: &Orders) -> io::Result<Child> {
+fn start_shell(config: &KeeperConfig) -> io::Result<Child> {
     let start = || {
-        orders.account.assume()?;
+        config.account.switch_for_good()?;
         Command::new("/bin/sh")
-            .args(["-c", &format!("read go && exec /bin/bash ./{} </dev/null", script::FILE)])
+            .args(["-c", &format!("read go && exec /bin/bash ./{} </dev/null", launch_script::FILE)])
             .env_clear()
-            .current_dir(&orders.work_dir)
+            .current_dir(&config.work_dir)
             .process_group(0)
             .stdin(Stdio::piped())
             .spawn()
@@ -181,25 +182,25 @@ fn start_watchdog(shell: &Child) -> io::Result<Child> {
 }
 
 fn release(shell: &mut Child, cgroup: Option<&Cgroup>) -> io::Result<()> {
-    let mut gate = shell.stdin.take().ok_or(io::ErrorKind::BrokenPipe)?;
-    cgroup.map_or(Ok(()), |cgroup| cgroup.admit(shell.id()))?;
-    gate.write_all(b"\n")
+    let mut stdin = shell.stdin.take().ok_or(io::ErrorKind::BrokenPipe)?;
+    cgroup.map_or(Ok(()), |cgroup| cgroup.add_process(shell.id()))?;
+    stdin.write_all(b"\n")
 }
 
 fn signal_all(signal: Signal) {
-    for descendant in Table::read().take_descendants(process::getpid().as_raw_nonzero().get()) {
+    for descendant in ProcessTable::read().take_descendants(process::getpid().as_raw_nonzero().get()) {
         processes::send(descendant.pid, signal);
     }
 }
 
 /// The keeper's children: the script's shell, and the orphans.
-struct Family {
+struct Children {
     shell: Pid,
     code: Option<i32>,
     deaths: unix::Signal,
 }
 
-impl Family {
+impl Children {
     /// Collects the dead, and says whether any child is left.
     fn reap(&mut self) -> bool {
         loop {

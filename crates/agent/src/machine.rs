@@ -23,7 +23,7 @@ pub fn hardware() -> pb::Resource {
 }
 
 /// What is offered to containers. A fifth of the memory is left to the system unless a figure is given.
-pub fn offered(settings: &AgentSettings, hardware: &pb::Resource) -> pb::Resource {
+pub fn node_resources(settings: &AgentSettings, hardware: &pb::Resource) -> pb::Resource {
     let spare = settings.reserved_memory_mb.unwrap_or(hardware.memory / 5);
     let vcores = (hardware.virtual_cores as f32 * settings.vcores_per_core).round().max(1.0) as i32;
     let other = settings.other_resources.iter().map(|(name, amount, unit)| pb::ResourceInformation {
@@ -44,12 +44,12 @@ pub fn offered(settings: &AgentSettings, hardware: &pb::Resource) -> pb::Resourc
 /// Unless told otherwise, it keeps to loopback while its ResourceManager is there.
 pub fn names(settings: &AgentSettings) -> (String, String) {
     let is_local = |address: IpAddr| address.is_loopback() || address.is_unspecified();
-    let is_alone = settings.trackers.iter().all(|tracker| {
+    let has_local_rm = settings.trackers.iter().all(|tracker| {
         (&*tracker.host, tracker.port).to_socket_addrs().is_ok_and(|mut all| all.all(|it| is_local(it.ip())))
     });
     let (host, bind_host) = match &settings.host {
         Some(host) => (host.clone(), host.as_str()),
-        None if is_alone && settings.bind_host.is_none() => (LOOPBACK.to_owned(), LOOPBACK),
+        None if has_local_rm && settings.bind_host.is_none() => (LOOPBACK.to_owned(), LOOPBACK),
         None => (full_host_name(), "0.0.0.0"),
     };
     (host, settings.bind_host.as_deref().unwrap_or(bind_host).to_owned())

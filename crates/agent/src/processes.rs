@@ -64,9 +64,9 @@ pub fn send(pid: i32, signal: Signal) {
 
 /// Every process, filed under its parent.
 #[derive(Default)]
-pub struct Table(HashMap<i32, Vec<Stat>>);
+pub struct ProcessTable(HashMap<i32, Vec<Stat>>);
 
-impl Table {
+impl ProcessTable {
     pub fn read() -> Self {
         let mut table = Self::default();
         let processes = process::all_processes().into_iter().flatten().flatten();
@@ -88,7 +88,7 @@ impl Table {
     }
 
     /// The living processes that `chosen` picks, and their descendants.
-    pub fn families(mut self, chosen: impl Fn(&Stat) -> bool) -> Vec<ProcessId> {
+    pub fn with_descendants(mut self, chosen: impl Fn(&Stat) -> bool) -> Vec<ProcessId> {
         let is_alive = |stat: &&Stat| stat.state != 'Z';
         let heads = self.0.values().flatten().filter(is_alive).filter(|stat| chosen(stat));
         let mut found: Vec<_> = heads.map(ProcessId::from).collect();

@@ -8,7 +8,7 @@ use heddle_service::{Failover, FailoverError};
 use heddle_wire::protocols::failover::{
     self, GetServiceStatus, MonitorHealth, TransitionToActive, TransitionToStandby,
 };
-use heddle_wire::server::{self, Answer, Call, Gate};
+use heddle_wire::server::{self, Answer, Authenticator, Call};
 use heddle_wire::{Method, RemoteError, exceptions, messages as pb, protocols};
 
 use crate::admin;
@@ -27,8 +27,8 @@ impl AdminPort {
     }
 }
 
-impl Gate for AdminPort {
-    fn admit(&mut self, caller: server::Caller, from: IpAddr) -> RpcResult<()> {
+impl Authenticator for AdminPort {
+    fn accept_caller(&mut self, caller: server::Caller, from: IpAddr) -> RpcResult<()> {
         self.claim = Some(Claim::of(caller, from)?);
         Ok(())
     }
@@ -37,7 +37,7 @@ impl Gate for AdminPort {
 impl server::Service for AdminPort {
     const PROTOCOL: &'static str = protocols::admin::PROTOCOL;
 
-    fn speaks(&self, protocol: &str) -> bool {
+    fn supports(&self, protocol: &str) -> bool {
         protocol == Self::PROTOCOL || protocol == failover::PROTOCOL && self.failover.is_enabled()
     }
 

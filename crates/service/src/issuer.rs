@@ -10,7 +10,7 @@ use heddle_conf::ServerSettings;
 use heddle_policy::Millis;
 use heddle_security::master_keys::MasterKeys;
 use heddle_store::{Entry, SavedKeys, SavedRing, Store};
-use heddle_wire::keys::{Key, KeyRing, Rolling};
+use heddle_wire::keys::{Key, KeyRing, RollPolicy};
 use heddle_wire::messages as pb;
 
 /// The rings' names in the store.
@@ -24,7 +24,7 @@ impl Issuer {
     pub fn new(settings: &ServerSettings, saved: &SavedKeys, now: Millis) -> Self {
         let ring = |purpose: &str, interval, expiry: Millis| {
             // Whoever has not expired by the end of the overlap has been in touch, and has the new key.
-            let rolling = Rolling { interval, overlap: expiry.saturating_add(expiry / 2) };
+            let rolling = RollPolicy { interval, overlap: expiry.saturating_add(expiry / 2) };
             let restored = saved.get(purpose).and_then(|SavedRing { keys, rolled_at, due }| {
                 let mut keys =
                     keys.iter().cloned().map(|(key_id, bytes)| Key::new(pb::MasterKey { key_id, bytes }));

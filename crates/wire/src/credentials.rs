@@ -1,7 +1,7 @@
 //! Hadoop's token storage format, which a launch context and a token file share.
 
 use crate::messages::{Credentials, CredentialsKv, Token};
-use crate::schema::Described;
+use crate::schema::HasSchema;
 use crate::{Malformed, frame};
 
 const MAGIC: &[u8] = b"HDTS";
@@ -17,7 +17,7 @@ impl Credentials {
             Some((&WRITABLE, body)) => Reader(body).credentials(),
             Some((&PROTOBUF, mut body)) => {
                 let encoded = frame::take_delimited(&mut body)?;
-                if Self::SHAPE.has_more_entries_than(MAX_ENTRIES, encoded) {
+                if Self::SCHEMA.has_more_entries_than(MAX_ENTRIES, encoded) {
                     return Err(too_many());
                 }
                 Ok(prost::Message::decode(encoded)?)

@@ -47,7 +47,7 @@ pub trait Keys {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Rolling {
+pub struct RollPolicy {
     /// How often a new key is made.
     pub interval: u64,
     /// How long holders get to learn of the new key before the old one is dropped.
@@ -61,17 +61,22 @@ pub struct KeyRing {
     next: Option<Key>,
     rolled_at: u64,
     due: u64,
-    rolling: Rolling,
+    rolling: RollPolicy,
 }
 
 impl KeyRing {
-    pub fn new(rolling: Rolling, now: u64) -> Self {
+    pub fn new(rolling: RollPolicy, now: u64) -> Self {
         let due = now.saturating_add(rolling.interval);
         Self { current: Key::random(rand::random()), next: None, rolled_at: now, due, rolling }
     }
 
     /// The ring whose [keys](Self::keys) and [times](Self::times) these were.
-    pub fn restore(rolling: Rolling, current: Key, next: Option<Key>, (rolled_at, due): (u64, u64)) -> Self {
+    pub fn restore(
+        rolling: RollPolicy,
+        current: Key,
+        next: Option<Key>,
+        (rolled_at, due): (u64, u64),
+    ) -> Self {
         Self { current, next, rolled_at, due, rolling }
     }
 
@@ -158,7 +163,7 @@ impl Keys for NodeKeys {
 mod tests {
     use super::*;
 
-    const ROLLING: Rolling = Rolling { interval: 1000, overlap: 100 };
+    const ROLLING: RollPolicy = RollPolicy { interval: 1000, overlap: 100 };
 
     #[test]
     fn a_password_is_hmac_sha1_as_in_rfc_2202() {
@@ -196,7 +201,7 @@ mod tests {
 
     #[test]
     fn a_short_interval_does_not_push_out_a_key_that_has_just_signed() {
-        let mut ring = KeyRing::new(Rolling { interval: 10, overlap: 100 }, 0);
+        let mut ring = KeyRing::new(RollPolicy { interval: 10, overlap: 100 }, 0);
         ring.advance(10);
         ring.advance(110);
         assert_eq!((ring.newest().id(), ring.due()), (ring.current().id(), 210));

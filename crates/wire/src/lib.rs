@@ -1,28 +1,30 @@
 //! Hadoop RPC for client and server: IPC version 9, SASL DIGEST-MD5, YARN's tokens and its messages.
 //!
 //! The protocol lives in state machines that take bytes and give bytes ([`server::Session`],
-//! [`client::Session`]). Thin tokio drivers put them on sockets. Nothing here knows of scheduling.
+//! [`client::Session`]). Thin tokio drivers put them on sockets. Nothing here knows of scheduling,
+//! or of any other Heddle crate.
 
 #[macro_use]
 pub mod schema;
 
 pub mod client;
 pub mod credentials;
-mod error;
+pub mod exceptions;
 pub mod frame;
 pub mod heartbeat;
 pub mod keys;
+mod malformed;
 pub mod messages;
 pub mod peer;
 pub mod protocols;
+mod remote_error;
 pub mod sasl;
 pub mod server;
 pub mod tokens;
+mod version;
 
-pub use error::{Malformed, RemoteError, exceptions};
+pub use malformed::Malformed;
 pub use prost::Message;
 pub use protocols::Method;
-
-/// The Hadoop release whose protocols are served. Clients compare it to choose features, and a node may refuse a
-/// ResourceManager older than its `yarn.nodemanager.resourcemanager.minimum.version`.
-pub const HADOOP_VERSION: &str = "3.4.2";
+pub use remote_error::RemoteError;
+pub use version::HADOOP_VERSION;

@@ -66,11 +66,11 @@ fn look_up(from: SocketAddr, to: SocketAddr) -> io::Result<Option<Peer>> {
     let open = || net::socket_with(family, SocketType::DGRAM, SocketFlags::CLOEXEC, protocol);
     let kernel = KERNEL.take().map_or_else(open, Ok)?;
     // The kernel has queued its answer by the time that `send` returns.
-    net::send(&kernel, &question(from, to), SendFlags::DONTWAIT)?;
+    net::send(&kernel, &diag_request(from, to), SendFlags::DONTWAIT)?;
     let mut answer = [0; 512];
     let (length, _) = net::recv(&kernel, &mut answer[..], RecvFlags::DONTWAIT)?;
     KERNEL.set(Some(kernel));
-    read_answer(&answer[..length])
+    read_diag_reply(&answer[..length])
 }
 
 // From linux/netlink.h, linux/sock_diag.h and net/tcp_states.h.
@@ -84,7 +84,7 @@ const TCP_FIN_WAIT2: u8 = 5;
 const TCP_LISTEN: u8 = 10;
 
 /// An `nlmsghdr`, then an `inet_diag_req_v2`.
-fn question(from: SocketAddr, to: SocketAddr) -> Vec<u8> {
+fn diag_request(from: SocketAddr, to: SocketAddr) -> Vec<u8> {
     const LENGTH: u32 = 72;
     const ANY_STATE: [u8; 4] = [0xff; 4];
     const NO_COOKIE: [u8; 8] = [0xff; 8];
@@ -114,7 +114,7 @@ fn question(from: SocketAddr, to: SocketAddr) -> Vec<u8> {
 }
 
 /// An `nlmsghdr`, then an `inet_diag_msg` or an error's number.
-fn read_answer(answer: &[u8]) -> io::Result<Option<Peer>> {
+fn read_diag_reply(answer: &[u8]) -> io::Result<Option<Peer>> {
     const KIND: usize = 4;
     const ERROR: usize = 16;
     const STATE: usize = 17;

@@ -2,7 +2,7 @@
 
 use prost::Message;
 
-use crate::schema::{Described, Shape};
+use crate::schema::{HasSchema, MessageSchema};
 
 /// The version of every protocol here.
 pub const VERSION: u64 = 1;
@@ -10,8 +10,8 @@ pub const VERSION: u64 = 1;
 pub trait Method {
     const PROTOCOL: &'static str;
     const NAME: &'static str;
-    type Request: Message + Default + Described;
-    type Response: Message + Default + Described;
+    type Request: Message + Default + HasSchema;
+    type Response: Message + Default + HasSchema;
 }
 
 /// One row of the table of methods.
@@ -19,8 +19,8 @@ pub trait Method {
 pub struct Signature {
     pub protocol: &'static str,
     pub name: &'static str,
-    pub request: &'static Shape,
-    pub response: &'static Shape,
+    pub request: &'static MessageSchema,
+    pub response: &'static MessageSchema,
 }
 
 macro_rules! protocols {
@@ -42,8 +42,8 @@ macro_rules! protocols {
         pub const SIGNATURES: &[Signature] = &[$($(Signature {
             protocol: $protocol,
             name: $name,
-            request: &crate::messages::$request::SHAPE,
-            response: &crate::messages::$response::SHAPE,
+            request: &crate::messages::$request::SCHEMA,
+            response: &crate::messages::$response::SCHEMA,
         },)*)*];
     };
 }

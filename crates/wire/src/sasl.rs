@@ -20,18 +20,18 @@ pub fn random_nonce() -> String {
     BASE64_STANDARD.encode(rand::random::<[u8; 30]>())
 }
 
-/// The server's opening move.
+/// The server's first message.
 pub fn challenge(nonce: &str) -> Vec<u8> {
     format!(r#"realm="{REALM}",nonce="{nonce}",qop="auth",charset=utf-8,algorithm=md5-sess"#).into_bytes()
 }
 
 /// A client's answer to a challenge, with the proof that the server must give in return.
-pub struct Answer {
+pub struct ClientStep {
     pub response: Vec<u8>,
     pub expected_proof: Vec<u8>,
 }
 
-pub fn answer(challenge: &[u8], token: &Token, cnonce: &str) -> Result<Answer, Malformed> {
+pub fn answer(challenge: &[u8], token: &Token, cnonce: &str) -> Result<ClientStep, Malformed> {
     let offer = Directives::parse(challenge)?;
     let protections = offer.find("qop")?.unwrap_or("auth");
     if !protections.split(',').any(|qop| qop.trim() == "auth") {
@@ -47,11 +47,11 @@ pub fn answer(challenge: &[u8], token: &Token, cnonce: &str) -> Result<Answer, M
         "charset=utf-8,username=\"{username}\",realm=\"{REALM}\",nonce=\"{nonce}\",nc={FIRST_USE},\
          cnonce=\"{cnonce}\",digest-uri=\"{URI}\",maxbuf=65536,response={digest},qop=auth"
     );
-    Ok(Answer { response: response.into_bytes(), expected_proof: secret.server_proof() })
+    Ok(ClientStep { response: response.into_bytes(), expected_proof: secret.server_proof() })
 }
 
-/// A client's response that fits the challenge, and has yet to be held against a password.
-pub struct Claim {
+/// A client's response that fits the challenge, and has yet to be checked against a password.
+pub struct DigestResponse {
     /// The identifier of the token that the client says it holds.
     pub identifier: Vec<u8>,
     username: String,
@@ -60,7 +60,7 @@ pub struct Claim {
     digest: String,
 }
 
-impl Claim {
+impl DigestResponse {
     pub fn parse(response: &[u8], nonce: &str) -> Result<Self, Malformed> {
         let given = Directives::parse(response)?;
         for (name, expected) in [("nonce", nonce), ("nc", FIRST_USE), ("realm", REALM), ("digest-uri", URI)] {
@@ -198,22 +198,24 @@ mod tests {
     #[test]
     fn only_the_right_password_passes() {
         let answer = answer(&challenge("n1"), &token(), "c\"\\,1").unwrap();
-        let claim = Claim::parse(&answer.response, "n1").unwrap();
-        assert_eq!(claim.identifier, token().identifier);
-        assert_eq!(claim.verify(&token().password), Some(answer.expected_proof));
-        assert_eq!(claim.verify(&[8; 20]), None);
+        let response = DigestResponse::parse(&answer.response, "n1").unwrap();
+        assert_eq!(response.identifier, token().identifier);
+        assert_eq!(response.verify(&token().password), Some(answer.expected_proof));
+        assert_eq!(response.verify(&[8; 20]), None);
     }
 
     #[test]
     fn an_answer_to_another_challenge_is_refused() {
         let answer = answer(&challenge("n1"), &token(), "c1").unwrap();
-        assert!(Claim::parse(&answer.response, "n2").is_err());
+        assert!(DigestResponse::parse(&answer.response, "n2").is_err());
     }
 
     #[test]
     fn neither_side_pretends_to_encrypt() {
         assert!(answer(br#"nonce="n",qop="auth-conf""#, &token(), "c").is_err());
         let response = String::from_utf8(answer(&challenge("n"), &token(), "c").unwrap().response).unwrap();
-        assert!(Claim::parse(response.replace("qop=auth", "qop=auth-conf").as_bytes(), "n").is_err());
+        assert!(
+            DigestResponse::parse(response.replace("qop=auth", "qop=auth-conf").as_bytes(), "n").is_err()
+        );
     }
 }

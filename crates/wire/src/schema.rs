@@ -24,26 +24,26 @@ pub struct Field {
     /// The Rust type of one value.
     pub type_name: &'static str,
     pub default: Option<&'static str>,
-    pub nested: Option<fn() -> &'static Shape>,
+    pub nested: Option<fn() -> &'static MessageSchema>,
 }
 
 #[derive(Debug)]
-pub struct Shape {
+pub struct MessageSchema {
     pub name: &'static str,
     pub fields: &'static [Field],
 }
 
 #[derive(Debug)]
-pub struct Choices {
+pub struct EnumSchema {
     pub name: &'static str,
     pub values: &'static [(&'static str, i32)],
 }
 
-pub trait Described {
-    const SHAPE: Shape;
+pub trait HasSchema {
+    const SCHEMA: MessageSchema;
 }
 
-impl Shape {
+impl MessageSchema {
     /// Whether the encoded message holds more than `limit` list entries, at any depth.
     ///
     /// An empty entry takes two bytes on the wire and up to a few hundred once decoded, so the frame size
@@ -74,19 +74,19 @@ impl Shape {
                 // Packed numbers, each of which ends in a byte without the top bit.
                 _ => inner.iter().filter(|&&byte| byte < 0x80).count(),
             };
-            if let Some(shape) = field.nested {
-                shape().count_entries(inner, entries, depth + 1)?;
+            if let Some(schema) = field.nested {
+                schema().count_entries(inner, entries, depth + 1)?;
             }
         }
         Some(())
     }
 }
 
-/// Declares a module's messages, and `SHAPES`, which lists them.
+/// Declares a module's messages, and `MESSAGES`, which lists them.
 macro_rules! messages {
     ($($(#[$meta:meta])* struct $name:ident { $($fields:tt)* })*) => {
         $(message!(@next [$(#[$meta])* $name] [] $($fields)* ,);)*
-        pub(super) const SHAPES: &[&$crate::schema::Shape] = &[$(&<$name as $crate::schema::Described>::SHAPE),*];
+        pub(super) const MESSAGES: &[&$crate::schema::MessageSchema] = &[$(&<$name as $crate::schema::HasSchema>::SCHEMA),*];
     };
 }
 
@@ -103,8 +103,8 @@ macro_rules! message {
             pub $field: message!(@type [$($wrapper)?] $value),
         )*}
 
-        impl $crate::schema::Described for $name {
-            const SHAPE: $crate::schema::Shape = $crate::schema::Shape {
+        impl $crate::schema::HasSchema for $name {
+            const SCHEMA: $crate::schema::MessageSchema = $crate::schema::MessageSchema {
                 name: stringify!($name),
                 fields: &[$($crate::schema::Field {
                     number: $number,
@@ -139,7 +139,7 @@ macro_rules! message {
     (@kind [Bytes] $($rest:tt)*) => { message!(@add [Bytes bytes [] Vec<u8>, None] $($rest)*); };
     (@kind [enum $ty:ident] $($rest:tt)*) => { message!(@add [$ty enumeration [($ty)] i32, None] $($rest)*); };
     (@kind [$ty:ident] $($rest:tt)*) => {
-        message!(@add [$ty message [] $ty, Some(|| &<$ty as $crate::schema::Described>::SHAPE)] $($rest)*);
+        message!(@add [$ty message [] $ty, Some(|| &<$ty as $crate::schema::HasSchema>::SCHEMA)] $($rest)*);
     };
     (@add [$($kind:tt)*] $head:tt [$($done:tt)*] $field:tt $($rest:tt)*) => {
         message!(@next $head [$($done)* { $field $($kind)* }] $($rest)*);
@@ -151,7 +151,7 @@ macro_rules! message {
     (@default $default:tt) => { Some($default) };
 }
 
-/// Declares a module's enumerations, and `CHOICES`, which lists them.
+/// Declares a module's enumerations, and `ENUMS`, which lists them.
 macro_rules! enumerations {
     ($(enum $name:ident { $($variant:ident = $value:tt),* $(,)? })*) => {
         $(
@@ -159,7 +159,7 @@ macro_rules! enumerations {
             #[repr(i32)]
             pub enum $name { $($variant = $value),* }
         )*
-        pub(super) const CHOICES: &[$crate::schema::Choices] = &[$($crate::schema::Choices {
+        pub(super) const ENUMS: &[$crate::schema::EnumSchema] = &[$($crate::schema::EnumSchema {
             name: stringify!($name),
             values: &[$((stringify!($variant), $value)),*],
         }),*];
@@ -170,7 +170,7 @@ macro_rules! enumerations {
 mod tests {
     use prost::Message;
 
-    use super::Described;
+    use super::HasSchema;
     use crate::messages::*;
 
     #[test]
@@ -191,14 +191,14 @@ mod tests {
         heartbeat.node_status.containers_statuses = vec![ContainerStatus::default(); 7];
         heartbeat.node_status.keep_alive_applications = vec![ApplicationId::default(); 3];
         let encoded = heartbeat.encode_to_vec();
-        assert!(NodeHeartbeatRequest::SHAPE.has_more_entries_than(9, &encoded));
-        assert!(!NodeHeartbeatRequest::SHAPE.has_more_entries_than(10, &encoded));
+        assert!(NodeHeartbeatRequest::SCHEMA.has_more_entries_than(9, &encoded));
+        assert!(!NodeHeartbeatRequest::SCHEMA.has_more_entries_than(10, &encoded));
     }
 
     #[test]
     fn packed_numbers_are_counted_one_by_one() {
         let encoded = GetClusterNodesRequest { node_states: vec![2, 300, -1] }.encode_to_vec();
-        assert!(GetClusterNodesRequest::SHAPE.has_more_entries_than(2, &encoded));
-        assert!(!GetClusterNodesRequest::SHAPE.has_more_entries_than(3, &encoded));
+        assert!(GetClusterNodesRequest::SCHEMA.has_more_entries_than(2, &encoded));
+        assert!(!GetClusterNodesRequest::SCHEMA.has_more_entries_than(3, &encoded));
     }
 }

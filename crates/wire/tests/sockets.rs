@@ -10,7 +10,7 @@ use heddle_wire::messages::*;
 use heddle_wire::protocols::admin::{
     CheckForDecommissioningNodes, GetGroupsForUser, PROTOCOL, RefreshNodes, RefreshQueues,
 };
-use heddle_wire::server::{Answer, Call, Caller, Gate, Limits, Listener, Service};
+use heddle_wire::server::{Answer, Authenticator, Call, Caller, Limits, Listener, Service};
 use heddle_wire::{Method, RemoteError, frame};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
@@ -26,8 +26,8 @@ struct Desk {
     release: Rc<Semaphore>,
 }
 
-impl Gate for Desk {
-    fn admit(&mut self, _: Caller, _: IpAddr) -> Result<(), RemoteError> {
+impl Authenticator for Desk {
+    fn accept_caller(&mut self, _: Caller, _: IpAddr) -> Result<(), RemoteError> {
         Ok(())
     }
 }

@@ -15,7 +15,8 @@ use tokio::time::sleep;
 
 use super::Options;
 use super::server::{Program, Server, free_ports, own_path};
-use crate::{Error, allow_connections, meter, on_this_thread};
+use crate::runtime::{allow_connections, on_this_thread};
+use crate::{Error, process_usage};
 
 /// The size of an empty node's heartbeat.
 const MESSAGE: usize = 256;
@@ -68,7 +69,7 @@ pub fn measure(options: &Options, folder: &Path) -> Result<f64, Error> {
     let arguments = vec!["echo".into(), port.to_string().into()];
     let server =
         Server::start(&Program { title: title.into(), path: own_path()?, arguments }, folder, &[port])?;
-    let fault = |cause| server.blame(Error::call("calling", cause));
+    let fault = |cause| server.with_log_tail(Error::call("calling", cause));
     on_this_thread(async {
         let (answered, mut sockets, mut callers) = (Rc::new(Cell::new(0)), Vec::new(), JoinSet::new());
         for _ in 0..options.nodes {
@@ -79,9 +80,9 @@ pub fn measure(options: &Options, folder: &Path) -> Result<f64, Error> {
         }
         let rate = async {
             sleep(options.warm_up.min(LONGEST_WARM_UP)).await;
-            let (before, _) = (meter::read(server.pid())?, answered.take());
+            let (before, _) = (process_usage::read(server.pid())?, answered.take());
             sleep(options.duration).await;
-            Ok(answered.get() as f64 / (meter::read(server.pid())?.cpu_seconds - before.cpu_seconds))
+            Ok(answered.get() as f64 / (process_usage::read(server.pid())?.cpu_seconds - before.cpu_seconds))
         };
         tokio::select! {
             rate = rate => rate,

@@ -36,6 +36,6 @@ fn drive(program: &Program, options: &Options, folder: &Path) -> Result<Run, Err
     write_config(&load, &folder.join(server::CONF))?;
     let server = Server::start(program, folder, &ports)?;
     load.server_pid = Some(server.pid());
-    let report = crate::run(&load).map_err(|cause| server.blame(cause))?;
+    let report = crate::run(&load).map_err(|cause| server.with_log_tail(cause))?;
     Ok(Run { mode: None, launch_ms: server.launch_time.as_secs_f64() * 1000.0, report })
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use clap::{Args, Parser, ValueEnum, value_parser};
 use serde::Serialize;
 
-use crate::options::{Scheduler, Tree, Wire, Workload, time};
+use crate::options::{QueueTree, Scheduler, Transport, Workload, time};
 
 /// Start Hadoop's ResourceManager and Heddle in turn, and compare what each does in a CPU-second
 #[derive(Clone, Debug, Args)]
@@ -30,7 +30,7 @@ pub struct Options {
     apps: u32,
     /// The number of queues at each level
     #[arg(long, default_value = "10x10")]
-    queues: Tree,
+    queues: QueueTree,
     /// Containers that a heartbeat finishes in the plain workload. With a list, each is measured in turn
     #[arg(long, value_name = "COUNT", default_value = "8", value_delimiter = ',')]
     finish: Vec<u32>,
@@ -116,7 +116,7 @@ impl Options {
     ) -> crate::Options {
         crate::Options {
             url: format!("http://127.0.0.1:{web}"),
-            protocol: Wire::Rpc,
+            protocol: Transport::Rpc,
             json: self.json,
             abandons_server: true,
             client_port,

@@ -2,12 +2,11 @@
 
 use std::ffi::OsString;
 use std::fs::{self, File};
-use std::io;
 use std::net::{Ipv4Addr, TcpListener, TcpStream};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
-use std::{env, thread};
+use std::{env, io, thread};
 
 use super::{Mode, Options};
 use crate::Error;
@@ -114,7 +113,7 @@ impl Server {
         for &port in ports {
             while let Err(cause) = TcpStream::connect((Ipv4Addr::LOCALHOST, port)) {
                 if !matches!(server.process.try_wait(), Ok(None)) || began.elapsed() > LONGEST_LAUNCH {
-                    return Err(server.blame(Error::call(format!("waiting for port {port}"), cause)));
+                    return Err(server.with_log_tail(Error::call(format!("waiting for port {port}"), cause)));
                 }
                 thread::sleep(PROBE_PAUSE);
             }
@@ -128,7 +127,7 @@ impl Server {
     }
 
     /// Adds the end of its log, which goes with its folder.
-    pub fn blame(&self, error: Error) -> Error {
+    pub fn with_log_tail(&self, error: Error) -> Error {
         if matches!(error, Error::Interrupted) {
             return error;
         }

@@ -6,19 +6,19 @@ use serde_json::json;
 
 use super::Client;
 use crate::Error;
-use crate::protocol::{Allocation, ContainerId, Exit, Grant, MasterLink, NodeLink, NodeSpec, Protocol, Size};
+use crate::protocol::{Allocation, AmClient, ContainerId, Exit, Grant, NodeClient, NodeSpec, Protocol, Size};
 
 pub struct JsonApi(Client);
 
 /// A node's or an attempt's routes, and the response id to echo.
-pub struct Link {
+pub struct JsonClient {
     client: Client,
     prefix: String,
     response_id: i32,
 }
 
-pub struct Master {
-    link: Link,
+pub struct JsonAmClient {
+    api: JsonClient,
     app: String,
 }
 
@@ -63,7 +63,7 @@ struct Heartbeat<'a> {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Orders {
+struct HeartbeatResponse {
     response_id: i32,
     #[serde(default)]
     stop: Vec<ContainerId>,
@@ -104,29 +104,29 @@ impl JsonApi {
         Self(client)
     }
 
-    async fn register(&self, prefix: String, body: serde_json::Value) -> Result<Link, Error> {
-        let link = Link { client: self.0.clone(), prefix, response_id: 0 };
-        link.tell("register", body).await?;
-        Ok(link)
+    async fn register(&self, prefix: String, body: serde_json::Value) -> Result<JsonClient, Error> {
+        let api = JsonClient { client: self.0.clone(), prefix, response_id: 0 };
+        api.post("register", body).await?;
+        Ok(api)
     }
 }
 
-impl Link {
-    async fn tell(&self, verb: &str, body: serde_json::Value) -> Result<(), Error> {
+impl JsonClient {
+    async fn post(&self, verb: &str, body: serde_json::Value) -> Result<(), Error> {
         self.client.post::<IgnoredAny>(&format!("{}/{verb}", self.prefix), &body).await.map(drop)
     }
 }
 
 impl Protocol for JsonApi {
-    type Node = Link;
-    type Master = Master;
+    type NodeClient = JsonClient;
+    type AmClient = JsonAmClient;
 
-    async fn register_node(&self, node: &NodeSpec) -> Result<Link, Error> {
+    async fn register_node(&self, node: &NodeSpec) -> Result<JsonClient, Error> {
         let body = json!({ "size": WireSize::from(node.size), "rack": node.rack });
         self.register(format!("/heddle/v1/nodes/{}:{}", node.host, node.port), body).await
     }
 
-    async fn start_app(&self, user: &str, queue: &str) -> Result<Master, Error> {
+    async fn start_app(&self, user: &str, queue: &str) -> Result<JsonAmClient, Error> {
         let path = format!("/ws/v1/cluster/apps/new-application?user.name={user}");
         let NewApplication { id: app } = self.0.post(&path, &json!({})).await?;
         let submission = json!({
@@ -137,11 +137,14 @@ impl Protocol for JsonApi {
         });
         self.0.post::<IgnoredAny>(&format!("/ws/v1/cluster/apps?user.name={user}"), &submission).await?;
         let attempt = app.replacen("application", "appattempt", 1) + "_000001";
-        Ok(Master { link: self.register(format!("/heddle/v1/attempts/{attempt}"), json!({})).await?, app })
+        Ok(JsonAmClient {
+            api: self.register(format!("/heddle/v1/attempts/{attempt}"), json!({})).await?,
+            app,
+        })
     }
 }
 
-impl NodeLink for Link {
+impl NodeClient for JsonClient {
     async fn heartbeat(
         &mut self,
         running: &[ContainerId],
@@ -150,9 +153,10 @@ impl NodeLink for Link {
         let finished =
             finished.iter().map(|exit| Ended { id: exit.container, exit_status: exit.status }).collect();
         let heartbeat = Heartbeat { response_id: self.response_id, running, finished };
-        let orders: Orders = self.client.post(&format!("{}/heartbeat", self.prefix), &heartbeat).await?;
-        self.response_id = orders.response_id;
-        Ok(Some(orders.stop))
+        let response: HeartbeatResponse =
+            self.client.post(&format!("{}/heartbeat", self.prefix), &heartbeat).await?;
+        self.response_id = response.response_id;
+        Ok(Some(response.stop))
     }
 
     async fn register_again(&mut self, _: &[ContainerId], _: &[Exit]) -> Result<(), Error> {
@@ -160,17 +164,17 @@ impl NodeLink for Link {
     }
 
     async fn unregister(self) -> Result<(), Error> {
-        self.tell("unregister", json!({})).await
+        self.post("unregister", json!({})).await
     }
 }
 
-impl MasterLink for Master {
+impl AmClient for JsonAmClient {
     fn app(&self) -> &str {
         &self.app
     }
 
     async fn allocate(&mut self, size: Size, count: u32) -> Result<Option<Allocation>, Error> {
-        let Link { client, prefix, response_id } = &mut self.link;
+        let JsonClient { client, prefix, response_id } = &mut self.api;
         let body =
             json!({ "responseId": response_id, "asks": [{ "size": WireSize::from(size), "count": count }] });
         let reply: Allocated = client.post(&format!("{prefix}/allocate"), &body).await?;
@@ -184,6 +188,6 @@ impl MasterLink for Master {
     }
 
     async fn finish(self) -> Result<(), Error> {
-        self.link.tell("finish", json!({ "status": "SUCCEEDED" })).await
+        self.api.post("finish", json!({ "status": "SUCCEEDED" })).await
     }
 }

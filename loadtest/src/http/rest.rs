@@ -11,7 +11,7 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::Client;
 use crate::Error;
-use crate::books::QueueAccount;
+use crate::checker::QueueCounts;
 
 const PROBE_TIMEOUT: Duration = Duration::from_secs(2);
 const PROBE_PAUSE: Duration = Duration::from_millis(100);
@@ -23,7 +23,7 @@ pub struct Rest {
 }
 
 /// A leaf queue.
-pub struct QueueFigures {
+pub struct ReportedQueue {
     pub path: String,
     pub takes_apps: bool,
     pub containers: Option<i64>,
@@ -33,7 +33,7 @@ pub struct QueueFigures {
 #[derive(Default)]
 pub struct Counters {
     pub running_nodes: Option<i64>,
-    pub queues: HashMap<String, QueueAccount>,
+    pub queues: HashMap<String, QueueCounts>,
 }
 
 impl Rest {
@@ -85,7 +85,7 @@ impl Rest {
     }
 
     /// In order of their paths, with `root.default` last: Fair has it whether or not it was asked for.
-    pub async fn queues(&self) -> Result<Vec<QueueFigures>, Error> {
+    pub async fn queues(&self) -> Result<Vec<ReportedQueue>, Error> {
         let reply: Value = self.leader().get("/ws/v1/cluster/scheduler").await?;
         let mut leaves = leaves(&reply["scheduler"]["schedulerInfo"]);
         leaves.sort_by_cached_key(|leaf| (leaf.path == DEFAULT_QUEUE, leaf.path.clone()));
@@ -111,10 +111,10 @@ impl Rest {
     }
 }
 
-fn leaves(scheduler: &Value) -> Vec<QueueFigures> {
+fn leaves(scheduler: &Value) -> Vec<ReportedQueue> {
     if scheduler["type"] == "fifoScheduler" {
         let (containers, mb) = (scheduler["numContainers"].as_i64(), scheduler["usedNodeCapacity"].as_i64());
-        return vec![QueueFigures { path: DEFAULT_QUEUE.into(), takes_apps: true, containers, mb }];
+        return vec![ReportedQueue { path: DEFAULT_QUEUE.into(), takes_apps: true, containers, mb }];
     }
     let mut found = Vec::new();
     let mut ahead = vec![scheduler.get("rootQueue").unwrap_or(scheduler)];
@@ -123,7 +123,7 @@ fn leaves(scheduler: &Value) -> Vec<QueueFigures> {
         ahead.extend(either("queues", "childQueues")["queue"].as_array().into_iter().flatten());
         let is_leaf = queue["type"].as_str().is_some_and(|kind| kind.ends_with("LeafQueueInfo"));
         if let Some(path) = either("queuePath", "queueName").as_str().filter(|_| is_leaf) {
-            found.push(QueueFigures {
+            found.push(ReportedQueue {
                 path: path.into(),
                 takes_apps: queue["state"].as_str().is_none_or(|state| state == "RUNNING"),
                 containers: queue["allocatedContainers"].as_i64(),
@@ -198,7 +198,7 @@ heddle_queue_containers{queue="root.a \"b\",state=",state="pending"} 9
         assert_eq!(counters.running_nodes, Some(7));
         assert_eq!(
             counters.queues[r#"root.a "b",state="#],
-            QueueAccount { received: 15, ..Default::default() }
+            QueueCounts { received: 15, ..Default::default() }
         );
     }
 }

@@ -2,7 +2,7 @@
 //! of the tester's work on a large cluster.
 
 use heddle_wire::protocols::tracker::NodeHeartbeat;
-use heddle_wire::schema::{Described, Shape};
+use heddle_wire::schema::{HasSchema, MessageSchema};
 use heddle_wire::{Message, Method, messages as pb};
 
 use super::{NO_EXIT_STATUS, put_id};
@@ -21,8 +21,8 @@ pub struct Request {
     pub node_token_key: Option<pb::MasterKey>,
 }
 
-impl Described for Request {
-    const SHAPE: Shape = pb::NodeHeartbeatRequest::SHAPE;
+impl HasSchema for Request {
+    const SCHEMA: MessageSchema = pb::NodeHeartbeatRequest::SCHEMA;
 }
 
 #[derive(Default)]

@@ -1,26 +1,26 @@
 //! Speaking Hadoop RPC, to Heddle or to a stock ResourceManager.
 
+mod connection;
 mod heartbeat;
-mod line;
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
+use connection::{NodeConnection, SharedConnection, outlasts_restarts};
 use heartbeat::Heartbeat;
-use heddle_wire::client::{self, Login, Retry, SharedClient};
+use heddle_wire::client::{Login, Retry, RmProxy, SharedClient};
 use heddle_wire::exceptions::{INVALID_MASTER_REQUEST, MASTER_NOT_REGISTERED};
-use heddle_wire::protocols::client::{GetApplicationReport, GetNewApplication, SubmitApplication};
 use heddle_wire::protocols::master::{Allocate, FinishApplicationMaster, RegisterApplicationMaster};
 use heddle_wire::protocols::tracker::{NodeHeartbeat, RegisterNodeManager, UnRegisterNodeManager};
 use heddle_wire::{Method, messages as pb};
-use line::{Line, NodeLine, SharedLine};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::sleep;
 
-use crate::protocol::{Allocation, ContainerId, Exit, Grant, MasterLink, NodeLink, NodeSpec, Protocol, Size};
-use crate::{Error, Options, allow_connections};
+use crate::protocol::{Allocation, AmClient, ContainerId, Exit, Grant, NodeClient, NodeSpec, Protocol, Size};
+use crate::runtime::allow_connections;
+use crate::{Error, Options};
 
 /// How often to ask again while a ResourceManager works through its events.
 const POLL: Duration = Duration::from_millis(20);
@@ -39,8 +39,8 @@ pub struct HadoopRpc {
     retry: Retry,
     container_size: Size,
     nodes_per_connection: usize,
-    /// A line that nodes share, once for each that may still join it.
-    seats: RefCell<Vec<Rc<SharedLine>>>,
+    /// A connection that nodes share, once for each node that may still join it.
+    shared_slots: RefCell<Vec<Rc<SharedConnection>>>,
     /// How many more masters may keep their connections.
     spare_connections: Cell<u32>,
     brief_connections: Arc<Semaphore>,
@@ -49,50 +49,50 @@ pub struct HadoopRpc {
 impl HadoopRpc {
     pub fn new(options: &Options) -> Result<Self, Error> {
         let connected_apps = options.connected_apps.unwrap_or(u32::MAX).min(options.apps);
-        let node_lines = options.nodes.div_ceil(options.nodes_per_connection);
-        let app_lines = options.apps.min(connected_apps + BRIEF_CONNECTIONS);
-        allow_connections(u64::from(node_lines) + u64::from(app_lines))?;
+        let node_connections = options.nodes.div_ceil(options.nodes_per_connection);
+        let app_connections = options.apps.min(connected_apps + BRIEF_CONNECTIONS);
+        allow_connections(u64::from(node_connections) + u64::from(app_connections))?;
         Ok(Self {
             client: options.servers_at(Some(options.client_port))?.into(),
             scheduler: options.servers_at(Some(options.scheduler_port))?.into(),
             tracker: options.servers_at(Some(options.tracker_port))?.into(),
             retry: Retry {
-                patience: options.patience,
+                max_wait: options.patience,
                 first_pause: options.retry_interval,
                 longest_pause: options.retry_interval,
                 call_timeout: options.call_timeout,
             },
             container_size: options.container_size(),
             nodes_per_connection: options.nodes_per_connection.min(options.nodes) as usize,
-            seats: RefCell::default(),
+            shared_slots: RefCell::default(),
             spare_connections: Cell::new(connected_apps),
             brief_connections: Arc::new(Semaphore::new(BRIEF_CONNECTIONS as usize)),
         })
     }
 
-    fn node_line(&self) -> NodeLine {
+    fn node_connection(&self) -> NodeConnection {
         if self.nodes_per_connection == 1 {
-            return NodeLine::Own(Box::new(self.line(&self.tracker, Login::User(NODE_USER.into()))));
+            return NodeConnection::Own(Box::new(self.proxy(&self.tracker, Login::User(NODE_USER.into()))));
         }
-        let mut seats = self.seats.borrow_mut();
-        NodeLine::Shared(seats.pop().unwrap_or_else(|| {
+        let mut shared_slots = self.shared_slots.borrow_mut();
+        NodeConnection::Shared(shared_slots.pop().unwrap_or_else(|| {
             let client = SharedClient::new(NodeHeartbeat::PROTOCOL, NODE_USER.into());
-            let line = SharedLine::open(self.tracker[0].clone(), client);
-            seats.resize(self.nodes_per_connection - 1, line.clone());
-            line
+            let connection = SharedConnection::open(self.tracker[0].clone(), client);
+            shared_slots.resize(self.nodes_per_connection - 1, connection.clone());
+            connection
         }))
     }
 
-    fn line(&self, addresses: &Arc<[String]>, login: Login) -> Line {
-        Line(client::Line::new(addresses.clone(), login, self.retry))
+    fn proxy(&self, addresses: &Arc<[String]>, login: Login) -> RmProxy {
+        RmProxy::new(addresses.clone(), login, self.retry)
     }
 }
 
 impl Protocol for HadoopRpc {
-    type Node = Node;
-    type Master = Master;
+    type NodeClient = RpcNodeClient;
+    type AmClient = RpcAmClient;
 
-    async fn register_node(&self, node: &NodeSpec) -> Result<Node, Error> {
+    async fn register_node(&self, node: &NodeSpec) -> Result<RpcNodeClient, Error> {
         let node_status = pb::NodeStatus {
             node_id: pb::NodeId { host: node.host.clone(), port: node.port.into() },
             node_health_status: Some(pb::NodeHealthStatus { is_node_healthy: true, ..Default::default() }),
@@ -100,8 +100,8 @@ impl Protocol for HadoopRpc {
             node_utilization: Some(Default::default()),
             ..Default::default()
         };
-        let mut node = Node {
-            line: self.node_line(),
+        let mut node = RpcNodeClient {
+            connection: self.node_connection(),
             heartbeat: Heartbeat::new(node_status),
             size: node.size,
             container_size: self.container_size,
@@ -110,47 +110,28 @@ impl Protocol for HadoopRpc {
         node.register_again(&[], &[]).await.map(|()| node)
     }
 
-    async fn start_app(&self, user: &str, queue: &str) -> Result<Master, Error> {
-        let mut client = self.line(&self.client, Login::User(user.into()));
-        let application_id = client.call::<GetNewApplication>(&pb::Empty {}).await?.application_id;
-        let application_submission_context = pb::ApplicationSubmissionContext {
+    async fn start_app(&self, user: &str, queue: &str) -> Result<RpcAmClient, Error> {
+        let mut client = self.proxy(&self.client, Login::User(user.into()));
+        let application_id = client.new_application().await?;
+        let context = pb::ApplicationSubmissionContext {
             application_id,
             application_name: "heddle-loadtest".into(),
             queue: queue.into(),
-            unmanaged_am: true,
             ..Default::default()
         };
-        client
-            .call::<SubmitApplication>(&pb::SubmitApplicationRequest { application_submission_context })
-            .await?;
-
-        let line = self.line(&self.scheduler, Login::Token(master_token(&mut client, application_id).await?));
+        let token = client.submit_unmanaged(context, Some(POLL)).await?;
+        let connection = self.proxy(&self.scheduler, Login::Token(token));
         drop(client);
         let app = format!("application_{}_{:04}", application_id.cluster_timestamp, application_id.id);
         let spare = self.spare_connections.replace(self.spare_connections.get().saturating_sub(1));
         let brief_connections = (spare == 0).then(|| self.brief_connections.clone());
-        let mut master = Master { line, app, response_id: 0, brief_connections };
+        let mut master = RpcAmClient { connection, app, response_id: 0, brief_connections };
         master.register().await.map(|()| master)
     }
 }
 
-/// An unmanaged master finds its token in its application's report, once the scheduler has taken it in.
-async fn master_token(client: &mut Line, application_id: pb::ApplicationId) -> Result<pb::Token, Error> {
-    loop {
-        let request = pb::GetApplicationReportRequest { application_id };
-        let report = client.call::<GetApplicationReport>(&request).await?.application_report;
-        if report.final_application_status() != pb::FinalApplicationStatus::Undefined {
-            return Err(client.fault::<SubmitApplication>(report.diagnostics));
-        }
-        if let Some(token) = report.am_rm_token {
-            return Ok(token);
-        }
-        sleep(POLL).await;
-    }
-}
-
-pub struct Node {
-    line: NodeLine,
+pub struct RpcNodeClient {
+    connection: NodeConnection,
     /// The last one sent, with the response id and keys for the next.
     heartbeat: Heartbeat,
     size: Size,
@@ -159,23 +140,26 @@ pub struct Node {
     unconfirmed: Vec<Exit>,
 }
 
-impl Node {
+impl RpcNodeClient {
     fn expect_normal<M: Method>(&self, action: pb::NodeAction, why: &str) -> Result<(), Error> {
         match action {
             pb::NodeAction::Normal => Ok(()),
-            action => Err(self.line.fault::<M>(format!("the node was told {action:?}: {why}"))),
+            action => {
+                let call = format!("{} at {}", M::NAME, self.connection.address());
+                Err(Error::call(call, format!("the node was told {action:?}: {why}")))
+            }
         }
     }
 }
 
-impl NodeLink for Node {
+impl NodeClient for RpcNodeClient {
     async fn heartbeat(
         &mut self,
         running: &[ContainerId],
         finished: &[Exit],
     ) -> Result<Option<Vec<ContainerId>>, Error> {
-        let reply = self.line.call::<Heartbeat>(self.heartbeat.listing(running, finished)).await?;
-        if self.line.outlasts_restarts() {
+        let reply = self.connection.call::<Heartbeat>(self.heartbeat.listing(running, finished)).await?;
+        if self.connection.outlasts_restarts() {
             self.unconfirmed.extend(finished);
             self.unconfirmed
                 .retain(|exit| !reply.containers_to_be_removed_from_nm.contains(&put_id(exit.container)));
@@ -185,11 +169,11 @@ impl NodeLink for Node {
         }
         self.expect_normal::<NodeHeartbeat>(reply.node_action(), reply.diagnostics_message())?;
         self.heartbeat.status.response_id = reply.response_id;
-        if let news @ Some(_) = reply.container_token_master_key {
-            self.heartbeat.request.container_token_key = news;
+        if let key @ Some(_) = reply.container_token_master_key {
+            self.heartbeat.request.container_token_key = key;
         }
-        if let news @ Some(_) = reply.nm_token_master_key {
-            self.heartbeat.request.node_token_key = news;
+        if let key @ Some(_) = reply.nm_token_master_key {
+            self.heartbeat.request.node_token_key = key;
         }
         Ok(Some(reply.containers_to_cleanup.into_iter().map(read_id).collect()))
     }
@@ -218,7 +202,7 @@ impl NodeLink for Node {
             node_status: Some(node_status.clone()),
             ..Default::default()
         };
-        let reply = self.line.call::<RegisterNodeManager>(&request).await?;
+        let reply = self.connection.call::<RegisterNodeManager>(&request).await?;
         self.expect_normal::<RegisterNodeManager>(reply.node_action(), reply.diagnostics_message())?;
         self.heartbeat.request.container_token_key = reply.container_token_master_key;
         self.heartbeat.request.node_token_key = reply.nm_token_master_key;
@@ -227,27 +211,33 @@ impl NodeLink for Node {
 
     async fn unregister(mut self) -> Result<(), Error> {
         let request = pb::UnRegisterNodeManagerRequest { node_id: self.heartbeat.status.node_id };
-        self.line.call::<UnRegisterNodeManager>(&request).await.map(drop)
+        self.connection.call::<UnRegisterNodeManager>(&request).await?;
+        Ok(())
     }
 }
 
-pub struct Master {
-    line: Line,
+pub struct RpcAmClient {
+    connection: RmProxy,
     app: String,
     response_id: i32,
     /// For one that hangs up after each call.
     brief_connections: Option<Arc<Semaphore>>,
 }
 
-impl Master {
+impl RpcAmClient {
     /// The call keeps the permit until it has ended.
     async fn wait_for_connection(&self) -> Option<OwnedSemaphorePermit> {
         self.brief_connections.clone()?.acquire_owned().await.ok()
     }
 
+    /// An exception that a restart may cause is expected only in a test of restarts.
+    fn after_restart(&self, class: &'static str) -> Option<&'static str> {
+        outlasts_restarts(&self.connection).then_some(class)
+    }
+
     fn end_call(&mut self) {
         if self.brief_connections.is_some() {
-            self.line.0.hang_up();
+            self.connection.disconnect();
         }
     }
 
@@ -255,14 +245,14 @@ impl Master {
     async fn register(&mut self) -> Result<(), Error> {
         self.response_id = 0;
         let registration = pb::RegisterApplicationMasterRequest { rpc_port: -1, ..Default::default() };
-        self.line
-            .call_unless::<RegisterApplicationMaster>(&registration, INVALID_MASTER_REQUEST)
-            .await
-            .map(|_| self.end_call())
+        let expected = self.after_restart(INVALID_MASTER_REQUEST);
+        self.connection.call_unless::<RegisterApplicationMaster>(&registration, expected).await?;
+        self.end_call();
+        Ok(())
     }
 }
 
-impl MasterLink for Master {
+impl AmClient for RpcAmClient {
     fn app(&self) -> &str {
         &self.app
     }
@@ -278,13 +268,14 @@ impl MasterLink for Master {
         let request =
             pb::AllocateRequest { ask: vec![ask], response_id: self.response_id, ..Default::default() };
         let _permit = self.wait_for_connection().await;
-        let Some(reply) = self.line.call_unless::<Allocate>(&request, MASTER_NOT_REGISTERED).await? else {
+        let expected = self.after_restart(MASTER_NOT_REGISTERED);
+        let Some(reply) = self.connection.call_unless::<Allocate>(&request, expected).await? else {
             return self.register().await.map(|()| None);
         };
         self.end_call();
         self.response_id = reply.response_id;
         if let Some(token) = reply.am_rm_token {
-            self.line.0.login = Login::Token(token);
+            self.connection.login = Login::Token(token);
         }
         let grant = |container: pb::Container| Grant {
             container: read_id(container.id),
@@ -305,7 +296,7 @@ impl MasterLink for Master {
         let mut request = pb::FinishApplicationMasterRequest::default();
         request.set_final_application_status(pb::FinalApplicationStatus::Succeeded);
         let _permit = self.wait_for_connection().await;
-        while !self.line.call::<FinishApplicationMaster>(&request).await?.is_unregistered {
+        while !self.connection.call::<FinishApplicationMaster>(&request).await?.is_unregistered {
             sleep(POLL).await;
         }
         Ok(())

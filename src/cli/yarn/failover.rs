@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use heddle_conf::Peer;
-use heddle_wire::client::{Error, Line, Login, Retry};
+use heddle_wire::client::{Error, Login, Retry, RmProxy};
 use heddle_wire::protocols::failover::{
     GetServiceStatus, MonitorHealth, TransitionToActive, TransitionToStandby,
 };
@@ -98,14 +98,16 @@ fn call<M: Method>(
 ) -> Result<M::Response, Failure> {
     let login = Login::User(heddle_conf::login::name().unwrap_or_default().to_owned());
     let once = Retry {
-        patience: Duration::ZERO,
+        max_wait: Duration::ZERO,
         first_pause: Duration::ZERO,
         longest_pause: Duration::ZERO,
         call_timeout,
     };
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(Error::from);
-    let outcome = runtime
-        .and_then(|it| it.block_on(Line::new([peer.admin.to_string()], login, once).call::<M>(request)));
+    let outcome = runtime.and_then(|it| {
+        it.block_on(RmProxy::new([peer.admin.to_string()], login, once).call::<M>(request))
+            .map_err(|error| error.cause)
+    });
     outcome.map_err(|error| match error {
         Error::Remote(refusal) => Failure::Refused(refusal.message),
         cause => Failure::NoServer(format!("{} does not answer at {} ({cause}).", peer.id, peer.admin)),

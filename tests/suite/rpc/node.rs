@@ -9,7 +9,7 @@ use heddle_wire::keys::NodeKeys;
 use heddle_wire::messages::*;
 use heddle_wire::protocols::containers::{self, StartContainers, StopContainers};
 use heddle_wire::protocols::tracker::{self, NodeHeartbeat, RegisterNodeManager};
-use heddle_wire::server::{Answer, Call, Caller, Gate, Limits, Listener, Service};
+use heddle_wire::server::{Answer, Authenticator, Call, Caller, Limits, Listener, Service};
 use heddle_wire::tokens::Identifier;
 use heddle_wire::{Method, RemoteError, exceptions};
 use tokio::task::spawn_local;
@@ -123,14 +123,14 @@ struct ContainerManager {
     caller: NmTokenIdentifier,
 }
 
-impl Gate for ContainerManager {
+impl Authenticator for ContainerManager {
     const NEEDS_TOKEN: bool = true;
 
     fn password(&self, identifier: &[u8]) -> Result<Vec<u8>, RemoteError> {
         Ok(NmTokenIdentifier::read(identifier, &self.state.borrow().node_keys)?.1.sign(identifier))
     }
 
-    fn admit(&mut self, caller: Caller, _: IpAddr) -> Result<(), RemoteError> {
+    fn accept_caller(&mut self, caller: Caller, _: IpAddr) -> Result<(), RemoteError> {
         let Caller::Token(identifier) = caller else { panic!("{caller:?} came in without a token") };
         self.caller = NmTokenIdentifier::read(&identifier, &self.state.borrow().node_keys)?.0;
         Ok(())

@@ -1,4 +1,4 @@
-//! One download: its turn, its thread, and its files until they are whole.
+//! One download: it waits for a slot, runs on a thread, and moves its files into place.
 
 use std::cell::RefCell;
 use std::collections::HashMap;
@@ -13,32 +13,32 @@ use tokio::sync::{Semaphore, watch};
 use tokio::task::spawn_blocking;
 
 use super::{Requester, Resource, cancelled, partial};
+use crate::context::NmContext;
 use crate::folders;
-use crate::folders::about;
-use crate::host::Host;
+use crate::folders::with_path;
 
-/// How many file systems can have all their turns taken at once.
+/// How many file systems can have all their slots in use at once.
 const BUSY_SOURCES: usize = 16;
 
-/// Each file system has turns of its own, so that one that is silent holds up no other.
-pub struct Turns {
+/// Each file system has its own slots, so that one that hangs delays no other.
+pub struct DownloadSlots {
     each: usize,
     by_origin: RefCell<HashMap<String, Weak<Semaphore>>>,
     all: Semaphore,
 }
 
-impl Turns {
+impl DownloadSlots {
     pub fn new(each: usize) -> Self {
         Self { each, by_origin: Default::default(), all: Semaphore::new(each * BUSY_SOURCES) }
     }
 
     fn of(&self, origin: &str) -> Rc<Semaphore> {
         let mut by_origin = self.by_origin.borrow_mut();
-        by_origin.retain(|_, turns| turns.strong_count() > 0);
+        by_origin.retain(|_, slots| slots.strong_count() > 0);
         by_origin.get(origin).and_then(Weak::upgrade).unwrap_or_else(|| {
-            let turns = Rc::new(Semaphore::new(self.each));
-            by_origin.insert(origin.to_owned(), Rc::downgrade(&turns));
-            turns
+            let slots = Rc::new(Semaphore::new(self.each));
+            by_origin.insert(origin.to_owned(), Rc::downgrade(&slots));
+            slots
         })
     }
 }
@@ -52,14 +52,14 @@ impl Cancel {
         self.0.has_changed().map(drop).map_err(|_| cancelled())
     }
 
-    pub async fn comes(&self) -> io::Error {
+    pub async fn cancelled(&self) -> io::Error {
         drop(self.0.clone().changed().await);
         cancelled()
     }
 }
 
 pub struct Download {
-    pub host: Arc<Host>,
+    pub context: Arc<NmContext>,
     pub resource: Resource,
     pub requester: Requester,
     /// The local folder that it goes under.
@@ -67,21 +67,21 @@ pub struct Download {
 }
 
 impl Download {
-    /// Fills the folder `entry`, and returns its size. Once `unwanted` is ready, it gives up its turn and its files.
+    /// Fills the folder `entry`, and returns its size. Once `unwanted` is ready, it gives up its slot and its files.
     pub async fn run(
         self,
         entry: &Path,
-        turns: &Turns,
+        slots: &DownloadSlots,
         unwanted: impl Future<Output = ()>,
     ) -> io::Result<u64> {
-        let (own_turns, arriving) = (turns.of(&self.resource.origin), partial(&self.root));
+        let (own_slots, partial_dir) = (slots.of(&self.resource.origin), partial(&self.root));
         let (this, (wanted, cancel)) = (Arc::new(self), watch::channel(()));
         let mut thread = None;
         let work = async {
-            let _turn = (own_turns.acquire().await, turns.all.acquire().await);
+            let _slots = (own_slots.acquire().await, slots.all.acquire().await);
             folders::remove([entry.to_owned()]).await;
-            let (this, arriving, cancel) = (this.clone(), arriving.clone(), Cancel(cancel));
-            thread.insert(spawn_blocking(move || this.fetch(&arriving, &cancel))).await
+            let (this, partial_dir, cancel) = (this.clone(), partial_dir.clone(), Cancel(cancel));
+            thread.insert(spawn_blocking(move || this.fetch(&partial_dir, &cancel))).await
         };
         let fetched = tokio::select! {
             biased;
@@ -93,11 +93,11 @@ impl Download {
             if let Some(thread) = thread {
                 drop(thread.await);
             }
-            folders::remove([arriving]).await;
+            folders::remove([partial_dir]).await;
             return Err(cancelled());
         };
-        let placed = fetched.and_then(|bytes| this.place(&arriving, entry).map(|()| bytes));
-        folders::remove([arriving]).await;
+        let placed = fetched.and_then(|bytes| this.place(&partial_dir, entry).map(|()| bytes));
+        folders::remove([partial_dir]).await;
         placed
     }
 
@@ -106,21 +106,21 @@ impl Download {
         let parent = into.parent().unwrap_or(into);
         fs::create_dir_all(parent)
             .and_then(|()| DirBuilder::new().mode(0o700).create(into))
-            .map_err(about(into))?;
-        self.resource.fetch(&self.requester, &self.host.settings, into, cancel)
+            .map_err(with_path(into))?;
+        self.resource.fetch(&self.requester, &self.context.settings, into, cancel)
     }
 
-    fn place(&self, arrived: &Path, entry: &Path) -> io::Result<()> {
+    fn place(&self, partial_dir: &Path, entry: &Path) -> io::Result<()> {
         let parent = entry.parent().unwrap_or(entry);
-        fs::create_dir_all(parent).map_err(about(parent))?;
+        fs::create_dir_all(parent).map_err(with_path(parent))?;
         if self.resource.is_public() {
-            fs::rename(arrived, entry)?;
+            fs::rename(partial_dir, entry)?;
             fs::set_permissions(entry, Permissions::from_mode(0o755))
         } else {
             // Other users' containers may share the account, and must not find the entry by looking.
             fs::set_permissions(parent, Permissions::from_mode(0o711))?;
-            fs::rename(arrived, entry)?;
-            folders::reserve_for(&self.requester.account, entry)
+            fs::rename(partial_dir, entry)?;
+            folders::create_private(&self.requester.account, entry)
         }
     }
 }

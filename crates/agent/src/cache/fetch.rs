@@ -10,11 +10,11 @@ use regex::Regex;
 
 use super::Requester;
 use super::download::Cancel;
+use super::file_system::{FileStatus, FileSystem, WORLD_ENTERS, WORLD_READS};
 use super::hdfs::Hdfs;
 use super::local::Local;
-use super::source::{Source, Status, WORLD_ENTERS, WORLD_READS};
-use super::unpack::{Format, Tree};
-use crate::space::Disk;
+use super::unpack::{Format, TreeWriter};
+use crate::disk::Disk;
 
 /// Links in a source folder may form a circle.
 const MAX_DEPTH: usize = 100;
@@ -32,11 +32,26 @@ pub struct Resource {
     pub pattern: Option<String>,
 }
 
+/// Why a resource's description is refused. Each message follows the resource's name.
+#[derive(Debug, thiserror::Error)]
+pub enum InvalidResource {
+    #[error("has no URL")]
+    NoUrl,
+    #[error("has no absolute path to a file")]
+    NoPath,
+    #[error("has no type")]
+    NoType,
+    #[error("has no visibility")]
+    NoVisibility,
+    #[error("does not name a place inside the working folder")]
+    OutsideWorkDir,
+}
+
 impl Resource {
-    pub fn read(resource: &pb::LocalResource) -> Result<Self, &'static str> {
-        let url = resource.resource.as_ref().ok_or("has no URL")?;
+    pub fn read(resource: &pb::LocalResource) -> Result<Self, InvalidResource> {
+        let url = resource.resource.as_ref().ok_or(InvalidResource::NoUrl)?;
         let path = PathBuf::from(url.file());
-        let name = path.file_name().filter(|_| path.is_absolute()).ok_or("has no absolute path to a file")?;
+        let name = path.file_name().filter(|_| path.is_absolute()).ok_or(InvalidResource::NoPath)?;
         let scheme = Some(url.scheme()).filter(|scheme| !scheme.is_empty()).unwrap_or("file").to_lowercase();
         let port = if url.port() > 0 { format!(":{}", url.port()) } else { String::new() };
         Ok(Self {
@@ -44,8 +59,11 @@ impl Resource {
             name: name.to_string_lossy().into_owned(),
             path,
             timestamp: resource.timestamp,
-            kind: resource.r#type.and_then(|kind| kind.try_into().ok()).ok_or("has no type")?,
-            visibility: resource.visibility.and_then(|it| it.try_into().ok()).ok_or("has no visibility")?,
+            kind: resource.r#type.and_then(|kind| kind.try_into().ok()).ok_or(InvalidResource::NoType)?,
+            visibility: resource
+                .visibility
+                .and_then(|it| it.try_into().ok())
+                .ok_or(InvalidResource::NoVisibility)?,
             pattern: resource.pattern.clone(),
         })
     }
@@ -62,14 +80,14 @@ impl Resource {
         into: &Path,
         cancel: &Cancel,
     ) -> io::Result<u64> {
-        let source: Box<dyn Source> = match self.origin.split(':').next() {
+        let source: Box<dyn FileSystem> = match self.origin.split(':').next() {
             Some("file") => Box::new(Local::new(requester, self.is_public())),
             Some("hdfs" | "viewfs") => Box::new(Hdfs::open(&self.origin, &requester.user, settings, cancel)?),
             _ => return Err(io::Error::other("the agent reads only file://, hdfs:// and viewfs://")),
         };
         let tree = |root: &Path| {
             let (disk, reserve, cancel) = (into.to_owned(), settings.disk_reserve, cancel.clone());
-            Tree::new(root, settings.max_resource_bytes).guarded_by(move |written| {
+            TreeWriter::new(root, settings.max_resource_bytes).guarded_by(move |written| {
                 cancel.check()?;
                 require_room(&disk, reserve, written)
             })
@@ -102,7 +120,7 @@ impl Resource {
     }
 
     /// Makes sure that the source is what was submitted.
-    fn check(&self, source: &dyn Source) -> io::Result<Status> {
+    fn check(&self, source: &dyn FileSystem) -> io::Result<FileStatus> {
         let status = source.status(&self.path)?;
         if self.is_public() {
             require_public(source, &self.path, &status, None)?;
@@ -118,10 +136,10 @@ impl Resource {
 
     fn copy_all(
         &self,
-        source: &dyn Source,
+        source: &dyn FileSystem,
         from: &Path,
-        status: Status,
-        tree: &mut Tree,
+        status: FileStatus,
+        tree: &mut TreeWriter,
         name: &Path,
     ) -> io::Result<()> {
         if !status.is_folder {
@@ -143,7 +161,12 @@ impl Resource {
 }
 
 /// Everybody gets a public copy, so everybody must be able to read the original. `open` is known to be so.
-fn require_public(source: &dyn Source, path: &Path, status: &Status, open: Option<&Path>) -> io::Result<()> {
+fn require_public(
+    source: &dyn FileSystem,
+    path: &Path,
+    status: &FileStatus,
+    open: Option<&Path>,
+) -> io::Result<()> {
     let needed = if status.is_folder { WORLD_READS | WORLD_ENTERS } else { WORLD_READS };
     let mut is_public = status.mode & needed == needed;
     let real = source.real_path(path)?;
@@ -157,7 +180,7 @@ fn require_public(source: &dyn Source, path: &Path, status: &Status, open: Optio
 }
 
 fn require_room(folder: &Path, reserve: Option<u64>, written: u64) -> io::Result<()> {
-    if Disk::under(folder, reserve).is_ok_and(|disk| disk.is_short() && written > disk.overlooked()) {
+    if Disk::under(folder, reserve).is_ok_and(|disk| disk.is_low() && written > disk.negligible_bytes()) {
         let why = "it would fill the disk (heddle.agent.disk-reserve-mb)";
         return Err(io::Error::new(io::ErrorKind::StorageFull, why));
     }

@@ -17,7 +17,7 @@ use tokio::runtime::{self, Runtime};
 use tokio::time::{sleep, timeout};
 
 use super::download::Cancel;
-use super::source::{Source, Status};
+use super::file_system::{FileStatus, FileSystem};
 
 const NAMENODES: &str = "dfs.ha.namenodes.";
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
@@ -98,7 +98,7 @@ impl<'a> Hdfs<'a> {
         runtime.block_on(async {
             tokio::select! {
                 biased;
-                error = self.cancel.comes() => Err(error),
+                error = self.cancel.cancelled() => Err(error),
                 outcome = timeout(limit, work) => Ok(outcome.ok()),
             }
         })
@@ -107,15 +107,15 @@ impl<'a> Hdfs<'a> {
     /// The first answer of any NameNode. The library keeps asking one that is a standby, or is down.
     fn call<T>(&self, call: impl AsyncFn(&Client) -> Result<T, HdfsError>) -> io::Result<T> {
         let (count, call) = (self.clients.len(), &call);
-        let ask = |turn: usize| async move {
-            sleep(HEAD_START * turn as u32).await;
-            let number = (self.first.get() + turn) % count;
+        let ask = |position: usize| async move {
+            sleep(HEAD_START * position as u32).await;
+            let number = (self.first.get() + position) % count;
             (number, async { call(self.client(number)?).await }.await)
         };
         let race = async {
             let mut calls: FuturesUnordered<_> = (0..count).map(ask).collect();
             while let Some((number, outcome)) = calls.next().await {
-                if calls.is_empty() || !outcome.as_ref().is_err_and(is_about_the_namenode) {
+                if calls.is_empty() || !outcome.as_ref().is_err_and(is_namenode_failure) {
                     self.first.set(number);
                     return outcome.map_err(io::Error::other);
                 }
@@ -134,12 +134,12 @@ impl<'a> Hdfs<'a> {
 }
 
 /// Whether another NameNode may answer differently.
-fn is_about_the_namenode(error: &HdfsError) -> bool {
+fn is_namenode_failure(error: &HdfsError) -> bool {
     match error {
         HdfsError::RPCError(class, _) => {
             ["StandbyException", "RetriableException", "ObserverRetryOnActiveException"]
                 .iter()
-                .any(|passing| class.ends_with(passing))
+                .any(|retriable| class.ends_with(retriable))
         }
         HdfsError::FileNotFound(_) | HdfsError::IsADirectoryError(_) => false,
         _ => true,
@@ -153,11 +153,11 @@ impl Drop for Hdfs<'_> {
     }
 }
 
-impl Source for Hdfs<'_> {
-    fn status(&self, path: &Path) -> io::Result<Status> {
+impl FileSystem for Hdfs<'_> {
+    fn status(&self, path: &Path) -> io::Result<FileStatus> {
         let found = self.call(async |client| client.get_file_info(&path.to_string_lossy()).await)?;
         let modified_ms = found.modification_time as i64;
-        Ok(Status { is_folder: found.isdir, modified_ms, mode: found.permission.into() })
+        Ok(FileStatus { is_folder: found.isdir, modified_ms, mode: found.permission.into() })
     }
 
     fn children(&self, path: &Path) -> io::Result<Vec<PathBuf>> {
@@ -167,7 +167,7 @@ impl Source for Hdfs<'_> {
 
     fn read(&self, path: &Path) -> io::Result<Box<dyn Read + '_>> {
         let path = path.to_string_lossy().into_owned();
-        Ok(Box::new(Download {
+        Ok(Box::new(HdfsReader {
             hdfs: self,
             path,
             length: None,
@@ -178,7 +178,7 @@ impl Source for Hdfs<'_> {
     }
 }
 
-struct Download<'a> {
+struct HdfsReader<'a> {
     hdfs: &'a Hdfs<'a>,
     path: String,
     length: Option<usize>,
@@ -188,7 +188,7 @@ struct Download<'a> {
     held: Bytes,
 }
 
-impl Download<'_> {
+impl HdfsReader<'_> {
     fn open(&mut self) -> io::Result<LocalBoxStream<'static, Result<Bytes, HdfsError>>> {
         let file = self.hdfs.call(async |client| client.read(&self.path).await)?;
         if *self.length.get_or_insert(file.file_length()) != file.file_length() {
@@ -224,7 +224,7 @@ impl Download<'_> {
     }
 }
 
-impl Read for Download<'_> {
+impl Read for HdfsReader<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         if self.held.is_empty() && self.length != Some(self.offset) {
             self.held = self.next_packet()?;

@@ -10,48 +10,48 @@ use std::path::{Path, PathBuf};
 use rustix::fs::{Dir, OFlags};
 
 use super::Requester;
-use super::source::{Source, Status, WORLD_READS};
-use crate::account::Account;
+use super::file_system::{FileStatus, FileSystem, WORLD_READS};
+use crate::account::UnixAccount;
 
 pub struct Local {
-    account: Account,
-    /// The account of a proved submitter.
-    submitter: Option<Account>,
+    account: UnixAccount,
+    /// The account of an authenticated submitter.
+    submitter: Option<UnixAccount>,
 }
 
 impl Local {
     pub fn new(requester: &Requester, is_public: bool) -> Self {
-        let lends = requester.is_proved && !is_public;
-        let submitter = lends.then(|| Account::named(&requester.user).ok()).flatten();
+        let may_use_submitter = requester.is_authenticated && !is_public;
+        let submitter = may_use_submitter.then(|| UnixAccount::named(&requester.user).ok()).flatten();
         Self { account: requester.account.clone(), submitter }
     }
 
     /// Opens as the container's account. Failing that, it opens as the submitter a file that the submitter
     /// owns and lets everyone read, though a closed folder is in the way. Spark stages its files so.
     ///
-    /// No more of the submitter's rights are lent, as the paths come from an AM that does not have them.
+    /// No more of the submitter's rights are used, as the paths come from an AM that does not have them.
     /// An error is always the container's own, so it tells nothing of what lies behind a closed folder.
-    fn open(&self, open: impl Fn(&Account) -> io::Result<File>) -> io::Result<File> {
+    fn open(&self, open: impl Fn(&UnixAccount) -> io::Result<File>) -> io::Result<File> {
         open(&self.account).or_else(|refusal| {
-            let lent = self.submitter.as_ref().and_then(|owner| {
-                let is_lent =
+            let as_submitter = self.submitter.as_ref().and_then(|owner| {
+                let is_allowed =
                     |it: Metadata| it.is_file() && it.uid() == owner.uid && it.mode() & WORLD_READS != 0;
-                open(owner).ok().filter(|file| file.metadata().is_ok_and(is_lent))
+                open(owner).ok().filter(|file| file.metadata().is_ok_and(is_allowed))
             });
-            lent.ok_or(refusal)
+            as_submitter.ok_or(refusal)
         })
     }
 }
 
-impl Source for Local {
-    fn status(&self, path: &Path) -> io::Result<Status> {
+impl FileSystem for Local {
+    fn status(&self, path: &Path) -> io::Result<FileStatus> {
         let found = self.open(|account| account.open_with(path, OFlags::PATH))?.metadata()?;
         let modified_ms = found.mtime().saturating_mul(1000).saturating_add(found.mtime_nsec() / 1_000_000);
-        Ok(Status { is_folder: found.is_dir(), modified_ms, mode: found.mode() })
+        Ok(FileStatus { is_folder: found.is_dir(), modified_ms, mode: found.mode() })
     }
 
     fn real_path(&self, path: &Path) -> io::Result<PathBuf> {
-        self.account.act(|| fs::canonicalize(path))
+        self.account.run_as(|| fs::canonicalize(path))
     }
 
     fn children(&self, path: &Path) -> io::Result<Vec<PathBuf>> {

@@ -6,10 +6,10 @@
 mod download;
 mod eviction;
 mod fetch;
+mod file_system;
 mod hdfs;
 mod local;
 mod requester;
-mod source;
 mod unpack;
 
 use std::cell::{Cell, RefCell};
@@ -19,23 +19,24 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::{fs, io};
 
-use download::{Download, Turns};
-pub use fetch::Resource;
+use download::{Download, DownloadSlots};
+pub use fetch::{InvalidResource, Resource};
 use futures_util::FutureExt;
 use futures_util::future::{Shared, WeakShared};
 use heddle_policy::AppId;
 pub use requester::Requester;
 use tokio::sync::oneshot;
+use tracing::Instrument;
 
+use crate::context::NmContext;
 use crate::folders::children;
-use crate::host::Host;
 use crate::layout::FILE_CACHE;
 use crate::{folders, layout};
 
 const PREFIX: &str = "heddle-";
 
 /// An entry's path from a local folder.
-pub type Key = PathBuf;
+pub type CacheKey = PathBuf;
 
 struct Entry {
     folder: PathBuf,
@@ -44,19 +45,26 @@ struct Entry {
 }
 
 /// The entry's folder, or why there is none. The download goes on while anyone holds this.
-type Arrival = oneshot::Receiver<Result<PathBuf, String>>;
+type PendingDownload = oneshot::Receiver<Result<PathBuf, Arc<io::Error>>>;
 
-pub struct Cache {
-    host: Arc<Host>,
-    entries: Rc<RefCell<HashMap<Key, Entry>>>,
+#[derive(Debug, thiserror::Error)]
+#[error("Failed to download resource {url}: {cause}")]
+pub struct DownloadError {
+    url: String,
+    cause: Arc<io::Error>,
+}
+
+pub struct ResourceCache {
+    context: Arc<NmContext>,
+    entries: Rc<RefCell<HashMap<CacheKey, Entry>>>,
     /// With whoever began each.
-    downloads: RefCell<HashMap<Key, (WeakShared<Arrival>, Requester)>>,
+    downloads: RefCell<HashMap<CacheKey, (WeakShared<PendingDownload>, Requester)>>,
     uses: Cell<u64>,
-    turns: Rc<Turns>,
+    slots: Rc<DownloadSlots>,
 }
 
 /// The one application that may use an entry, if there is one.
-fn owner(key: &Key) -> Option<AppId> {
+fn owner(key: &CacheKey) -> Option<AppId> {
     key.to_str()?.rsplit('-').next()?.parse().ok()
 }
 
@@ -71,7 +79,7 @@ fn size_of(folder: &Path) -> u64 {
     bytes
 }
 
-/// A place on the disk of `root` for an entry that is still arriving, or is on its way out.
+/// A place on the disk of `root` for an entry that is being downloaded or deleted.
 fn partial(root: &Path) -> PathBuf {
     root.join(FILE_CACHE).join(format!("{PREFIX}{:016x}.partial", rand::random::<u64>()))
 }
@@ -80,11 +88,11 @@ fn cancelled() -> io::Error {
     io::Error::other("no container waits for it any more")
 }
 
-impl Cache {
+impl ResourceCache {
     /// Takes over the entries that an earlier agent left.
-    pub fn open(host: Arc<Host>) -> Self {
-        let (mut entries, mut rubbish) = (HashMap::new(), Vec::new());
-        for root in &host.layout.local_dirs {
+    pub fn open(context: Arc<NmContext>) -> Self {
+        let (mut entries, mut leftovers) = (HashMap::new(), Vec::new());
+        for root in &context.layout.local_dirs {
             let owners = children(&layout::user_dir(root, "")).chain([root.clone()]);
             let is_ours = |path: &PathBuf| {
                 path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(PREFIX))
@@ -92,15 +100,16 @@ impl Cache {
             for folder in owners.flat_map(|owner| children(&owner.join(FILE_CACHE))).filter(is_ours) {
                 let key = folder.strip_prefix(root).unwrap_or(&folder).to_owned();
                 if folder.extension().is_some() || entries.contains_key(&key) {
-                    rubbish.push(folder);
+                    leftovers.push(folder);
                 } else {
                     entries.insert(key, Entry { bytes: size_of(&folder), folder, last_used: 0 });
                 }
             }
         }
-        actix::spawn(folders::remove(rubbish));
-        let (entries, turns) = (Rc::new(RefCell::new(entries)), Rc::new(Turns::new(host.settings.fetchers)));
-        Self { host, entries, downloads: Default::default(), uses: Cell::new(0), turns }
+        actix::spawn(folders::remove(leftovers));
+        let (entries, slots) =
+            (Rc::new(RefCell::new(entries)), Rc::new(DownloadSlots::new(context.settings.fetchers)));
+        Self { context, entries, downloads: Default::default(), uses: Cell::new(0), slots }
     }
 
     /// The path of a resource's file or folder. If it has to be fetched, it goes under `root`.
@@ -111,7 +120,7 @@ impl Cache {
         resource: &Resource,
         requester: &Requester,
         root: &Path,
-    ) -> Result<PathBuf, String> {
+    ) -> Result<PathBuf, DownloadError> {
         let key = requester.key(resource);
         loop {
             self.uses.set(self.uses.get() + 1);
@@ -122,15 +131,15 @@ impl Cache {
                     return Ok(path);
                 }
             }
-            let under_way = self.downloads.borrow().get(&key).and_then(|(arrival, began)| {
-                Some((arrival.upgrade().filter(|it| it.peek().is_none())?, requester.has_rights_of(began)))
+            let under_way = self.downloads.borrow().get(&key).and_then(|(pending, began)| {
+                Some((pending.upgrade().filter(|it| it.peek().is_none())?, requester.has_rights_of(began)))
             });
-            let (arrival, is_own) =
+            let (pending, is_own) =
                 under_way.unwrap_or_else(|| (self.begin(&key, resource, requester, root), true));
-            match arrival.await.unwrap_or_else(|_| Err(cancelled().to_string())) {
+            match pending.await.unwrap_or_else(|_| Err(Arc::new(cancelled()))) {
                 Ok(folder) => return Ok(folder.join(&resource.name)),
                 Err(cause) if is_own => {
-                    return Err(format!("Failed to download resource {}: {cause}", resource.url()));
+                    return Err(DownloadError { url: resource.url(), cause });
                 }
                 // Why another user failed is neither for this one to read, nor sure to hold for it.
                 Err(_) => {}
@@ -138,32 +147,40 @@ impl Cache {
         }
     }
 
-    fn begin(&self, key: &Key, resource: &Resource, requester: &Requester, root: &Path) -> Shared<Arrival> {
-        let (mut waiters, arrival) = oneshot::channel();
-        let arrival = arrival.shared();
+    fn begin(
+        &self,
+        key: &CacheKey,
+        resource: &Resource,
+        requester: &Requester,
+        root: &Path,
+    ) -> Shared<PendingDownload> {
+        let (mut waiters, pending) = oneshot::channel();
+        let pending = pending.shared();
         let mut downloads = self.downloads.borrow_mut();
-        downloads.retain(|_, (arrival, _)| arrival.upgrade().is_some());
-        downloads.extend(arrival.downgrade().map(|arrival| (key.clone(), (arrival, requester.clone()))));
+        downloads.retain(|_, (pending, _)| pending.upgrade().is_some());
+        downloads.extend(pending.downgrade().map(|pending| (key.clone(), (pending, requester.clone()))));
         let download = Download {
-            host: self.host.clone(),
+            context: self.context.clone(),
             resource: resource.clone(),
             requester: requester.clone(),
             root: root.to_owned(),
         };
         let (key, folder, last_used) = (key.clone(), root.join(key), self.uses.get());
-        let (entries, turns) = (self.entries.clone(), self.turns.clone());
-        actix::spawn(async move {
-            let outcome = download.run(&folder, &turns, waiters.closed()).await;
+        let (entries, slots) = (self.entries.clone(), self.slots.clone());
+        tracing::debug!(url = resource.url(), "downloading");
+        let task = async move {
+            let outcome = download.run(&folder, &slots, waiters.closed()).await;
             if let Ok(bytes) = outcome {
                 entries.borrow_mut().insert(key, Entry { folder: folder.clone(), bytes, last_used });
             }
-            drop(waiters.send(outcome.map(|_| folder).map_err(|cause| cause.to_string())));
-        });
-        arrival
+            drop(waiters.send(outcome.map(|_| folder).map_err(Arc::new)));
+        };
+        actix::spawn(task.in_current_span());
+        pending
     }
 
     /// Brings the cache within its size, and drops what only an ended application could use. Says if any went.
-    pub fn trim(&self, in_use: &HashSet<Key>, is_running: impl Fn(AppId) -> bool) -> bool {
+    pub fn trim(&self, in_use: &HashSet<CacheKey>, is_running: impl Fn(AppId) -> bool) -> bool {
         let mut entries = self.entries.borrow_mut();
         let candidates = entries.iter().map(|(key, entry)| eviction::Entry {
             key,
@@ -172,8 +189,8 @@ impl Cache {
             in_use: in_use.contains(key),
             is_obsolete: owner(key).is_some_and(|app| !is_running(app)),
         });
-        let victims: Vec<Key> =
-            eviction::victims(candidates, self.host.settings.cache_bytes).into_iter().cloned().collect();
+        let victims: Vec<CacheKey> =
+            eviction::victims(candidates, self.context.settings.cache_bytes).into_iter().cloned().collect();
         for key in &victims {
             let Some(Entry { folder, .. }) = entries.remove(key) else { continue };
             // Its name is free at once, in case it is asked for again.

@@ -7,40 +7,40 @@ use heddle_policy::{AppId, ContainerId};
 use heddle_wire::messages::{ContainerTokenIdentifier, LocalResourceVisibility as Visibility};
 use sha1::{Digest, Sha1};
 
-use super::{Key, PREFIX, Resource};
-use crate::account::Account;
-use crate::host::Tenant;
+use super::{CacheKey, PREFIX, Resource};
+use crate::account::UnixAccount;
+use crate::context::AppOwner;
 use crate::layout;
 use crate::layout::FILE_CACHE;
 
 #[derive(Clone)]
 pub struct Requester {
     pub user: String,
-    /// Whether the submitter was shown to be `user`, and did not merely give that name.
-    pub is_proved: bool,
+    /// Whether the submitter was authenticated as `user`, and did not merely give that name.
+    pub is_authenticated: bool,
     /// The container's.
-    pub account: Account,
+    pub account: UnixAccount,
     app: AppId,
 }
 
 impl Requester {
-    pub fn new(tenant: &Tenant, grant: &ContainerTokenIdentifier) -> Self {
+    pub fn new(owner: &AppOwner, token: &ContainerTokenIdentifier) -> Self {
         Self {
-            user: tenant.user.clone(),
-            is_proved: grant.submitter_is_proved == Some(true),
-            account: tenant.account.clone(),
-            app: ContainerId::from_wire(grant.container_id).app(),
+            user: owner.user.clone(),
+            is_authenticated: token.submitter_is_proved == Some(true),
+            account: owner.account.clone(),
+            app: ContainerId::from_wire(token.container_id).app(),
         }
     }
 
     pub fn has_rights_of(&self, other: &Self) -> bool {
-        (&self.user, self.is_proved) == (&other.user, other.is_proved)
+        (&self.user, self.is_authenticated) == (&other.user, other.is_authenticated)
     }
 
-    pub fn key(&self, resource: &Resource) -> Key {
+    pub fn key(&self, resource: &Resource) -> CacheKey {
         let Resource { timestamp, kind, pattern, visibility, .. } = resource;
         // A name alone must not find what was read with its owner's rights.
-        let claim = if self.is_proved || *visibility == Visibility::Public { "" } else { "claimed " };
+        let claim = if self.is_authenticated || *visibility == Visibility::Public { "" } else { "claimed " };
         let hash = Sha1::digest(format!("{claim}{timestamp} {kind:?} {pattern:?} {}", resource.url()));
         let own = layout::user_dir(Path::new(""), &self.user).join(FILE_CACHE);
         match visibility {
@@ -59,10 +59,10 @@ mod tests {
 
     #[test]
     fn a_claimed_name_shares_only_public_copies_with_its_proved_owner() {
-        let account = Account::named("root").unwrap();
+        let account = UnixAccount::named("root").unwrap();
         let app = AppId { cluster_timestamp: 1, number: 1 };
-        let proved = Requester { user: "ann".into(), is_proved: true, account, app };
-        let claimed = Requester { is_proved: false, ..proved.clone() };
+        let proved = Requester { user: "ann".into(), is_authenticated: true, account, app };
+        let claimed = Requester { is_authenticated: false, ..proved.clone() };
         let is_shared = |visibility| {
             let resource = Resource {
                 origin: "file://".into(),

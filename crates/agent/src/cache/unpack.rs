@@ -11,17 +11,17 @@ use flate2::read::MultiGzDecoder;
 use regex::Regex;
 use tar::EntryType;
 
-use crate::folders::{about, beneath};
+use crate::folders::{confine, with_path};
 
 const PIECE_BYTES: u64 = 1 << 20;
 const MAX_ENTRIES: u64 = 1_000_000;
 /// Of a tar archive's bytes that are not files' contents. Names and links are held in memory.
 const MAX_HEADER_BYTES: u64 = 256 << 20;
 
-/// A reader that fails once its allowance is spent.
-struct Metered<'a, R>(R, &'a Cell<u64>);
+/// A reader that fails once it has read its budget of bytes.
+struct LimitedReader<'a, R>(R, &'a Cell<u64>);
 
-impl<R: Read> Read for Metered<'_, R> {
+impl<R: Read> Read for LimitedReader<'_, R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let count = self.0.read(buffer)?;
         let left = self.1.get().checked_sub(count as u64);
@@ -54,9 +54,9 @@ impl Format {
 
 /// A folder that is being filled.
 ///
-/// It holds no symbolic link until [`Tree::finish`], and by then every link's parent is a real folder. So
+/// It holds no symbolic link until [`TreeWriter::finish`], and by then every link's parent is a real folder. So
 /// nothing is ever written through one, wherever it points.
-pub struct Tree {
+pub struct TreeWriter {
     root: PathBuf,
     max_bytes: u64,
     bytes: u64,
@@ -66,7 +66,7 @@ pub struct Tree {
     guard: Box<dyn Fn(u64) -> io::Result<()>>,
 }
 
-impl Tree {
+impl TreeWriter {
     pub fn new(root: &Path, max_bytes: u64) -> Self {
         Self {
             root: root.to_owned(),
@@ -89,21 +89,25 @@ impl Tree {
         if self.entries > MAX_ENTRIES {
             return Err(io::Error::other(format!("it holds over {MAX_ENTRIES} entries")));
         }
-        let name = beneath(name)?;
-        fs::create_dir_all(self.root.join(name.parent().unwrap_or(&name))).map_err(about(&name))?;
+        let name = confine(name)?;
+        fs::create_dir_all(self.root.join(name.parent().unwrap_or(&name))).map_err(with_path(&name))?;
         let path = self.root.join(name);
         let _ = fs::remove_file(&path);
         Ok(path)
     }
 
     pub fn add_folder(&mut self, name: &Path) -> io::Result<()> {
-        fs::create_dir_all(self.place(name)?).map_err(about(name))
+        fs::create_dir_all(self.place(name)?).map_err(with_path(name))
     }
 
     pub fn add_file(&mut self, name: &Path, content: impl Read) -> io::Result<File> {
         let path = self.place(name)?;
-        let mut file =
-            OpenOptions::new().write(true).create_new(true).mode(0o555).open(path).map_err(about(name))?;
+        let mut file = OpenOptions::new()
+            .write(true)
+            .create_new(true)
+            .mode(0o555)
+            .open(path)
+            .map_err(with_path(name))?;
         let room = self.max_bytes - self.bytes;
         let (mut content, mut written) = (content.take(room.saturating_add(1)), 0);
         loop {
@@ -147,12 +151,12 @@ impl Tree {
     }
 
     fn untar(&mut self, archive: impl Read) -> io::Result<()> {
-        let allowance = Cell::new(MAX_HEADER_BYTES);
-        for entry in tar::Archive::new(Metered(archive, &allowance)).entries()? {
+        let header_budget = Cell::new(MAX_HEADER_BYTES);
+        for entry in tar::Archive::new(LimitedReader(archive, &header_budget)).entries()? {
             let entry = entry?;
             // Every entry has a header block and padding, which cost no memory.
-            let left = allowance.get().saturating_add(1024).min(MAX_HEADER_BYTES);
-            allowance.set(u64::MAX);
+            let left = header_budget.get().saturating_add(1024).min(MAX_HEADER_BYTES);
+            header_budget.set(u64::MAX);
             let (name, target) =
                 (entry.path()?.into_owned(), entry.link_name()?.unwrap_or_default().into_owned());
             match entry.header().entry_type() {
@@ -169,13 +173,13 @@ impl Tree {
                     self.links.push((path, target));
                 }
                 EntryType::Link => {
-                    fs::hard_link(self.root.join(beneath(&target)?), self.place(&name)?)
-                        .map_err(about(&name))?;
+                    fs::hard_link(self.root.join(confine(&target)?), self.place(&name)?)
+                        .map_err(with_path(&name))?;
                 }
                 // Devices and pipes are of no use to a container.
                 _ => {}
             }
-            allowance.set(left);
+            header_budget.set(left);
         }
         Ok(())
     }
@@ -183,7 +187,7 @@ impl Tree {
     /// Makes the links, and returns the size of the files.
     pub fn finish(self) -> io::Result<u64> {
         for (path, target) in &self.links {
-            symlink(target, path).map_err(about(path.strip_prefix(&self.root).unwrap_or(path)))?;
+            symlink(target, path).map_err(with_path(path.strip_prefix(&self.root).unwrap_or(path)))?;
         }
         Ok(self.bytes)
     }
@@ -227,7 +231,7 @@ mod tests {
         let around = tempdir().unwrap();
         fs::write(around.path().join("outside"), "as it was").unwrap();
         archive.rewind().unwrap();
-        let mut tree = Tree::new(&around.path().join("inside"), 1 << 20);
+        let mut tree = TreeWriter::new(&around.path().join("inside"), 1 << 20);
         tree.add_folder(Path::new("")).unwrap();
         let pattern = pattern.map(|pattern| Regex::new(pattern).unwrap());
         let result = tree.unpack(archive, format, pattern.as_ref()).and_then(|()| tree.finish());

@@ -1,19 +1,19 @@
 //! A cgroup for each container, under one of the agent's own that exists while any of them does.
 
-mod figures;
+mod version;
 
 use std::fs::{self, OpenOptions};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-pub use figures::Limits;
-use figures::{Setting, Version};
 use heddle_conf::CgroupSettings;
 use procfs::ProcessCGroup;
 use procfs::process::{MountInfo, Process};
 use serde::{Deserialize, Serialize};
+pub use version::CgroupLimits;
+use version::{Setting, Version};
 
-use crate::folders::about;
+use crate::folders::with_path;
 
 const PROCESSES: &str = "cgroup.procs";
 
@@ -25,7 +25,7 @@ pub struct Cgroup {
     memory: PathBuf,
 }
 
-/// The maker of containers' cgroups.
+/// Creates containers' cgroups.
 pub struct Cgroups {
     parent: Cgroup,
     /// The ceiling on all containers together.
@@ -40,7 +40,8 @@ impl Cgroups {
         base.pass_controllers_down()?;
         let cgroups = Self { parent: base.child(name), max_cores };
         let probe = cgroups.of("probe");
-        let made = cgroups.create(&probe, Limits { memory_bytes: Some(1 << 30), vcores: 1, max_cores: None });
+        let made =
+            cgroups.create(&probe, CgroupLimits { memory_bytes: Some(1 << 30), vcores: 1, max_cores: None });
         made.and(probe.remove()).map(|()| cgroups)
     }
 
@@ -52,7 +53,7 @@ impl Cgroups {
         self.parent.child(name)
     }
 
-    pub fn create(&self, cgroup: &Cgroup, limits: Limits) -> io::Result<()> {
+    pub fn create(&self, cgroup: &Cgroup, limits: CgroupLimits) -> io::Result<()> {
         let parent = &self.parent;
         parent.make()?;
         parent.pass_controllers_down()?;
@@ -107,7 +108,7 @@ fn locate(mounts: &[MountInfo], own: &[ProcessCGroup], hierarchy: Option<&Path>)
 fn write(folder: &Path, (file, text): Setting) -> io::Result<()> {
     let path = folder.join(file);
     let opened = OpenOptions::new().write(true).truncate(true).open(&path);
-    opened.and_then(|mut file| file.write_all(text.as_bytes())).map_err(about(&path))
+    opened.and_then(|mut file| file.write_all(text.as_bytes())).map_err(with_path(&path))
 }
 
 impl Cgroup {
@@ -120,7 +121,7 @@ impl Cgroup {
     }
 
     fn make(&self) -> io::Result<()> {
-        self.folders().try_for_each(|folder| fs::create_dir_all(folder).map_err(about(folder)))
+        self.folders().try_for_each(|folder| fs::create_dir_all(folder).map_err(with_path(folder)))
     }
 
     fn pass_controllers_down(&self) -> io::Result<()> {
@@ -130,7 +131,7 @@ impl Cgroup {
         }
     }
 
-    pub fn limit(&self, limits: Limits) -> io::Result<()> {
+    pub fn limit(&self, limits: CgroupLimits) -> io::Result<()> {
         let version = self.version;
         write(&self.cpu, version.cpu_weight(limits.vcores))?;
         limits.max_cores.map_or(Ok(()), |cores| write(&self.cpu, version.cpu_ceiling(cores)))?;
@@ -144,7 +145,7 @@ impl Cgroup {
         Ok(())
     }
 
-    pub fn admit(&self, pid: u32) -> io::Result<()> {
+    pub fn add_process(&self, pid: u32) -> io::Result<()> {
         self.folders().try_for_each(|folder| write(folder, (PROCESSES, pid.to_string())))
     }
 
@@ -161,7 +162,9 @@ impl Cgroup {
     pub fn remove(&self) -> io::Result<()> {
         for folder in self.folders() {
             match fs::remove_dir(folder) {
-                Err(cause) if cause.kind() != io::ErrorKind::NotFound => return Err(about(folder)(cause)),
+                Err(cause) if cause.kind() != io::ErrorKind::NotFound => {
+                    return Err(with_path(folder)(cause));
+                }
                 _ => drop(folder.parent().map(fs::remove_dir)),
             }
         }
@@ -225,8 +228,8 @@ mod tests {
         files.iter().for_each(|file| fs::write(file, "max").unwrap());
         let cgroup =
             Cgroup { version: Version::Two, cpu: folder.path().into(), memory: folder.path().into() };
-        cgroup.limit(Limits { memory_bytes: Some(1 << 20), vcores: 2, max_cores: Some(0.5) }).unwrap();
-        cgroup.admit(77).unwrap();
+        cgroup.limit(CgroupLimits { memory_bytes: Some(1 << 20), vcores: 2, max_cores: Some(0.5) }).unwrap();
+        cgroup.add_process(77).unwrap();
         assert_eq!(
             files.map(|file| fs::read_to_string(file).unwrap()),
             ["200", "50000 100000", "1048576", "0", "77"]

@@ -15,8 +15,8 @@ use heddle_wire::messages::{MasterKey, Token};
 use outputs::Outputs;
 use tokio::sync::Semaphore;
 
-use crate::host::{Host, Tenant};
-use crate::services::AuxService;
+use crate::aux_service::{AuxService, AuxServiceError};
+use crate::context::{AppOwner, NmContext};
 
 pub struct Shuffle(Arc<State>);
 
@@ -24,7 +24,7 @@ struct State {
     settings: ShuffleSettings,
     /// The one that it listens on, which reducers sign.
     port: u16,
-    host: Arc<Host>,
+    context: Arc<NmContext>,
     jobs: DashMap<AppId, Arc<Job>>,
     replies: Arc<Semaphore>,
 }
@@ -35,8 +35,8 @@ struct Job {
 }
 
 impl Shuffle {
-    pub async fn start(host: &Arc<Host>, settings: &ShuffleSettings) -> io::Result<Self> {
-        let bind_host = host.bind_host.clone();
+    pub async fn start(context: &Arc<NmContext>, settings: &ShuffleSettings) -> io::Result<Self> {
+        let bind_host = context.bind_host.clone();
         let address = Address::plain(&bind_host, settings.port);
         let listener = heddle_web::listen(&address).await.map_err(|cause| {
             io::Error::other(format!("cannot listen on {address} (mapreduce.shuffle.port): {cause}"))
@@ -44,7 +44,7 @@ impl Shuffle {
         let state = web::Data::new(State {
             settings: settings.clone(),
             port: listener.local_addr()?.port(),
-            host: host.clone(),
+            context: context.clone(),
             jobs: DashMap::new(),
             replies: Arc::new(Semaphore::new(settings.max_replies.unwrap_or(Semaphore::MAX_PERMITS))),
         });
@@ -65,16 +65,15 @@ impl AuxService for Shuffle {
         i32::from(self.0.port).to_be_bytes().into()
     }
 
-    fn start_app(&self, app: AppId, tenant: &Tenant, data: &[u8]) -> Result<(), String> {
-        let token =
-            Token::read_writable(data).map_err(|cause| format!("The job's token is damaged: {cause}"))?;
+    fn start_app(&self, app: AppId, owner: &AppOwner, data: &[u8]) -> Result<(), AuxServiceError> {
+        let token = Token::read_writable(data).map_err(AuxServiceError::DamagedJobToken)?;
         // A later attempt of the job may bring another secret.
         if self.0.jobs.get(&app).is_none_or(|job| job.key.master().bytes != token.password) {
-            let folders = self.0.host.layout.app_dirs(&tenant.user, app).collect();
+            let folders = self.0.context.layout.app_dirs(&owner.user, app).collect();
             let key = Key::new(MasterKey { key_id: 0, bytes: token.password });
             self.0
                 .jobs
-                .insert(app, Arc::new(Job { key, outputs: Outputs::new(folders, tenant.account.clone()) }));
+                .insert(app, Arc::new(Job { key, outputs: Outputs::new(folders, owner.account.clone()) }));
         }
         Ok(())
     }

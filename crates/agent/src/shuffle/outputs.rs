@@ -4,14 +4,15 @@ use std::collections::VecDeque;
 use std::fs::File;
 use std::io::{self, BufReader, Cursor, Read, Seek, SeekFrom};
 use std::os::unix::fs::FileExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use dashmap::DashSet;
 use flate2::CrcReader;
 use heddle_web::Whole;
 use heddle_wire::credentials::put_length;
 
-use crate::account::Account;
+use crate::account::UnixAccount;
+use crate::folders::with_path;
 
 /// An index has a record of three numbers for each reducer, and then their checksum.
 const RECORD_BYTES: u64 = 24;
@@ -21,7 +22,7 @@ const MAX_REDUCERS: u64 = 10_000_000;
 pub struct Outputs {
     /// The application's folder on each disk.
     folders: Vec<PathBuf>,
-    account: Account,
+    account: UnixAccount,
     /// The maps whose indexes have been checked. After that, a reducer costs one record and not a whole index.
     checked: DashSet<String>,
 }
@@ -37,19 +38,19 @@ struct Segment {
 /// Segments one after another. Only one file is open at a time.
 pub struct Body {
     pub length: u64,
-    account: Account,
+    account: UnixAccount,
     segments: VecDeque<Segment>,
     current: Option<io::Chain<Cursor<Vec<u8>>, Whole>>,
 }
 
 impl Outputs {
-    pub fn new(folders: Vec<PathBuf>, account: Account) -> Self {
+    pub fn new(folders: Vec<PathBuf>, account: UnixAccount) -> Self {
         Self { folders, account, checked: DashSet::new() }
     }
 
     /// Every file is looked at first, since a reducer takes a reply that breaks off for a fault of the node.
-    pub fn for_reducer(&self, reducer: u32, maps: &[String]) -> Result<Body, String> {
-        let segment = |map: &String| self.segment(map, reducer).map_err(|cause| format!("{map}: {cause}"));
+    pub fn for_reducer(&self, reducer: u32, maps: &[String]) -> io::Result<Body> {
+        let segment = |map: &String| self.segment(map, reducer).map_err(with_path(Path::new(map)));
         let segments: VecDeque<_> = maps.iter().map(segment).collect::<Result<_, _>>()?;
         let lengths = segments.iter().map(|segment| segment.header.get_ref().len() as u64 + segment.stored);
         Ok(Body {

@@ -15,22 +15,33 @@ const PROTOCOL: [(&str, &str); 2] = [("name", "mapreduce"), ("version", "1.0.0")
 /// Reducers read `Retry-After` as milliseconds.
 const RETRY_MILLIS: &str = "1000";
 
-struct Wanted {
+struct MapOutputRequest {
     app: AppId,
     reducer: u32,
     maps: Vec<String>,
     keep_alive: bool,
 }
 
-impl Wanted {
-    fn parse(query: &str) -> Result<Self, &'static str> {
+#[derive(Debug, PartialEq, thiserror::Error)]
+enum BadQuery {
+    #[error("Give one job.")]
+    NoJob,
+    #[error("The job's id is not valid.")]
+    BadJobId,
+    #[error("Give one reducer's number.")]
+    NoReducer,
+    #[error("Give one or more of the job's task attempts as map.")]
+    BadMaps,
+}
+
+impl MapOutputRequest {
+    fn parse(query: &str) -> Result<Self, BadQuery> {
         let pairs: Vec<_> = url::form_urlencoded::parse(query.as_bytes()).collect();
         let all = |name| pairs.iter().filter(move |(key, _)| key == name).map(|(_, value)| &**value);
         let only = |name| all(name).next().filter(|_| all(name).count() == 1);
-        let job = only("job").and_then(|job| job.strip_prefix("job_")).ok_or("Give one job.")?;
-        let app = format!("application_{job}").parse().map_err(|_| "The job's id is not valid.")?;
-        let reducer =
-            only("reduce").and_then(|number| number.parse().ok()).ok_or("Give one reducer's number.")?;
+        let job = only("job").and_then(|job| job.strip_prefix("job_")).ok_or(BadQuery::NoJob)?;
+        let app = format!("application_{job}").parse().map_err(|_| BadQuery::BadJobId)?;
+        let reducer = only("reduce").and_then(|number| number.parse().ok()).ok_or(BadQuery::NoReducer)?;
         let maps: Vec<_> = all("map").flat_map(|maps| maps.split(',')).map(str::to_owned).collect();
         // The name becomes part of a path.
         let is_attempt = |map: &String| {
@@ -41,7 +52,7 @@ impl Wanted {
             })
         };
         if maps.is_empty() || !maps.iter().all(is_attempt) {
-            return Err("Give one or more of the job's task attempts as map.");
+            return Err(BadQuery::BadMaps);
         }
         let keep_alive = only("keepAlive").is_some_and(|flag| flag.eq_ignore_ascii_case("true"));
         Ok(Self { app, reducer, maps, keep_alive })
@@ -56,15 +67,15 @@ pub async fn answer(state: web::Data<State>, request: HttpRequest) -> Result<Htt
     if PROTOCOL.iter().any(|&(name, value)| given(name) != value.as_bytes()) {
         return Err(ErrorBadRequest("This is version 1.0.0 of the mapreduce shuffle."));
     }
-    let Wanted { app, reducer, maps, keep_alive } =
-        Wanted::parse(request.query_string()).map_err(ErrorBadRequest)?;
+    let MapOutputRequest { app, reducer, maps, keep_alive } =
+        MapOutputRequest::parse(request.query_string()).map_err(ErrorBadRequest)?;
 
     let signed = format!("{}{}?{}", state.port, request.uri().path(), request.query_string());
     let hash = BASE64_STANDARD.decode(given("UrlHash")).unwrap_or_default();
     let job =
         state.jobs.get(&app).map(|job| job.clone()).filter(|job| job.key.signed(signed.as_bytes(), &hash));
     let job = job.ok_or_else(|| ErrorUnauthorized("The job is unknown here, or UrlHash is wrong."))?;
-    let Ok(turn) = state.replies.clone().try_acquire_owned() else {
+    let Ok(permit) = state.replies.clone().try_acquire_owned() else {
         return Ok(HttpResponse::TooManyRequests()
             .insert_header((header::RETRY_AFTER, RETRY_MILLIS))
             .finish());
@@ -81,11 +92,11 @@ pub async fn answer(state: web::Data<State>, request: HttpRequest) -> Result<Htt
         false => response.force_close(),
     };
     let body = web::block(move || job.outputs.for_reducer(reducer, &maps)).await?.map_err(|why| {
-        tracing::warn!(%app, why, "cannot serve a map's output");
+        tracing::warn!(%app, why = why.to_string(), "cannot serve a map's output");
         ErrorInternalServerError(why)
     })?;
     Ok(response.no_chunking(body.length).streaming(chunks(body).inspect(move |_| {
-        let _held = &turn;
+        let _held = &permit;
     })))
 }
 
@@ -96,7 +107,8 @@ mod tests {
     #[test]
     fn maps_may_be_repeated_or_joined_and_must_be_the_jobs_own() {
         let maps = |rest: &str| {
-            Wanted::parse(&format!("job=job_17_0002&reduce=0{rest}")).map(|wanted| wanted.maps.len())
+            MapOutputRequest::parse(&format!("job=job_17_0002&reduce=0{rest}"))
+                .map(|wanted| wanted.maps.len())
         };
         assert_eq!(
             maps("&map=attempt_17_0002_m_000001_0,attempt_17_0002_m_000002_1&map=attempt_17_0002_m_3_0"),

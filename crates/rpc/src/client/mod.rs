@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use heddle_service::Service;
 use heddle_wire::protocols::client::*;
-use heddle_wire::server::{self, Answer, Call, Gate};
+use heddle_wire::server::{self, Answer, Authenticator, Call};
 
 use crate::errors::RpcResult;
 use crate::user::{Claim, route};
@@ -26,8 +26,8 @@ impl ClientProtocol {
     }
 }
 
-impl Gate for ClientProtocol {
-    fn admit(&mut self, caller: server::Caller, from: IpAddr) -> RpcResult<()> {
+impl Authenticator for ClientProtocol {
+    fn accept_caller(&mut self, caller: server::Caller, from: IpAddr) -> RpcResult<()> {
         self.claim = Some(Claim::of(caller, from)?);
         Ok(())
     }

@@ -15,7 +15,7 @@ use heddle_service::{AmToken, AuthorizedAm, Service};
 use heddle_wire::protocols::master::{
     Allocate, FinishApplicationMaster, PROTOCOL, RegisterApplicationMaster,
 };
-use heddle_wire::server::{self, Answer, Call, Gate};
+use heddle_wire::server::{self, Answer, Authenticator, Call};
 use heddle_wire::tokens::BadToken;
 use heddle_wire::{Method, messages as pb};
 use tokens::IssuedTokens;
@@ -55,14 +55,14 @@ impl MasterProtocol {
     }
 }
 
-impl Gate for MasterProtocol {
+impl Authenticator for MasterProtocol {
     const NEEDS_TOKEN: bool = true;
 
     fn password(&self, identifier: &[u8]) -> RpcResult<Vec<u8>> {
         self.service.am_token_password(identifier)
     }
 
-    fn admit(&mut self, caller: server::Caller, _: IpAddr) -> RpcResult<()> {
+    fn accept_caller(&mut self, caller: server::Caller, _: IpAddr) -> RpcResult<()> {
         let server::Caller::Token(identifier) = caller else {
             return Err(BadToken::Foreign("service").into());
         };

@@ -13,7 +13,7 @@ use heddle_wire::heartbeat::SplitHeartbeat;
 use heddle_wire::keys::KeyRing;
 use heddle_wire::peer::Peer;
 use heddle_wire::protocols::tracker::{NodeHeartbeat, PROTOCOL, RegisterNodeManager, UnRegisterNodeManager};
-use heddle_wire::server::{self, Answer, Call, Gate};
+use heddle_wire::server::{self, Answer, Authenticator, Call};
 use heddle_wire::{HADOOP_VERSION, Method, messages as pb};
 use status::{read_registration, read_report};
 
@@ -86,8 +86,8 @@ impl Drop for TrackerProtocol {
     }
 }
 
-impl Gate for TrackerProtocol {
-    fn admit(&mut self, _: server::Caller, from: IpAddr) -> RpcResult<()> {
+impl Authenticator for TrackerProtocol {
+    fn accept_caller(&mut self, _: server::Caller, from: IpAddr) -> RpcResult<()> {
         self.from = Some(from.to_canonical());
         Ok(())
     }

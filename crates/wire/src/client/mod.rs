@@ -1,16 +1,18 @@
-//! The client side. [`Session`] is the protocol, [`Client`] runs it on a socket, and [`Line`] retries.
+//! The client side. [`Session`] is the protocol, [`Client`] runs it on a socket, and [`RmProxy`] retries.
 //! A [`SharedClient`] carries many calls at once.
 
-mod line;
+mod rm_proxy;
 mod session;
 mod shared;
+mod submit;
 
 use std::io;
 
-pub use line::{Line, Retry};
 use prost::Message;
+pub use rm_proxy::{CallError, Retry, RmProxy};
 pub use session::{Login, Reply, Session};
 pub use shared::SharedClient;
+pub use submit::SubmitError;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpStream, ToSocketAddrs};
 

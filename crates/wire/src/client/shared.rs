@@ -14,7 +14,7 @@ use tokio::sync::{Notify, oneshot};
 use super::{Error, Login, MAX_REPLY, MIN_READ, Session, hung_up};
 use crate::{Malformed, Method, RemoteError, frame};
 
-type Caller = oneshot::Sender<Result<Vec<u8>, RemoteError>>;
+type ReplySender = oneshot::Sender<Result<Vec<u8>, RemoteError>>;
 
 /// For the tasks of one thread. Calls that are made together go out in one write. It has no timeouts and no retries.
 pub struct SharedClient {
@@ -25,7 +25,7 @@ pub struct SharedClient {
 struct State {
     session: Session,
     output: Vec<u8>,
-    callers: HashMap<i32, Caller>,
+    callers: HashMap<i32, ReplySender>,
     /// Why the connection ended.
     end: Option<String>,
 }
@@ -46,7 +46,7 @@ impl SharedClient {
         Ok(M::Response::decode(reply.await.map_err(end)??.as_slice()).map_err(Malformed::from)?)
     }
 
-    fn put_call<M: Method>(&self, request: &M::Request, caller: Caller) {
+    fn put_call<M: Method>(&self, request: &M::Request, caller: ReplySender) {
         if let State { session, output, callers, end: None } = &mut *self.state.borrow_mut() {
             callers.insert(session.put_call::<M>(request, output), caller);
             self.has_output.notify_one();
@@ -55,13 +55,13 @@ impl SharedClient {
 
     /// Connects, and carries calls until the connection fails. Every call then fails with the cause.
     pub async fn serve(&self, address: &str) {
-        let Err(cause) = self.carry(address).await;
+        let Err(cause) = self.run(address).await;
         let state = &mut *self.state.borrow_mut();
         state.end = Some(cause.to_string());
         state.callers.clear();
     }
 
-    async fn carry(&self, address: &str) -> Result<Infallible, Error> {
+    async fn run(&self, address: &str) -> Result<Infallible, Error> {
         let mut socket = TcpStream::connect(address).await?;
         socket.set_nodelay(true)?;
         let (reader, writer) = socket.split();
@@ -83,13 +83,13 @@ impl SharedClient {
             if reader.read_buf(&mut input).await? == 0 {
                 return Err(hung_up());
             }
-            let used = self.hand_out(&input)?;
+            let used = self.deliver_replies(&input)?;
             input.drain(..used);
         }
     }
 
     /// Returns the length of the whole frames.
-    fn hand_out(&self, input: &[u8]) -> Result<usize, Error> {
+    fn deliver_replies(&self, input: &[u8]) -> Result<usize, Error> {
         let State { session, output, callers, .. } = &mut *self.state.borrow_mut();
         let mut rest = input;
         while let Some(frame) = frame::take(&mut rest, MAX_REPLY)? {

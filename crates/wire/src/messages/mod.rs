@@ -24,39 +24,39 @@ pub use reports::*;
 pub use security::*;
 pub use tracker::*;
 
-use crate::schema::{Choices, Shape};
+use crate::schema::{EnumSchema, MessageSchema};
 
 /// The table of every message.
-pub fn shapes() -> impl Iterator<Item = &'static Shape> {
+pub fn message_schemas() -> impl Iterator<Item = &'static MessageSchema> {
     let modules = [
-        admin::SHAPES,
-        client::SHAPES,
-        container_management::SHAPES,
-        failover::SHAPES,
-        ipc::SHAPES,
-        launch::SHAPES,
-        master::SHAPES,
-        records::SHAPES,
-        reports::SHAPES,
-        security::SHAPES,
-        tracker::SHAPES,
+        admin::MESSAGES,
+        client::MESSAGES,
+        container_management::MESSAGES,
+        failover::MESSAGES,
+        ipc::MESSAGES,
+        launch::MESSAGES,
+        master::MESSAGES,
+        records::MESSAGES,
+        reports::MESSAGES,
+        security::MESSAGES,
+        tracker::MESSAGES,
     ];
     modules.into_iter().flatten().copied()
 }
 
 /// The table of every enumeration.
-pub fn choices() -> impl Iterator<Item = &'static Choices> {
+pub fn enum_schemas() -> impl Iterator<Item = &'static EnumSchema> {
     let modules = [
-        admin::CHOICES,
-        client::CHOICES,
-        failover::CHOICES,
-        ipc::CHOICES,
-        launch::CHOICES,
-        master::CHOICES,
-        records::CHOICES,
-        reports::CHOICES,
-        security::CHOICES,
-        tracker::CHOICES,
+        admin::ENUMS,
+        client::ENUMS,
+        failover::ENUMS,
+        ipc::ENUMS,
+        launch::ENUMS,
+        master::ENUMS,
+        records::ENUMS,
+        reports::ENUMS,
+        security::ENUMS,
+        tracker::ENUMS,
     ];
     modules.into_iter().flatten()
 }

@@ -3,10 +3,10 @@
 use futures_util::future::LocalBoxFuture;
 use prost::{DecodeError, Message};
 
-use super::{Connection, Request, Service, Session, Ticket};
+use super::{Connection, ReplyTo, Request, Service, Session};
 use crate::messages::RpcErrorCode;
 use crate::peer::Peer;
-use crate::schema::Described;
+use crate::schema::HasSchema;
 use crate::{Method, RemoteError, exceptions, frame, protocols};
 
 pub struct Call<'a> {
@@ -19,7 +19,7 @@ pub struct Call<'a> {
 #[must_use]
 pub struct Answer(pub(super) Outcome);
 
-pub(super) type Reply = (Ticket, Result<Vec<u8>, RemoteError>);
+pub(super) type Reply = (ReplyTo, Result<Vec<u8>, RemoteError>);
 pub(super) type Destination = Box<dyn FnOnce(Connection)>;
 
 pub(super) enum Outcome {
@@ -37,7 +37,7 @@ impl<'a> Call<'a> {
     pub fn dispatch<S: Service>(self, service: &mut S) -> Answer {
         let target = &self.request.target;
         let (protocol, version) = (&target.declaring_class_protocol_name, target.client_protocol_version);
-        let error = if !service.speaks(protocol) {
+        let error = if !service.supports(protocol) {
             RemoteError::new(exceptions::NO_SUCH_PROTOCOL, format!("Unknown protocol: {protocol}"))
                 .with_code(RpcErrorCode::NoSuchProtocol)
         } else if version != protocols::VERSION {
@@ -73,7 +73,7 @@ impl<'a> Call<'a> {
         decode: impl FnOnce(&'a [u8]) -> Result<T, DecodeError>,
     ) -> Result<T, RemoteError> {
         let limit = self.session.limits.entries;
-        if M::Request::SHAPE.has_more_entries_than(limit, self.request.body) {
+        if M::Request::SCHEMA.has_more_entries_than(limit, self.request.body) {
             return Err(RemoteError::yarn(format!(
                 "The {} request holds over {limit} list entries",
                 M::NAME
@@ -87,7 +87,8 @@ impl<'a> Call<'a> {
     pub fn reply<M: Method>(self, result: Result<M::Response, RemoteError>) -> Answer {
         match result {
             Ok(reply) => {
-                self.session.put_reply(self.request.ticket, self.out, |out| frame::put_message(out, &reply));
+                self.session
+                    .put_reply(self.request.reply_to, self.out, |out| frame::put_message(out, &reply));
                 Answer(Outcome::Written)
             }
             Err(error) => self.fail(error),
@@ -99,9 +100,9 @@ impl<'a> Call<'a> {
         self,
         result: impl Future<Output = Result<M::Response, RemoteError>> + 'static,
     ) -> Answer {
-        let ticket = self.request.ticket;
+        let reply_to = self.request.reply_to;
         Answer(Outcome::Later(Box::pin(async move {
-            (ticket, result.await.map(|reply| reply.encode_length_delimited_to_vec()))
+            (reply_to, result.await.map(|reply| reply.encode_length_delimited_to_vec()))
         })))
     }
 
@@ -126,7 +127,7 @@ impl<'a> Call<'a> {
     }
 
     pub fn fail(self, error: RemoteError) -> Answer {
-        self.session.put_error(self.request.ticket, &error, self.out);
+        self.session.put_error(self.request.reply_to, &error, self.out);
         Answer(Outcome::Written)
     }
 

@@ -24,7 +24,7 @@ use crate::{RemoteError, sasl};
 const READ_SIZE: usize = 64 << 10;
 /// No further call is taken while this much output waits.
 const OUTPUT_BACKLOG: usize = 256 << 10;
-/// Unfinished input up to this size does not count against the port's shared allowance.
+/// Unfinished input up to this size does not count against the port's limit on buffered input.
 const OWN_INPUT: usize = 16 << 10;
 /// Room for every node of a large cluster to connect at once. The system may lower it.
 const ACCEPT_BACKLOG: u32 = 65_535;
@@ -38,8 +38,8 @@ thread_local! {
 pub struct Listener {
     socket: TcpListener,
     limits: Limits,
-    seats: Arc<Semaphore>,
-    allowance: Arc<Semaphore>,
+    connection_permits: Arc<Semaphore>,
+    buffer_permits: Arc<Semaphore>,
 }
 
 impl Listener {
@@ -60,8 +60,8 @@ impl Listener {
 
     pub fn on(socket: TcpSocket, limits: Limits) -> io::Result<Self> {
         let permits = |count: usize| Arc::new(Semaphore::new(count.min(Semaphore::MAX_PERMITS)));
-        let (seats, allowance) = (permits(limits.connections), permits(limits.buffered));
-        Ok(Self { socket: socket.listen(ACCEPT_BACKLOG)?, limits, seats, allowance })
+        let (connection_permits, buffer_permits) = (permits(limits.connections), permits(limits.buffered));
+        Ok(Self { socket: socket.listen(ACCEPT_BACKLOG)?, limits, connection_permits, buffer_permits })
     }
 
     pub fn address(&self) -> io::Result<SocketAddr> {
@@ -85,7 +85,7 @@ impl Listener {
 
     async fn try_accept(&self) -> io::Result<Option<Connection>> {
         let (socket, peer) = self.socket.accept().await?;
-        let Ok(seat) = self.seats.clone().try_acquire_owned() else { return Ok(None) };
+        let Ok(permit) = self.connection_permits.clone().try_acquire_owned() else { return Ok(None) };
         socket.set_nodelay(true)?;
         let mut session = Session::new(peer.ip(), self.limits, sasl::random_nonce);
         session.peer = Peer::of(&socket);
@@ -95,9 +95,9 @@ impl Listener {
             input: Vec::new(),
             output: Vec::new(),
             written: 0,
-            allowance: self.allowance.clone(),
-            borrowed: None,
-            _seat: seat,
+            buffer_permits: self.buffer_permits.clone(),
+            buffer_permit: None,
+            _connection_permit: permit,
         };
         Ok(Some(Connection { socket: socket.into_std()?, state }))
     }
@@ -116,9 +116,9 @@ struct State {
     input: Vec<u8>,
     output: Vec<u8>,
     written: usize,
-    allowance: Arc<Semaphore>,
-    borrowed: Option<OwnedSemaphorePermit>,
-    _seat: OwnedSemaphorePermit,
+    buffer_permits: Arc<Semaphore>,
+    buffer_permit: Option<OwnedSemaphorePermit>,
+    _connection_permit: OwnedSemaphorePermit,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -130,7 +130,7 @@ enum Closed {
     #[error("the client was too slow")]
     Stalled,
     #[error("too many large frames are arriving at once")]
-    OutOfAllowance,
+    BufferFull,
     #[error(transparent)]
     Refused(#[from] RemoteError),
     #[error(transparent)]
@@ -160,7 +160,7 @@ impl Connection {
             pending: Pending::default(),
             destination: None,
             stall: None,
-            heard: false,
+            has_read: false,
             is_timing: false,
         };
         let end = poll_fn(|cx| driver.poll(cx)).await;
@@ -188,7 +188,7 @@ struct Driver<'a, S> {
     /// Runs while the client owes the rest of a handshake or frame, or is not reading.
     stall: Option<Pin<Box<Sleep>>>,
     idle: Pin<&'a mut Sleep>,
-    heard: bool,
+    has_read: bool,
     /// `idle` has this task's waker, and need not be polled again until it is up.
     is_timing: bool,
 }
@@ -226,10 +226,10 @@ impl<S: Service> Driver<'_, S> {
             if output.len() >= OUTPUT_BACKLOG {
                 return true;
             }
-            let Some((ticket, result)) = self.pending.next_ready(cx) else { break };
+            let Some((reply_to, result)) = self.pending.next_ready(cx) else { break };
             match result {
-                Ok(body) => session.put_reply(ticket, output, |out| out.extend(body)),
-                Err(error) => session.put_error(ticket, &error, output),
+                Ok(body) => session.put_reply(reply_to, output, |out| out.extend(body)),
+                Err(error) => session.put_error(reply_to, &error, output),
             }
         }
         false
@@ -263,12 +263,12 @@ impl<S: Service> Driver<'_, S> {
             if fresh.is_empty() {
                 return Err(Closed::HungUp);
             }
-            self.heard = true;
+            self.has_read = true;
             if self.state.input.is_empty() {
                 self.handle(&mut fresh)?;
             }
             self.state.input.extend(fresh);
-            self.state.settle_allowance().map(|()| true)
+            self.state.update_buffer_permits().map(|()| true)
         })
     }
 
@@ -282,7 +282,7 @@ impl<S: Service> Driver<'_, S> {
         self.handle(&mut rest)?;
         let progressed = rest.len() < kept.len();
         self.state.input = if progressed { rest.to_vec() } else { kept };
-        self.state.settle_allowance()?;
+        self.state.update_buffer_permits()?;
         Ok(progressed || self.destination.is_some())
     }
 
@@ -333,7 +333,7 @@ impl<S: Service> Driver<'_, S> {
             if self.is_timing {
                 break;
             }
-            if !std::mem::take(&mut self.heard) && self.pending.is_empty() {
+            if !std::mem::take(&mut self.has_read) && self.pending.is_empty() {
                 return Poll::Ready(Closed::Idle);
             }
             self.idle.as_mut().reset(Instant::now() + session.limits.idle);
@@ -343,14 +343,14 @@ impl<S: Service> Driver<'_, S> {
 }
 
 impl State {
-    /// Makes the connection's share of the port's allowance cover the input that it keeps.
-    fn settle_allowance(&mut self) -> Result<(), Closed> {
-        self.borrowed = None;
+    /// Counts the input that the connection keeps against the port's limit.
+    fn update_buffer_permits(&mut self) -> Result<(), Closed> {
+        self.buffer_permit = None;
         if let Some(needed @ 1..) = self.input.len().checked_sub(OWN_INPUT) {
             let permit = u32::try_from(needed)
                 .ok()
-                .and_then(|n| self.allowance.clone().try_acquire_many_owned(n).ok());
-            self.borrowed = Some(permit.ok_or(Closed::OutOfAllowance)?);
+                .and_then(|n| self.buffer_permits.clone().try_acquire_many_owned(n).ok());
+            self.buffer_permit = Some(permit.ok_or(Closed::BufferFull)?);
         }
         Ok(())
     }

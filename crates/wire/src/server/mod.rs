@@ -9,14 +9,14 @@ mod session;
 pub use call::{Answer, Call};
 pub use connection::{Connection, Listener};
 pub use limits::Limits;
-pub use session::{Caller, Gate, Request, Session, Step, Ticket};
+pub use session::{Authenticator, Caller, ReplyTo, Request, Session, Step};
 
 /// What answers the calls of one connection. Neither it nor its futures need be `Send`.
-pub trait Service: Gate {
+pub trait Service: Authenticator {
     const PROTOCOL: &'static str;
 
     /// Whether it takes calls of this protocol.
-    fn speaks(&self, protocol: &str) -> bool {
+    fn supports(&self, protocol: &str) -> bool {
         protocol == Self::PROTOCOL
     }
 

@@ -19,8 +19,8 @@ pub enum Caller {
     Token(Vec<u8>),
 }
 
-/// Decides who may come in.
-pub trait Gate {
+/// Decides who may open a connection.
+pub trait Authenticator {
     /// Whether callers must hold a token. Otherwise they just give their name.
     const NEEDS_TOKEN: bool = false;
 
@@ -30,23 +30,23 @@ pub trait Gate {
     }
 
     /// Called once, before any call.
-    fn admit(&mut self, caller: Caller, from: IpAddr) -> Result<(), RemoteError>;
+    fn accept_caller(&mut self, caller: Caller, from: IpAddr) -> Result<(), RemoteError>;
 }
 
-/// Ties a reply to its call.
+/// What a reply must echo of its call.
 #[derive(Clone, Copy, Debug)]
-pub struct Ticket {
+pub struct ReplyTo {
     call_id: i32,
     retry_count: i32,
 }
 
-impl Ticket {
+impl ReplyTo {
     const NONE: Self = Self { call_id: call_id::REFUSED, retry_count: -1 };
 }
 
 #[derive(Debug)]
 pub struct Request<'a> {
-    pub ticket: Ticket,
+    pub reply_to: ReplyTo,
     /// Its protocol and method.
     pub target: RequestHeader,
     pub body: &'a [u8],
@@ -80,7 +80,7 @@ pub struct Session {
     pub(super) limits: Limits,
     new_nonce: fn() -> String,
     /// Of the frame in hand.
-    ticket: Ticket,
+    reply_to: ReplyTo,
     reply: RpcResponseHeader,
 }
 
@@ -94,7 +94,7 @@ impl Session {
             peer: Peer::Unknown,
             limits,
             new_nonce,
-            ticket: Ticket::NONE,
+            reply_to: ReplyTo::NONE,
             reply,
         }
     }
@@ -105,35 +105,35 @@ impl Session {
     }
 
     /// Takes at most one frame off `input`. After an error, send `out` and close the connection.
-    pub fn step<'a, G: Gate>(
+    pub fn step<'a, G: Authenticator>(
         &mut self,
         input: &mut &'a [u8],
         out: &mut Vec<u8>,
-        gate: &mut G,
+        authenticator: &mut G,
     ) -> Result<Step<'a>, RemoteError> {
         if input.starts_with(b"GET ") && matches!(self.phase, Phase::Preamble) {
             out.extend(b"HTTP/1.1 404 Not Found\r\nContent-Type: text/plain\r\n\r\n");
             out.extend(b"This port speaks Hadoop RPC. The web page is on another port.\r\n");
             return Err(bad_header("an HTTP request came to an RPC port"));
         }
-        self.ticket = Ticket::NONE;
-        self.advance(input, out, gate).inspect_err(|error| self.put_error(self.ticket, error, out))
+        self.reply_to = ReplyTo::NONE;
+        self.advance(input, out, authenticator).inspect_err(|error| self.put_error(self.reply_to, error, out))
     }
 
     /// Appends the answer to a call, with the reply that `put_body` writes.
-    pub fn put_reply(&mut self, ticket: Ticket, out: &mut Vec<u8>, put_body: impl FnOnce(&mut Vec<u8>)) {
-        self.reply.call_id = ticket.call_id as u32;
-        self.reply.retry_count = ticket.retry_count;
+    pub fn put_reply(&mut self, reply_to: ReplyTo, out: &mut Vec<u8>, put_body: impl FnOnce(&mut Vec<u8>)) {
+        self.reply.call_id = reply_to.call_id as u32;
+        self.reply.retry_count = reply_to.retry_count;
         frame::put(out, |out| {
             frame::put_message(out, &self.reply);
             put_body(out);
         });
     }
 
-    pub fn put_error(&self, ticket: Ticket, error: &RemoteError, out: &mut Vec<u8>) {
+    pub fn put_error(&self, reply_to: ReplyTo, error: &RemoteError, out: &mut Vec<u8>) {
         let header = RpcResponseHeader {
-            call_id: ticket.call_id as u32,
-            retry_count: ticket.retry_count,
+            call_id: reply_to.call_id as u32,
+            retry_count: reply_to.retry_count,
             status: if error.is_fatal() { RpcStatus::Fatal } else { RpcStatus::Error }.into(),
             exception_class_name: Some(error.class.to_string()),
             error_msg: Some(error.message.clone()),
@@ -143,11 +143,11 @@ impl Session {
         frame::put(out, |out| frame::put_message(out, &header));
     }
 
-    fn advance<'a, G: Gate>(
+    fn advance<'a, G: Authenticator>(
         &mut self,
         input: &mut &'a [u8],
         out: &mut Vec<u8>,
-        gate: &mut G,
+        authenticator: &mut G,
     ) -> Result<Step<'a>, RemoteError> {
         if let Phase::Preamble = self.phase {
             let Some((preamble, rest)) = input.split_first_chunk() else { return Ok(Step::NeedMore) };
@@ -160,21 +160,21 @@ impl Session {
             return Ok(Step::NeedMore);
         };
         self.read_header(&mut frame)?;
-        match (self.ticket.call_id, &mut self.phase) {
+        match (self.reply_to.call_id, &mut self.phase) {
             (0.., Phase::Open) => return self.read_call(frame).map(Step::Call),
             (call_id::PING, Phase::Open) => {}
             (call_id::SASL, Phase::Sasl { nonce }) => {
                 let nonce = nonce.take();
                 let message = frame::take_message(&mut frame).map_err(undecodable)?;
-                if let Some(reply) = self.negotiate(&message, nonce, gate)? {
-                    self.put_reply(self.ticket, out, |out| frame::put_message(out, &reply));
+                if let Some(reply) = self.negotiate(&message, nonce, authenticator)? {
+                    self.put_reply(self.reply_to, out, |out| frame::put_message(out, &reply));
                 }
             }
             (call_id::CONTEXT, Phase::Context { token }) => {
                 let context = frame::take_message(&mut frame).map_err(undecodable)?;
                 let caller =
                     token.take().map_or_else(|| named_user(context), |token| Ok(Caller::Token(token)))?;
-                gate.admit(caller, self.from).map_err(unauthorized)?;
+                authenticator.accept_caller(caller, self.from).map_err(unauthorized)?;
                 self.phase = Phase::Open;
             }
             (id, _) => return Err(bad_header(format!("call id {id} is out of place at this point"))),
@@ -184,7 +184,7 @@ impl Session {
 
     fn read_header(&mut self, frame: &mut &[u8]) -> Result<(), RemoteError> {
         let header: RpcRequestHeader = self.take_header(frame)?;
-        self.ticket = Ticket { call_id: header.call_id, retry_count: header.retry_count };
+        self.reply_to = ReplyTo { call_id: header.call_id, retry_count: header.retry_count };
         if header.rpc_op != Some(Operation::FinalPacket.into()) {
             return Err(bad_header("the header's rpcOp is missing or is not RPC_FINAL_PACKET"));
         }
@@ -199,7 +199,7 @@ impl Session {
     fn read_call<'a>(&mut self, mut frame: &'a [u8]) -> Result<Request<'a>, RemoteError> {
         let target = self.take_header(&mut frame)?;
         let body = frame::take_delimited(&mut frame).map_err(undecodable)?;
-        Ok(Request { ticket: self.ticket, target, body })
+        Ok(Request { reply_to: self.reply_to, target, body })
     }
 
     /// Headers are kept and echoed, so they are held to the smaller limit.
@@ -212,12 +212,12 @@ impl Session {
         M::decode(header).map_err(|cause| undecodable(cause.into()))
     }
 
-    /// One move of the SASL exchange, and the message that answers it.
-    fn negotiate<G: Gate>(
+    /// One step of the SASL exchange, and the message that answers it.
+    fn negotiate<G: Authenticator>(
         &mut self,
         message: &RpcSasl,
         nonce: Option<String>,
-        gate: &G,
+        authenticator: &G,
     ) -> Result<Option<RpcSasl>, RemoteError> {
         let reply = |state: SaslState, token, auths| Ok(Some(RpcSasl { state: state.into(), token, auths }));
         let method = message.auths.first().map(|auth| auth.method.as_str());
@@ -244,10 +244,11 @@ impl Session {
                 Ok(None)
             }
             (Ok(SaslState::Initiate), Some(sasl::METHOD), Some(nonce)) => {
-                let claim = sasl::Claim::parse(message.token(), &nonce).map_err(denied)?;
-                let password = gate.password(&claim.identifier).map_err(unauthorized)?;
-                let proof = claim.verify(&password).ok_or_else(|| unauthorized(BadToken::Forged.into()))?;
-                self.phase = Phase::Context { token: Some(claim.identifier) };
+                let response = sasl::DigestResponse::parse(message.token(), &nonce).map_err(denied)?;
+                let password = authenticator.password(&response.identifier).map_err(unauthorized)?;
+                let proof =
+                    response.verify(&password).ok_or_else(|| unauthorized(BadToken::Forged.into()))?;
+                self.phase = Phase::Context { token: Some(response.identifier) };
                 reply(SaslState::Success, Some(proof), vec![])
             }
             (Ok(SaslState::Initiate), Some(method), _) => Err(not_enabled(method, G::NEEDS_TOKEN)),

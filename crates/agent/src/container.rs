@@ -1,0 +1,80 @@
+//! One container that this node has accepted.
+
+use std::cell::{Cell, Ref, RefCell};
+
+use heddle_policy::ContainerId;
+use heddle_policy::lifecycle::exit;
+use heddle_wire::messages::{self as pb, SignalContainerCommand};
+use rustix::process::{Pid, Signal, kill_process_group};
+use tokio::sync::Notify;
+use tokio::task::spawn_blocking;
+use tracing::Span;
+
+use crate::container_exit::ContainerExit;
+use crate::processes::ProcessTable;
+use crate::state_store::NmContainerRecord;
+
+/// Lets one container be followed through the log.
+pub fn container_span(id: ContainerId) -> Span {
+    tracing::debug_span!(parent: None, "container", app = %id.app(), container = %id)
+}
+
+pub struct Container {
+    pub id: ContainerId,
+    record: RefCell<NmContainerRecord>,
+    pub stopping: Notify,
+    /// Set while it is paused for filling a disk.
+    pub is_paused: Cell<bool>,
+}
+
+impl Container {
+    pub fn new(id: ContainerId, record: NmContainerRecord) -> Self {
+        Self { id, record: RefCell::new(record), stopping: Notify::new(), is_paused: Cell::new(false) }
+    }
+
+    pub fn record(&self) -> Ref<'_, NmContainerRecord> {
+        self.record.borrow()
+    }
+
+    pub fn change(&self, change: impl FnOnce(&mut NmContainerRecord)) {
+        change(&mut self.record.borrow_mut());
+    }
+
+    pub fn is_live(&self) -> bool {
+        self.record().end.is_none()
+    }
+
+    pub fn memory_bytes(&self) -> u64 {
+        (self.record().token.resource.memory.max(0) as u64).saturating_mul(1 << 20)
+    }
+
+    /// A container counts as running from the moment that it is accepted.
+    pub fn status(&self) -> pb::ContainerStatus {
+        let record = self.record();
+        let state =
+            if record.end.is_some() { pb::ContainerState::Complete } else { pb::ContainerState::Running };
+        let ContainerExit { status, diagnostics } =
+            record.end.clone().unwrap_or(ContainerExit::new(exit::NONE, ""));
+        pb::ContainerStatus {
+            container_id: record.token.container_id,
+            state: state.into(),
+            diagnostics: Some(diagnostics),
+            exit_status: status,
+        }
+    }
+
+    /// Signals the process group of the container's command.
+    pub fn signal(&self, command: SignalContainerCommand) {
+        let Some(keeper) = self.record().keeper.filter(|keeper| keeper.is_alive()) else { return };
+        let signal = match command {
+            SignalContainerCommand::OutputThreadDump => Signal::QUIT,
+            SignalContainerCommand::GracefulShutdown => Signal::TERM,
+            SignalContainerCommand::ForcefulShutdown => Signal::KILL,
+        };
+        spawn_blocking(move || {
+            let tree = ProcessTable::read().take_descendants(keeper.pid);
+            let shell = tree.iter().min_by_key(|process| (process.starttime, process.pid));
+            shell.and_then(|shell| Pid::from_raw(shell.pid)).map(|group| kill_process_group(group, signal))
+        });
+    }
+}

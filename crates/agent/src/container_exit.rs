@@ -1,0 +1,15 @@
+//! How a container ended, as its ApplicationMaster is told.
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ContainerExit {
+    pub status: i32,
+    pub diagnostics: String,
+}
+
+impl ContainerExit {
+    pub fn new(status: i32, diagnostics: impl Into<String>) -> Self {
+        Self { status, diagnostics: diagnostics.into() }
+    }
+}

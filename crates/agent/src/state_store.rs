@@ -1,0 +1,166 @@
+//! What a restarted agent must know, as one small file for each application and container.
+//!
+//! It has to outlive the process and not the machine, so nothing is flushed to the disk.
+
+use std::collections::BTreeMap;
+use std::fmt::Display;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+use std::{fs, io};
+
+use heddle_wire::Message;
+use heddle_wire::messages::{ContainerLaunchContext, ContainerTokenIdentifier};
+use rustix::process::geteuid;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::cache;
+use crate::cgroups::Cgroup;
+use crate::container_exit::ContainerExit;
+use crate::context::AppOwner;
+use crate::folders::{children, with_path};
+use crate::process_tag::ProcessTag;
+use crate::processes::ProcessId;
+
+#[derive(Clone)]
+pub struct NmStateStore(PathBuf);
+
+/// A node is known by its ports, so those that the system chose are taken again.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Ports {
+    pub rpc: u16,
+    pub http: u16,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct NmAppRecord {
+    #[serde(rename = "tenant")]
+    pub owner: AppOwner,
+    pub service_data: BTreeMap<String, Vec<u8>>,
+    /// For each attempt, the id and bytes of the key that it last started a container with.
+    pub keys: BTreeMap<u32, (i32, Vec<u8>)>,
+    pub ended_at: Option<u64>,
+}
+
+impl NmAppRecord {
+    pub fn new(owner: AppOwner) -> Self {
+        Self { owner, service_data: BTreeMap::new(), keys: BTreeMap::new(), ended_at: None }
+    }
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct NmContainerRecord {
+    #[serde(rename = "grant", with = "protobuf")]
+    pub token: ContainerTokenIdentifier,
+    pub resources: Vec<cache::CacheKey>,
+    pub gpus: Vec<u32>,
+    pub cgroup: Option<Cgroup>,
+    pub keeper: Option<ProcessId>,
+    #[serde(rename = "mark")]
+    pub tag: Option<ProcessTag>,
+    /// The machine's boot in which it was accepted.
+    pub boot: Option<String>,
+    /// Why the agent is stopping it.
+    pub stop: Option<ContainerExit>,
+    pub end: Option<ContainerExit>,
+}
+
+mod protobuf {
+    use heddle_wire::Message;
+    use serde::{Deserialize, Deserializer, Serializer, de};
+
+    pub fn serialize<S: Serializer>(message: &impl Message, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_bytes(&message.encode_to_vec())
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>, M: Message + Default>(bytes: D) -> Result<M, D::Error> {
+        M::decode(&*Vec::<u8>::deserialize(bytes)?).map_err(de::Error::custom)
+    }
+}
+
+impl NmStateStore {
+    pub fn open(folder: &Path) -> io::Result<Self> {
+        fs::DirBuilder::new().recursive(true).mode(0o700).create(folder).map_err(with_path(folder))?;
+        // Its records name processes to kill and folders to remove.
+        if fs::metadata(folder)?.uid() != geteuid().as_raw() {
+            return Err(with_path(folder)(io::Error::other("it belongs to another user")));
+        }
+        Ok(Self(folder.to_owned()))
+    }
+
+    /// Removes the launches that were saved by an agent that was killed before it saved their records.
+    pub fn drop_stray_launches(&self) {
+        for file in children(&self.0).filter(|file| file.extension().is_some_and(|it| it == "launch")) {
+            if !file.with_extension("json").exists() {
+                let _ = fs::remove_file(file);
+            }
+        }
+    }
+
+    fn file(&self, id: impl Display, extension: &str) -> PathBuf {
+        self.0.join(format!("{id}.{extension}"))
+    }
+
+    /// Where a container's keeper writes its outcome.
+    pub fn result_file(&self, id: impl Display) -> PathBuf {
+        self.file(id, "result")
+    }
+
+    pub fn record_file(&self, id: impl Display) -> PathBuf {
+        self.file(id, "json")
+    }
+
+    /// It exists until the container's command starts, so that a restarted agent can finish the launch.
+    pub fn launch_file(&self, id: impl Display) -> PathBuf {
+        self.file(id, "launch")
+    }
+
+    pub fn save_launch(&self, id: impl Display, context: &ContainerLaunchContext) {
+        self.write(&id, self.launch_file(&id), Ok(context.encode_to_vec()));
+    }
+
+    pub fn load_launch(&self, id: impl Display) -> Option<ContainerLaunchContext> {
+        ContainerLaunchContext::decode(&*fs::read(self.launch_file(id)).ok()?).ok()
+    }
+
+    pub fn save(&self, id: impl Display, record: &impl Serialize) {
+        self.write(&id, self.record_file(&id), serde_json::to_vec(record).map_err(io::Error::from));
+    }
+
+    /// A full disk is no reason to fail work that is running, so a failure is only logged.
+    fn write(&self, id: impl Display, file: PathBuf, bytes: io::Result<Vec<u8>>) {
+        let temporary = self.file(&id, "draft");
+        let written =
+            bytes.and_then(|bytes| fs::write(&temporary, bytes)).and_then(|()| fs::rename(&temporary, &file));
+        if let Err(error) = written {
+            let _ = fs::remove_file(temporary);
+            tracing::warn!(%error, "could not write {}, so a restart may lose {id}", file.display());
+        }
+    }
+
+    pub fn load<T: DeserializeOwned>(&self, id: impl Display) -> Option<T> {
+        serde_json::from_slice(&fs::read(self.file(id, "json")).ok()?).ok()
+    }
+
+    /// Every record whose name is an id of this type. One that cannot be read is dropped.
+    pub fn all<I: FromStr + Display, T: DeserializeOwned>(&self) -> Vec<(I, T)> {
+        let names = fs::read_dir(&self.0).into_iter().flatten().flatten().map(|entry| entry.file_name());
+        let ids = names.filter_map(|name| name.to_str()?.strip_suffix(".json")?.parse::<I>().ok());
+        let with_record = |id: I| {
+            let record = self.load(&id);
+            if record.is_none() {
+                tracing::warn!("the record of {id} in {} is damaged, and is dropped", self.0.display());
+                self.forget(&id);
+            }
+            Some((id, record?))
+        };
+        ids.filter_map(with_record).collect()
+    }
+
+    pub fn forget(&self, id: impl Display) {
+        for file in ["result", "launch", "draft", "json"].map(|extension| self.file(&id, extension)) {
+            let _ = fs::remove_file(file);
+        }
+    }
+}

@@ -1,0 +1,46 @@
+//! Who sent a request to the agent's HTTP port.
+
+use actix_web::error::ErrorForbidden;
+use actix_web::{HttpRequest, web};
+use heddle_api::logs::LOG_PASS_HEADER;
+use heddle_conf::web::is_loopback;
+use heddle_policy::AppId;
+use heddle_security::accounts::{Accounts, ROOT, Refusal, Trust};
+use heddle_security::passes::read_log_pass;
+use heddle_web::guard;
+
+use crate::context::NmContext;
+
+/// Whether the request shows that its sender holds a node token of `app`.
+pub fn has_log_pass(context: &NmContext, request: &HttpRequest, app: AppId) -> bool {
+    let pass = request.headers().get(LOG_PASS_HEADER).and_then(|pass| pass.to_str().ok());
+    let holder = pass.and_then(|pass| read_log_pass(pass, context.node_keys.lock().as_ref()?));
+    holder.is_some_and(|(own, user)| {
+        own == app && context.apps.get(&app).is_none_or(|owner| owner.user == user)
+    })
+}
+
+/// The user whose right to read logs counts, for a request that holds no pass and gives the name `named`.
+pub async fn reader(
+    context: &NmContext,
+    request: &HttpRequest,
+    named: Option<&str>,
+) -> actix_web::Result<String> {
+    let accounts: &web::Data<Accounts> = request.app_data().expect("the port was started with them");
+    let account = accounts.of(guard::peer_of(request)).await;
+    let named = named.filter(|name| !name.is_empty()).or(context.settings.web.static_user.as_deref());
+    let sender = match accounts.trusts_names || context.settings.web.is_open(is_loopback(&context.bind_host))
+    {
+        true => account.acts_as(named, accounts.trusts_names),
+        false => account.anonymous(),
+    };
+    let refusal = match sender.trust {
+        Trust::Unknown => Refusal::UnknownAccount,
+        // The containers of an agent that is not root run as the agent.
+        Trust::OtherAccount if accounts.own != ROOT => Refusal::Private(accounts.own_name.clone()),
+        _ => {
+            return Ok(sender.user.as_deref().unwrap_or(&context.settings.log_access.static_user).to_owned());
+        }
+    };
+    Err(ErrorForbidden(format!("{refusal}\n")))
+}

@@ -1,0 +1,188 @@
+//! Serves containers' logs, at the NodeManager's addresses and in its formats.
+
+use std::fs::{self, File};
+use std::io::{self, Cursor, ErrorKind, Read, Seek, SeekFrom};
+use std::ops::Range;
+use std::path::PathBuf;
+use std::sync::LazyLock;
+use std::time::UNIX_EPOCH;
+
+use actix_web::error::{ErrorBadRequest, ErrorForbidden, ErrorNotFound};
+use actix_web::middleware::DefaultHeaders;
+use actix_web::{HttpRequest, HttpResponse, Result, guard, web};
+use heddle_api::links::escaped;
+use heddle_api::logs;
+use heddle_api::logs::LogFile;
+use heddle_api::text::counted;
+use heddle_policy::ContainerId;
+use heddle_policy::placement::{Acl, Identity};
+use heddle_security::groups::Groups;
+use heddle_web::{Whole, chunks};
+use maud::{DOCTYPE, html};
+use percent_encoding::percent_decode_str;
+
+use super::auth;
+use crate::account::UnixAccount;
+use crate::context::NmContext;
+
+/// Of one container's folder.
+const MAX_FILES: usize = 1000;
+const TEXT: &str = "text/plain; charset=utf-8";
+
+pub fn routes(config: &mut web::ServiceConfig) {
+    let scope =
+        |path| web::scope(path).wrap(DefaultHeaders::new().add(("x-content-type-options", "nosniff")));
+    let rest = scope("/ws/v1/node")
+        // Hadoop's clients find out this way that they need not log in.
+        .service(web::resource("/{any:.*}").guard(guard::Options()).to(HttpResponse::Ok))
+        .route("/containers/{container}/logs", web::get().to(list))
+        .route("/containers/{container}/logs/{file}", web::get().to(framed))
+        .route("/containerlogs/{container}/{file}", web::get().to(framed));
+    let pages = scope("/node/containerlogs")
+        .service(web::resource(["/{container}/{user}", "/{container}/{user}/"]).get(index))
+        .service(web::resource(["/{container}/{user}/{file}", "/{container}/{user}/{file}/"]).get(bare));
+    config.service(rest).service(pages);
+}
+
+#[derive(serde::Deserialize)]
+struct Options {
+    #[serde(rename = "user.name")]
+    user: Option<String>,
+    size: Option<i64>,
+    start: Option<i64>,
+}
+
+/// The files of the container that a request names, for a caller who may see them.
+struct Folder {
+    container: ContainerId,
+    account: UnixAccount,
+    files: Vec<(LogFile, PathBuf)>,
+}
+
+impl Folder {
+    async fn of(context: &NmContext, request: &HttpRequest, options: &Options) -> Result<Self> {
+        static GROUPS: LazyLock<Groups> = LazyLock::new(Groups::default);
+        let container: ContainerId =
+            request.match_info().query("container").parse().map_err(ErrorBadRequest)?;
+        // A caller who may read nothing does not learn which applications have run here.
+        let reader = match auth::has_log_pass(context, request, container.app()) {
+            true => None,
+            false => Some(auth::reader(context, request, options.user.as_deref()).await?),
+        };
+        let absent = || ErrorNotFound(format!("This node has no logs of {container}.\n"));
+        let owner = context.apps.get(&container.app()).map(|owner| owner.clone()).ok_or_else(absent)?;
+
+        let other_user = reader.as_deref().filter(|user| *user != owner.user);
+        if let Some((admins, user)) = context.settings.log_access.admins.as_ref().zip(other_user) {
+            let who = Identity { user: user.into(), groups: GROUPS.of(user).await };
+            if !admins.allows(&who) && !owner.view_acl.is_some_and(|acl| Acl::parse(&acl).allows(&who)) {
+                return Err(ErrorForbidden(format!("User {user} may not view the logs of {container}.\n")));
+            }
+        }
+
+        let (dirs, account) = (context.layout.container_log_dirs(container).collect(), owner.account.clone());
+        let files = web::block(move || account.run_as(|| files_in(dirs))).await??;
+        if files.is_empty() { Err(absent()) } else { Ok(Self { container, account: owner.account, files }) }
+    }
+
+    /// Opens the request's file, at the part that `pick` chooses from its length.
+    async fn open(
+        self,
+        request: &HttpRequest,
+        pick: impl FnOnce(u64) -> Range<u64>,
+    ) -> Result<(LogFile, io::Take<File>)> {
+        let name = percent_decode_str(request.match_info().query("file")).decode_utf8_lossy();
+        let found = self.files.into_iter().find(|(file, _)| file.name == name);
+        let (file, path) =
+            found.ok_or_else(|| ErrorNotFound(format!("{} has no such log.\n", self.container)))?;
+        let mut contents = web::block(move || self.account.open(&path)).await??;
+        let part = pick(file.bytes);
+        contents.seek(SeekFrom::Start(part.start))?;
+        Ok((file, contents.take(part.end - part.start)))
+    }
+}
+
+/// Plain files only, by name. A bad disk is an error only if no other has any.
+fn files_in(dirs: Vec<PathBuf>) -> io::Result<Vec<(LogFile, PathBuf)>> {
+    let (mut files, mut fault) = (Vec::new(), None);
+    for dir in dirs {
+        let entries = match fs::read_dir(dir) {
+            Ok(entries) => entries,
+            Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => continue,
+            Err(error) => {
+                fault = Some(error);
+                continue;
+            }
+        };
+        let described = entries.flatten().filter_map(|entry| {
+            let facts = entry.metadata().ok().filter(fs::Metadata::is_file)?;
+            let modified = facts.modified().ok()?.duration_since(UNIX_EPOCH).unwrap_or_default();
+            let name = entry.file_name().to_string_lossy().into_owned();
+            Some((LogFile::new(name, facts.len(), modified.as_millis() as u64), entry.path()))
+        });
+        files.extend(described.take(MAX_FILES));
+    }
+    files.sort_by(|(a, _), (b, _)| a.name.cmp(&b.name));
+    fault.filter(|_| files.is_empty()).map_or(Ok(files), Err)
+}
+
+async fn list(
+    context: web::Data<NmContext>,
+    request: HttpRequest,
+    options: web::Query<Options>,
+) -> Result<HttpResponse> {
+    let Folder { container, files, .. } = Folder::of(&context, &request, &options).await?;
+    let files: Vec<_> = files.into_iter().map(|(file, _)| file).collect();
+    Ok(HttpResponse::Ok().json(logs::listing(container, &context.node_id.to_string(), &files)))
+}
+
+async fn framed(
+    context: web::Data<NmContext>,
+    request: HttpRequest,
+    options: web::Query<Options>,
+) -> Result<HttpResponse> {
+    let folder = Folder::of(&context, &request, &options).await?;
+    let container = folder.container.to_string();
+    let (file, contents) = folder.open(&request, |length| logs::part(length, options.size)).await?;
+    let (heading, ending) = (file.heading(&container, &context.node_id.to_string()), file.ending());
+    let length = (heading.len() + ending.len()) as u64 + contents.limit();
+    let body = Cursor::new(heading).chain(Whole(contents)).chain(Cursor::new(ending));
+    Ok(HttpResponse::Ok().content_type(TEXT).no_chunking(length).streaming(chunks(body)))
+}
+
+/// Spark links here, with `start=-4096`.
+async fn bare(
+    context: web::Data<NmContext>,
+    request: HttpRequest,
+    options: web::Query<Options>,
+) -> Result<HttpResponse> {
+    let pick = |length: u64| match options.start.unwrap_or(0) {
+        last @ ..0 => logs::part(length, Some(last)),
+        start => length.min(start.unsigned_abs())..length,
+    };
+    let (_, contents) = Folder::of(&context, &request, &options).await?.open(&request, pick).await?;
+    Ok(HttpResponse::Ok().content_type(TEXT).streaming(chunks(contents)))
+}
+
+async fn index(
+    context: web::Data<NmContext>,
+    request: HttpRequest,
+    options: web::Query<Options>,
+) -> Result<HttpResponse> {
+    let Folder { container, files, .. } = Folder::of(&context, &request, &options).await?;
+    let query = options.user.as_ref().map(|user| format!("?user.name={}", escaped(user))).unwrap_or_default();
+    let here = request.path().trim_end_matches('/');
+    let page = html! {
+        (DOCTYPE)
+        html lang="en" {
+            head { meta charset="utf-8"; title { "Logs of " (container) } }
+            body {
+                h1 { "Logs of " (container) }
+                ul { @for (file, _) in &files {
+                    li { a href={ (here) "/" (escaped(&file.name)) (query) } { (file.name) } ", " (counted(file.bytes, "byte")) }
+                } }
+            }
+        }
+    };
+    Ok(HttpResponse::Ok().content_type("text/html; charset=utf-8").body(page.into_string()))
+}
