@@ -18,7 +18,7 @@ plant() {
         exit 1
     fi
     cargo test --quiet -p heddle-store --test suite --no-run 2>"$log" || { cat "$log"; exit 1; }
-    if cargo test --quiet -p heddle-store --test suite faults::the_books >"$log" 2>&1; then
+    if cargo test --quiet -p heddle-store --test suite faults::the_audit_passes >"$log" 2>&1; then
         echo "MISSED: $1"
         exit 1
     fi
@@ -29,16 +29,16 @@ plant() {
 }
 
 plant "a kill is in force before it is on disk" actors/src/app/changes.rs \
-    's/is_stored: self.links.shared.journal.is_none()/is_stored: true/'
+    's/is_stored: self.context.shared.journal.is_none()/is_stored: true/'
 plant "refused labels stay in the store" actors/src/cluster/storing.rs \
     's/inspect_err(|_| journal.write(old))/inspect_err(|_| drop(old))/'
-plant "an AM is not told of tasks on a node that never returns" crates/policy/src/lifecycle/node/life/recovery.rs \
-    's/absence.tasks.into_iter()/absence.tasks.into_iter().take(0)/'
-plant "a silent node is granted work" crates/policy/src/books/nodes.rs \
+plant "an AM is not told of tasks on a node that never returns" crates/policy/src/lifecycle/node/rm_node/recovery.rs \
+    's/awaited.tasks.into_iter()/awaited.tasks.into_iter().take(0)/'
+plant "a silent node is granted work" crates/policy/src/node.rs \
     's/ && !self.is_silent//'
 plant "tokens do not follow the wall clock" actors/src/cluster/mod.rs \
     's/self.wall().saturating_add/self.now().saturating_add/'
-plant "the scheduler is not told of containers that outlast a restart" crates/policy/src/lifecycle/node/life/recovery.rs \
-    's/Booking::Adopt(booked)/Booking::Adopt(Vec::new())/'
+plant "the scheduler is not told of containers that outlast a restart" crates/policy/src/lifecycle/node/rm_node/recovery.rs \
+    's/NodeChange::Adopt(recorded)/NodeChange::Adopt(Vec::new())/'
 plant "a node forgets a finished container before its AM has heard" crates/policy/src/lifecycle/node/unconfirmed.rs \
     's/REPLIES_TO_CONFIRM: u64 = 3/REPLIES_TO_CONFIRM: u64 = 0/'

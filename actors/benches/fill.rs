@@ -15,7 +15,7 @@ use heddle_actors::clock::Clock;
 use heddle_actors::cluster::{CallResult, Cluster, ClusterSetup, Heartbeat, Threads};
 use heddle_policy::NodeId;
 use heddle_policy::config::SchedulerConfig;
-use heddle_policy::request::{Ask, Wishes};
+use heddle_policy::request::{Ask, SchedulerRequest};
 
 const CONTAINERS: usize = 160_000;
 const RUNS: usize = 9;
@@ -33,7 +33,7 @@ const SHAPES: [Shape; 2] = [Shape { leaves: 100, apps: 500 }, Shape { leaves: 10
 async fn start_master(cluster: &Cluster, number: usize, shape: Shape) -> CallResult<Master> {
     let mut master = Master::start(cluster, number, number % shape.leaves).await?;
     let asks = vec![Ask::anywhere(1, CONTAINER, (CONTAINERS / shape.apps) as u32)];
-    master.allocate(cluster, Wishes { asks, ..Wishes::default() }).await?;
+    master.allocate(cluster, SchedulerRequest { asks, ..SchedulerRequest::default() }).await?;
     Ok(master)
 }
 
@@ -57,7 +57,7 @@ async fn fill(cluster: Cluster, shape: Shape) -> CallResult<f64> {
         while cluster.backlogs().allocator.count() > 0 && polled.elapsed() < POLL * shape.apps as u32 / 500 {
             tokio::time::sleep(Duration::from_millis(1)).await;
         }
-        let calls = masters.iter_mut().map(|master| master.allocate(&cluster, Wishes::default()));
+        let calls = masters.iter_mut().map(|master| master.allocate(&cluster, SchedulerRequest::default()));
         received += try_join_all(calls).await?.iter().map(|reply| reply.granted.len()).sum::<usize>();
     }
     let rate = received as f64 / started.elapsed().as_secs_f64();

@@ -75,7 +75,7 @@ impl Clock {
         at.saturating_add_signed(self.wall_offset())
     }
 
-    pub fn is_manual(&self) -> bool {
+    pub(crate) fn is_manual(&self) -> bool {
         matches!(self.steady, Steady::Manual(_))
     }
 

@@ -21,18 +21,31 @@ pub enum Change {
     SchedulerConf(ConfEdits),
 }
 
+/// Why changes are not on disk. Its text goes into the refusals that callers get.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{cause}")]
+pub struct StoreError {
+    cause: String,
+}
+
+impl StoreError {
+    pub fn new(cause: impl ToString) -> Self {
+        Self { cause: cause.to_string() }
+    }
+}
+
 /// Is told that the changes are on disk, or why they are not.
-pub type Receipt = Box<dyn FnOnce(Result<(), String>) + Send>;
+pub type SyncCallback = Box<dyn FnOnce(Result<(), StoreError>) + Send>;
 
 pub trait Journal: Send + Sync {
     /// A change that cannot be written now is kept until it can, or until a later one replaces it.
     fn write(&self, change: Change);
 
     /// Answers, in bounded time, for every earlier change.
-    fn sync(&self, receipt: Receipt);
+    fn sync(&self, done: SyncCallback);
 
     /// As [`Self::sync`], but it may wait some milliseconds for others to share the commit.
-    fn sync_soon(&self, receipt: Receipt);
+    fn sync_soon(&self, done: SyncCallback);
 
     /// Calls `then` once every earlier change is on disk, however long that takes.
     fn once_saved(&self, then: Box<dyn FnOnce() + Send>);
@@ -41,8 +54,7 @@ pub trait Journal: Send + Sync {
     fn check(&self, change: &Change) -> Result<(), CallError>;
 
     /// Why nothing can be written at present.
-    fn fault(&self) -> Option<String>;
-
+    fn fault(&self) -> Option<StoreError>;
     /// False once another server may have taken over.
     fn is_leading(&self) -> bool;
 }

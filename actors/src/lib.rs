@@ -1,13 +1,27 @@
 //! The actors of Heddle and their messages.
+//!
+//! The modules are listed in layers. None uses a later layer, and none are in a circle.
 
-pub mod allocator;
-mod app;
+// What actors are built from.
 pub mod clock;
-pub mod cluster;
+pub mod event_stream;
 pub mod journal;
 pub mod mail;
-mod node;
-pub mod preemption;
+mod spans;
+
+// What they say to each other.
+pub mod messages;
+
+// The actors that schedule.
+mod allocator;
+mod preemption;
 mod queue;
-pub mod rehearsal;
-pub mod tap;
+
+// The actors of each node and application, and what they share.
+mod app;
+mod context;
+mod node;
+
+// The handles that the rest of the program holds.
+pub mod cluster;
+pub mod dry_run;

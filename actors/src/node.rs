@@ -1,108 +1,56 @@
-//! The node actor: a mailbox and a clock around one [`Node`].
+//! The node actor: a mailbox and a clock around one [`RmNode`].
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
+use std::sync::atomic::Ordering;
 
 use actix::{Actor, AsyncContext, Context, Handler, WeakAddr};
-use heddle_policy::container::{Container, Generation};
-use heddle_policy::lifecycle::LifeSettings;
+use heddle_policy::container::Generation;
+use heddle_policy::lifecycle::LifecycleSettings;
+use heddle_policy::lifecycle::app::RmContainerEvent;
 use heddle_policy::lifecycle::exit::{self, Exit};
-use heddle_policy::lifecycle::hosts::{Departure, HostLists};
+use heddle_policy::lifecycle::hosts::HostLists;
 use heddle_policy::lifecycle::labels::Labels;
 use heddle_policy::lifecycle::node::{
-    AmLaunch, Booking, Heartbeat, HeartbeatReply, Node, NodeEffect, NodeRecord, NodeRegistered,
-    NodeRegistration, NodeState, NodeWorld, SavedNode, Signal,
+    NodeChange, NodeContext, NodeEffect, NodeRecord, NodeReport, NodeState, Resized, RmNode, SavedNode,
 };
-
 use heddle_policy::{AppId, ContainerId, Millis, NodeId, Resources};
-use parking_lot::Mutex;
 
-use crate::allocator::{AppCommand, Cause, Command, NodeCommand, ToNode};
-use crate::app::AppCall;
-use crate::cluster::shared::Shared;
-use crate::cluster::{CallResult, Event, Reply};
+use crate::context::{NodeHandle, NodeStatus, RmContext};
 use crate::journal::Change;
 use crate::mail::{Mail, Mailbox};
+use crate::messages::{
+    AppCall, AppCommand, CallResult, Cause, Command, Event, NodeCall, NodeCommand, Reply, ToNode,
+};
+use crate::spans;
 
-pub enum NodeCall {
-    Register(Box<NodeRegistration>, Reply<NodeRegistered>),
-    Heartbeat(Heartbeat, Reply<HeartbeatReply>),
-    Unregister(Reply<()>),
-    Launch(AmLaunch),
-    ExpireUnlessLaunched(ContainerId),
-    Signal(ContainerId, Signal, Reply<()>),
-    Resize(Resources, Reply<()>),
-    /// Stores how it would drain under these lists. `None` takes that back.
-    SaveDraining(Option<(Arc<HostLists>, Option<Millis>)>, Reply<()>),
-    HungUp,
-    ReviewLists(Departure, Reply<()>),
-    ReviewLabel(Reply<()>),
-    Containers(Reply<Vec<Arc<Container>>>),
-    Tick,
-}
-
-pub struct NodeEntry {
-    pub mailbox: Mailbox<NodeCall>,
-    pub board: Arc<NodeBoard>,
-}
-
-/// What the actor posts for others to read without a message.
-pub struct NodeBoard {
-    record: Mutex<Option<NodeRecord>>,
-    deadline: AtomicU64,
-    /// Registrations in its mailbox.
-    arriving: AtomicU32,
-}
-
-impl NodeBoard {
-    pub fn record(&self) -> Option<NodeRecord> {
-        self.record.lock().clone()
-    }
-
-    pub fn state(&self) -> Option<NodeState> {
-        self.record.lock().as_ref().map(|record| record.state)
-    }
-
-    /// When it left the cluster, unless it is on its way back.
-    pub fn gone_since(&self) -> Option<Millis> {
-        if self.arriving.load(Ordering::SeqCst) > 0 {
-            return None;
-        }
-        let record = self.record.lock();
-        record.as_ref().filter(|record| !record.state.is_active()).map(|record| record.state_since)
-    }
-
-    pub fn deadline(&self) -> Millis {
-        self.deadline.load(Ordering::Relaxed)
-    }
-}
-
-impl NodeEntry {
-    /// `stored` is what the store holds of it.
-    pub fn start(shared: &Arc<Shared>, node: Node, stored: Option<SavedNode>) -> Self {
-        // Its first tick posts its deadline.
-        let board = Arc::new(NodeBoard { record: Mutex::new(None), deadline: 0.into(), arriving: 0.into() });
-        let (own_board, own_shared) = (board.clone(), shared.clone());
-        let address = NodeActor::start_in_arbiter(&shared.shard(&node.record().id).arbiter, move |context| {
-            let (address, apps_read) = (context.address().downgrade(), own_shared.apps_over.end());
+/// Starts a node's actor on its shard. `stored` is what the store holds of it.
+pub(crate) fn start(shared: &Arc<RmContext>, node: RmNode, stored: Option<SavedNode>) -> NodeHandle {
+    // Its first tick posts its deadline.
+    let status = Arc::new(NodeStatus::default());
+    let (own_status, own_shared) = (status.clone(), shared.clone());
+    let address = NodeActor::start_in_arbiter(
+        &shared.directory.shard(&node.record().id).arbiter,
+        move |actix_context| {
+            let (address, apps_read) = (actix_context.address().downgrade(), own_shared.completed_apps.end());
             NodeActor {
                 node,
-                links: Links { shared: own_shared, board: own_board, address, apps_read, stored, now: 0 },
+                context: NodeActorContext {
+                    shared: own_shared,
+                    status: own_status,
+                    address,
+                    apps_read,
+                    stored,
+                    now: 0,
+                },
             }
-        });
-        Self { mailbox: Mailbox::new(address.recipient(), &shared.backlogs.nodes), board }
-    }
-
-    /// The caller holds the entry, which therefore cannot be forgotten before the node is back.
-    pub fn register(&self, registration: NodeRegistration, reply: Reply<NodeRegistered>) {
-        self.board.arriving.fetch_add(1, Ordering::SeqCst);
-        self.mailbox.send(NodeCall::Register(Box::new(registration), reply));
-    }
+        },
+    );
+    NodeHandle { mailbox: Mailbox::new(address.recipient(), &shared.backlogs.nodes), status }
 }
 
 struct NodeActor {
-    node: Node,
-    links: Links,
+    node: RmNode,
+    context: NodeActorContext,
 }
 
 impl Actor for NodeActor {
@@ -111,23 +59,24 @@ impl Actor for NodeActor {
 
 impl NodeActor {
     /// Runs one step of the node, and posts what it left behind.
-    fn step<T>(&mut self, step: impl FnOnce(&mut Node, &mut Links) -> T) -> T {
-        self.links.now = self.links.shared.clock.now();
-        let outcome = step(&mut self.node, &mut self.links);
-        let board = &self.links.board;
-        if let Some(posted) = &mut *board.record.lock() {
-            posted.copy_figures(self.node.record());
-        }
-        board.deadline.store(self.node.deadline(&self.links), Ordering::Relaxed);
+    fn step<T>(&mut self, step: impl FnOnce(&mut RmNode, &mut NodeActorContext) -> T) -> T {
+        let _span = spans::node(&self.node.record().id).entered();
+        self.context.now = self.context.shared.clock.now();
+        let outcome = step(&mut self.node, &mut self.context);
+        self.context.status.post_figures(self.node.record(), self.node.deadline(&self.context));
         outcome
     }
 
-    fn answer<T>(&mut self, reply: Reply<T>, step: impl FnOnce(&mut Node, &mut Links) -> CallResult<T>) {
+    fn answer<T>(
+        &mut self,
+        reply: Reply<T>,
+        step: impl FnOnce(&mut RmNode, &mut NodeActorContext) -> CallResult<T>,
+    ) {
         // The caller may have hung up.
         let _ = reply.send(self.step(step));
     }
 
-    fn confirm(&mut self, reply: Reply<()>, step: impl FnOnce(&mut Node, &mut Links)) {
+    fn confirm(&mut self, reply: Reply<()>, step: impl FnOnce(&mut RmNode, &mut NodeActorContext)) {
         self.step(step);
         let _ = reply.send(Ok(()));
     }
@@ -139,31 +88,37 @@ impl Handler<Mail<NodeCall>> for NodeActor {
     fn handle(&mut self, mail: Mail<NodeCall>, _: &mut Context<Self>) {
         match mail.body {
             NodeCall::Register(it, reply) => {
-                self.answer(reply, |node, links| node.register(*it, links));
-                self.links.board.arriving.fetch_sub(1, Ordering::SeqCst);
+                self.answer(reply, |node, context| node.register(*it, context));
+                self.context.status.registration_handled();
             }
-            NodeCall::Heartbeat(beat, reply) => self.answer(reply, |node, links| node.heartbeat(beat, links)),
-            NodeCall::Unregister(reply) => self.confirm(reply, Node::unregister),
-            NodeCall::Launch(master) => self.step(|node, links| node.launch(master, links)),
+            NodeCall::Heartbeat(beat, reply) => self.answer(reply, |node, context| {
+                let NodeReport { running, finished, .. } = &beat.report;
+                tracing::trace!(running = running.len(), finished = finished.len(), "heartbeat");
+                node.heartbeat(beat, context)
+            }),
+            NodeCall::Unregister(reply) => self.confirm(reply, RmNode::unregister),
+            NodeCall::Launch(master) => self.step(|node, context| node.launch(master, context)),
             NodeCall::ExpireUnlessLaunched(id) => {
-                self.step(|node, links| node.expire_unless_launched(id, links))
+                self.step(|node, context| node.expire_unless_launched(id, context))
             }
             NodeCall::Signal(id, signal, reply) => self.answer(reply, |node, _| node.signal(id, signal)),
-            NodeCall::Resize(total, reply) => self.answer(reply, |node, links| node.resize(total, links)),
-            NodeCall::SaveDraining(lists, reply) => self.confirm(reply, |node, links| {
-                let draining = lists.and_then(|(lists, given)| node.saved_as_draining(&lists, given, links));
+            NodeCall::Resize(total, reply) => self.answer(reply, |node, context| node.resize(total, context)),
+            NodeCall::SaveDraining(lists, reply) => self.confirm(reply, |node, context| {
+                let draining =
+                    lists.and_then(|(lists, given)| node.saved_as_draining(&lists, given, context));
                 // A node that is awaited after a restart keeps what is stored of it.
-                if let Some(saved) = draining.or_else(|| node.record().saved(links.wall_offset())) {
-                    links.save(&node.record().id, Some(saved));
+                if let Some(saved) = draining.or_else(|| node.record().saved(context.wall_offset())) {
+                    context.save(&node.record().id, Some(saved));
                 }
             }),
-            NodeCall::HungUp => self.step(Node::hung_up),
+            NodeCall::HungUp => self.step(RmNode::hung_up),
             NodeCall::ReviewLists(how, reply) => {
-                self.confirm(reply, |node, links| node.review_lists(how, links))
+                self.confirm(reply, |node, context| node.review_lists(how, context))
             }
-            NodeCall::ReviewLabel(reply) => self.confirm(reply, Node::review_label),
+            NodeCall::ReviewLabel(reply) => self.confirm(reply, RmNode::review_label),
             NodeCall::Containers(reply) => self.answer(reply, |node, _| Ok(node.containers())),
-            NodeCall::Tick => self.step(Node::tick),
+            NodeCall::Free(reply) => self.answer(reply, |node, _| Ok(node.free())),
+            NodeCall::Tick => self.step(RmNode::tick),
         }
     }
 }
@@ -173,11 +128,15 @@ impl Handler<Mail<ToNode>> for NodeActor {
 
     fn handle(&mut self, mail: Mail<ToNode>, _: &mut Context<Self>) {
         let Mail { body, ticket: _ticket } = mail;
-        self.step(|node, links| match body {
-            ToNode::Offered { granted, reserved } => node.offer_answered(granted, reserved, links),
-            ToNode::Granted { granted, reserved } => node.commit(granted, reserved, links),
-            ToNode::Ended { containers, cause } => node.evict(exits(containers, cause), links),
-            ToNode::Resized(container) => node.resize_container(container, links),
+        self.step(|node, context| match body {
+            ToNode::Offered { granted, reserved, calculator } => {
+                node.offer_answered(granted, reserved, calculator, context)
+            }
+            ToNode::Granted { granted, reserved, calculator } => {
+                node.commit(granted, reserved, calculator, context)
+            }
+            ToNode::Ended { containers, cause } => node.evict(exits(containers, cause), context),
+            ToNode::Resized(container, calculator) => node.resize_container(container, calculator, context),
         });
     }
 }
@@ -193,33 +152,51 @@ fn exits(containers: Vec<ContainerId>, cause: Cause) -> Vec<Exit> {
     Exit::all(containers, status, why)
 }
 
+#[inline]
+fn log_container(event: &RmContainerEvent) {
+    match event {
+        RmContainerEvent::Granted(it) => {
+            tracing::debug!(container = %it.id, size = ?it.size, "container granted")
+        }
+        RmContainerEvent::Adopted(it) => {
+            tracing::debug!(container = %it.id, size = ?it.size, "container recovered")
+        }
+        RmContainerEvent::Resized(Resized { container, .. }) => {
+            tracing::debug!(container = %container.id, size = ?container.size, "container resized")
+        }
+        RmContainerEvent::Ended(_, exit) | RmContainerEvent::Missed(_, exit) => {
+            tracing::debug!(container = %exit.container, status = exit.status, "container ended")
+        }
+    }
+}
+
 /// The rest of the cluster, as one node sees it.
-struct Links {
-    shared: Arc<Shared>,
-    board: Arc<NodeBoard>,
+struct NodeActorContext {
+    shared: Arc<RmContext>,
+    status: Arc<NodeStatus>,
     /// Weak, so that the actor ends once its node is forgotten.
     address: WeakAddr<NodeActor>,
-    /// Its place in [`Shared::apps_over`].
+    /// Its place in [`RmContext::completed_apps`].
     apps_read: u64,
     stored: Option<SavedNode>,
     now: Millis,
 }
 
-impl Links {
-    fn book(&self, generation: Generation, booking: Booking) {
-        let command = match booking {
-            Booking::Add { info, total, label } => {
+impl NodeActorContext {
+    fn tell_scheduler(&self, generation: Generation, change: NodeChange) {
+        let command = match change {
+            NodeChange::Add { info, total, label } => {
                 let Some(address) = self.address.upgrade() else { return };
                 let inbox = Mailbox::new(address.recipient(), &self.shared.backlogs.nodes);
                 NodeCommand::Add { info, total, label, inbox }
             }
-            Booking::Adopt(survivors) => NodeCommand::Adopt(survivors),
-            Booking::Report { finished, offer } => NodeCommand::Report { finished, offer },
-            Booking::Remove => NodeCommand::Remove,
-            Booking::Resize(total) => NodeCommand::Resize(total),
-            Booking::Relabel(label) => NodeCommand::Relabel(label),
-            Booking::Drain(drains) => NodeCommand::Drain(drains),
-            Booking::Silent(is_silent) => NodeCommand::Silent(is_silent),
+            NodeChange::Adopt(recovered) => NodeCommand::Adopt(recovered),
+            NodeChange::Report { finished, offer } => NodeCommand::Report { finished, offer },
+            NodeChange::Remove => NodeCommand::Remove,
+            NodeChange::Resize(total) => NodeCommand::Resize(total),
+            NodeChange::Relabel(label) => NodeCommand::Relabel(label),
+            NodeChange::Drain(drains) => NodeCommand::Drain(drains),
+            NodeChange::Silent(is_silent) => NodeCommand::Silent(is_silent),
         };
         self.shared.allocator.mailbox.send(Command::Node(generation, command));
     }
@@ -232,7 +209,7 @@ impl Links {
     }
 
     fn post(&mut self, was: Option<NodeState>, record: &NodeRecord) {
-        *self.board.record.lock() = Some(record.clone());
+        self.status.post_record(record);
         self.save(&record.id, record.saved(self.wall_offset()));
         if was == Some(record.state) {
             return;
@@ -248,7 +225,7 @@ impl Links {
     }
 }
 
-impl NodeWorld for Links {
+impl NodeContext for NodeActorContext {
     fn now(&self) -> Millis {
         self.now
     }
@@ -257,12 +234,12 @@ impl NodeWorld for Links {
         self.shared.clock.wall_offset()
     }
 
-    fn settings(&self) -> &LifeSettings {
+    fn settings(&self) -> &LifecycleSettings {
         &self.shared.settings
     }
 
-    fn lapsed(&self) -> Millis {
-        self.shared.attention.lapsed()
+    fn paused(&self) -> Millis {
+        self.shared.pause_monitor.paused()
     }
 
     fn epoch(&self) -> u32 {
@@ -274,11 +251,11 @@ impl NodeWorld for Links {
     }
 
     fn host_lists(&self) -> Arc<HostLists> {
-        self.shared.hosts.load_full()
+        self.shared.hosts.lists()
     }
 
     fn labels(&self) -> Arc<Labels> {
-        self.shared.labels.read().clone()
+        self.shared.labels.get()
     }
 
     fn new_generation(&mut self) -> Generation {
@@ -286,34 +263,51 @@ impl NodeWorld for Links {
     }
 
     fn wants(&self, free: &Resources) -> bool {
-        self.shared.allocator.gate.wants(free)
+        self.shared.allocator.offer_filter.wants(free)
     }
 
     fn is_over(&self, app: AppId) -> bool {
-        self.shared.shard(&app).apps.get(&app).is_none_or(|app| app.board.is_over())
+        self.shared.directory.shard(&app).apps.get(&app).is_none_or(|app| app.status.is_over())
     }
 
     fn newly_over(&mut self) -> Option<Vec<AppId>> {
-        let (apps, is_complete) = self.shared.apps_over.read_on(&mut self.apps_read);
-        is_complete.then_some(apps)
+        self.shared.completed_apps.since(&mut self.apps_read)
     }
 
     fn replies_to(&self, app: AppId) -> Option<u64> {
         self.shared.journal.as_ref()?;
-        self.shared.shard(&app).apps.get(&app)?.board.replies()
+        self.shared.directory.shard(&app).apps.get(&app)?.status.replies()
     }
 
     fn emit(&mut self, effect: NodeEffect<'_>) {
         let allocator = &self.shared.allocator.mailbox;
         match effect {
-            NodeEffect::Book(generation, booking) => self.book(generation, booking),
-            NodeEffect::HandBack(grants) => allocator.send(Command::HandBack(grants)),
+            NodeEffect::TellScheduler(generation, change) => self.tell_scheduler(generation, change),
+            NodeEffect::HandBack(grants) => {
+                for grant in &grants {
+                    spans::app(grant.id.app())
+                        .in_scope(|| tracing::debug!(container = %grant.id, "grant handed back"));
+                }
+                allocator.send(Command::HandBack(grants));
+            }
+            NodeEffect::HandBackGrowth { grown, earlier } => {
+                spans::app(grown.id.app())
+                    .in_scope(|| tracing::debug!(container = %grown.id, "growth handed back"));
+                allocator.send(Command::HandBackGrowth { grown, earlier });
+            }
             NodeEffect::Expire(id) => {
                 let free = AppCommand::Free { containers: vec![id], cause: Cause::Expired };
                 allocator.send(Command::App(id.app(), free));
             }
-            NodeEffect::News(news) => news.into_iter().for_each(|news| self.shared.post_news(self.now, news)),
-            NodeEffect::Launched(attempt) => self.shared.tell_app(attempt.app, AppCall::Launched(attempt)),
+            NodeEffect::ContainerEvents(all) => {
+                for event in all {
+                    spans::app(event.app()).in_scope(|| log_container(&event));
+                    self.shared.directory.post_event(self.now, event);
+                }
+            }
+            NodeEffect::Launched(attempt) => {
+                self.shared.directory.tell_app(attempt.app, AppCall::Launched(attempt))
+            }
             NodeEffect::Order(order) => drop(self.shared.launch_orders.send(order)),
             NodeEffect::AccountedFor => self.shared.node_is_accounted_for(),
             NodeEffect::Changed { was, record } => self.post(was, record),

@@ -5,9 +5,9 @@ use heddle_actors::cluster::{
 };
 use std::sync::Arc;
 
+use heddle_policy::acl::Identity;
 use heddle_policy::config::{CapacityQueueSpec, FairQueueSpec, SchedulerConfig, SchedulerKind};
-use heddle_policy::placement::Identity;
-use heddle_policy::request::Wishes;
+use heddle_policy::request::SchedulerRequest;
 use heddle_policy::{AttemptId, NodeId, Resources};
 
 #[global_allocator]
@@ -70,8 +70,16 @@ impl Master {
         Ok(Self { attempt, response_id: 0 })
     }
 
-    pub async fn allocate(&mut self, cluster: &Cluster, wishes: Wishes) -> CallResult<Arc<AllocateReply>> {
-        let request = AllocateRequest { response_id: self.response_id, wishes, ..AllocateRequest::default() };
+    pub async fn allocate(
+        &mut self,
+        cluster: &Cluster,
+        scheduler_request: SchedulerRequest,
+    ) -> CallResult<Arc<AllocateReply>> {
+        let request = AllocateRequest {
+            response_id: self.response_id,
+            scheduler_request,
+            ..AllocateRequest::default()
+        };
         let reply = cluster.allocate(self.attempt, request).await?;
         self.response_id = reply.response_id;
         Ok(reply)

@@ -9,7 +9,7 @@ use heddle_actors::cluster::{
     CallResult, Cluster, ClusterSetup, Exit, Heartbeat, NodeRegistration, NodeReport, exit,
 };
 use heddle_policy::config::SchedulerConfig;
-use heddle_policy::request::{Ask, Wishes};
+use heddle_policy::request::{Ask, SchedulerRequest};
 use heddle_policy::{ContainerId, Name};
 
 use crate::common::{Master, NODES, node};
@@ -172,7 +172,10 @@ impl Load {
             if self.shape == Shape::Hosts { self.name_hosts(number, &anywhere) } else { Vec::new() };
         asks.push(anywhere);
         let app = &mut self.apps[number];
-        let reply = app.master.allocate(&self.cluster, Wishes { asks, ..Wishes::default() }).await?;
+        let reply = app
+            .master
+            .allocate(&self.cluster, SchedulerRequest { asks, ..SchedulerRequest::default() })
+            .await?;
         // The leaves at a limit must stay there, and the leaf that is preempted must not give way by itself.
         let is_endless = match self.shape {
             Shape::QueueLimits | Shape::UserLimits => app.leaf != 0,

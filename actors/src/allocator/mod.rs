@@ -4,31 +4,30 @@
 //! decisions are those of the serial algorithm.
 
 mod apps;
-mod copies;
 mod gangs;
-mod gate;
 mod nodes;
+mod offer_filter;
 mod offers;
 mod preemption;
-mod protocol;
 mod publish;
 mod recovery;
 mod state;
+mod what_if;
 
 use std::sync::Arc;
 
 use actix::{Actor, ActorFutureExt, AsyncContext, Context, Handler, WrapFuture};
 use arc_swap::ArcSwap;
-pub use gate::OfferGate;
 use heddle_policy::config::SchedulerConfig;
 use heddle_policy::view::SchedulerView;
-pub use protocol::*;
-use state::State;
+pub(crate) use offer_filter::OfferFilter;
 
+use self::state::AllocatorState;
 use crate::clock::Clock;
 use crate::mail::{Backlogs, Mail, Mailbox, Ticket};
+use crate::messages::{Command, ToPreemption};
 
-pub struct AllocatorSetup {
+pub(crate) struct AllocatorSetup {
     pub config: Arc<SchedulerConfig>,
     pub clock: Clock,
     pub backlogs: Backlogs,
@@ -40,25 +39,25 @@ pub struct AllocatorSetup {
 }
 
 #[derive(Clone)]
-pub struct AllocatorHandle {
+pub(crate) struct AllocatorHandle {
     pub mailbox: Mailbox<Command>,
-    pub gate: Arc<OfferGate>,
+    pub offer_filter: Arc<OfferFilter>,
     /// The latest snapshot.
     pub view: Arc<ArcSwap<SchedulerView>>,
 }
 
 /// Starts the allocator and its queues on the current thread.
-pub fn start(setup: AllocatorSetup) -> AllocatorHandle {
+pub(crate) fn start(setup: AllocatorSetup) -> AllocatorHandle {
     let backlog = setup.backlogs.allocator.clone();
-    let state = Box::new(State::new(setup));
-    let (gate, view) = (state.gate.clone(), state.publisher.latest.clone());
+    let state = Box::new(AllocatorState::new(setup));
+    let (offer_filter, view) = (state.offer_filter.clone(), state.publisher.latest.clone());
     let address = Allocator { state: Some(state) }.start();
-    AllocatorHandle { mailbox: Mailbox::new(address.recipient(), &backlog), gate, view }
+    AllocatorHandle { mailbox: Mailbox::new(address.recipient(), &backlog), offer_filter, view }
 }
 
 struct Allocator {
     /// Lent to the command in progress.
-    state: Option<Box<State>>,
+    state: Option<Box<AllocatorState>>,
 }
 
 impl Actor for Allocator {
@@ -71,10 +70,10 @@ impl Allocator {
         let mut state = self.state.take().expect("the mailbox waits while a command runs");
         let work = async move {
             let ticket = match command {
-                Some((command, ticket)) => Some((state.obey(command).await, ticket)),
+                Some((command, ticket)) => Some((state.handle(command).await, ticket)),
                 None => None,
             };
-            state.tidy(ticket.is_none()).await;
+            state.finish_command(ticket.is_none()).await;
             state
         };
         context.wait(work.into_actor(self).map(|mut state, allocator, context| {

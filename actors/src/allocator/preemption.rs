@@ -1,21 +1,23 @@
 //! The allocator's side of preemption: figures out, shares and plans in, and claims served.
 
+use heddle_policy::claim::{Claim, ClaimId};
 use heddle_policy::container::Generation;
-use heddle_policy::leaf::Redemption;
-use heddle_policy::offer::{Answer, Quota};
-use heddle_policy::preemption::plan::{Claim, ClaimId, Plan, Strike};
+use heddle_policy::dispatch::HeartbeatQuota;
+use heddle_policy::leaf_calls::ClaimOutcome;
+use heddle_policy::offer::Assignment;
+use heddle_policy::preemption::plan::{DueKill, Plan};
 use heddle_policy::preemption::record::{Kill, Victim};
-use heddle_policy::view::{Census, Shares};
+use heddle_policy::view::{FullView, Shares};
 use heddle_policy::{ContainerId, QueueId};
 
-use super::state::State;
-use super::{Cause, PreemptionCommand, ToApp, ToNode, ToPreemption};
+use super::state::AllocatorState;
+use crate::event_stream::SchedulerEvent;
+use crate::messages::{Cause, PreemptionCommand, ToApp, ToPreemption};
 use crate::queue;
-use crate::tap::Tapped;
 
-impl State {
-    pub async fn on_preemption(&mut self, command: PreemptionCommand) {
-        self.settle().await;
+impl AllocatorState {
+    pub(crate) async fn on_preemption(&mut self, command: PreemptionCommand) {
+        self.recompute().await;
         let reply = match command {
             PreemptionCommand::Demand => return self.refresh_demand().await,
             PreemptionCommand::Totals => {
@@ -23,52 +25,53 @@ impl State {
                 ToPreemption::Totals(self.publish().await)
             }
             PreemptionCommand::Shares(shares) => return self.set_shares(shares).await,
-            PreemptionCommand::Census => ToPreemption::Census(self.census().await),
+            PreemptionCommand::FullView => ToPreemption::FullView(self.full_view().await),
             PreemptionCommand::Commit(plan) => ToPreemption::Committed(self.commit(plan).await),
         };
         self.preemption.send(reply);
     }
 
     async fn refresh_demand(&mut self) {
-        if self.books.config().as_fair().is_none() {
+        if !self.scheduler.config().features().has_fair_shares {
             return;
         }
         let mut demands = Vec::new();
         for leaf in self.running_leaves() {
             demands.push((leaf, self.change(leaf, queue::RefreshDemand {}).await));
         }
-        self.books.tree.set_demands(&demands);
+        self.scheduler.tree.set_demands(&demands);
     }
 
     async fn set_shares(&mut self, shares: Shares) {
-        self.books.tree.set_shares(&shares);
+        self.scheduler.tree.set_shares(&shares);
         self.publisher.changed();
         for share in shares.queues {
-            let tree = &self.books.tree;
+            let tree = &self.scheduler.tree;
             if let Some(leaf) = tree.find(&share.path).filter(|&id| tree[id].is_leaf && tree[id].apps > 0) {
                 self.change(leaf, queue::SetShares { own: share.fair_share, apps: share.apps }).await;
             }
         }
     }
 
-    pub async fn census(&mut self) -> Census {
+    pub(crate) async fn full_view(&mut self) -> FullView {
         let view = match self.publisher.unchanged_at(self.now) {
             Some(view) => view,
             None => self.publish().await,
         };
-        let mut census = Census { view, nodes: self.books.node_census(), apps: Default::default() };
+        let mut full_view =
+            FullView { view, nodes: self.scheduler.full_node_views(), apps: Default::default() };
         for leaf in self.running_leaves() {
-            census.apps.extend(self.call(leaf, queue::TakeCensus {}).await);
+            full_view.apps.extend(self.call(leaf, queue::TakeFullView {}).await);
         }
-        census
+        full_view
     }
 
-    /// The census is a little old by now, so each step checks that what it names is still there.
+    /// The full view is a little old by now, so each step checks that what it names is still there.
     async fn commit(&mut self, plan: Plan) -> Vec<Kill> {
         for reservation in plan.unreserve {
             let node = reservation.node.generation;
             if self
-                .books
+                .scheduler
                 .nodes
                 .get(node)
                 .is_some_and(|node| node.reservation.as_deref() == Some(&reservation))
@@ -76,23 +79,22 @@ impl State {
                 self.cancel_reservation(node).await;
             }
         }
-        plan.withdraw.into_iter().for_each(|id| self.books.withdraw_claim(id));
+        plan.withdraw.into_iter().for_each(|id| self.scheduler.withdraw_claim(id));
         for claim in plan.claims {
-            if self.books.add_claim(claim) {
-                self.tell_node(claim.id.node, ToNode::Granted { granted: Vec::new(), reserved: true });
+            if self.scheduler.add_claim(claim) {
+                self.tell_granted(claim.id.node, Vec::new(), true);
             }
         }
         self.killable.clear();
         let mut kills = Vec::new();
-        for Strike { victims, claim, lazy } in plan.strikes {
+        for DueKill { victims, claim, lazy } in plan.due_kills {
             match claim {
-                Some(id) if !self.is_honoured(id).await => {}
+                Some(id) if !self.is_claim_pending(id).await => {}
                 Some(id) if lazy => drop(self.killable.insert(id, victims)),
                 _ => kills.extend(self.kill(victims).await),
             }
         }
-        // As in Hadoop, Fair names the very containers that it will take, and Capacity would settle for others.
-        let strict = self.books.config().as_fair().is_some();
+        let strict = self.scheduler.config().features().warns_strictly;
         for (app, containers) in plan.warnings {
             self.tell_app(app, ToApp::Warned { containers, strict });
         }
@@ -100,49 +102,55 @@ impl State {
         kills
     }
 
-    async fn is_honoured(&mut self, id: ClaimId) -> bool {
-        let Some(claim) = self.books.claim(id) else { return false };
-        let Some(leaf) = self.books.leaf_of(claim.attempt.app) else { return false };
-        self.call(leaf, queue::Honours { claim }).await
+    async fn is_claim_pending(&mut self, id: ClaimId) -> bool {
+        let Some(claim) = self.scheduler.claim(id) else { return false };
+        let Some(leaf) = self.scheduler.leaf_of(claim.attempt.app) else { return false };
+        self.call(leaf, queue::IsClaimPending { claim }).await
     }
 
     async fn kill(&mut self, victims: Vec<Victim>) -> Vec<Kill> {
         let mut kills = Vec::new();
         for victim in victims {
-            let Some(leaf) = self.books.leaf_of_victim(&victim) else { continue };
+            let Some(leaf) = self.scheduler.leaf_of_victim(&victim.container, &victim.queue) else {
+                continue;
+            };
             self.preempt(victim.container.id, &victim.diagnostics()).await;
-            self.books.tree.tally(leaf, |counters| counters.preempted += 1);
+            self.scheduler.tree.update_counters(leaf, |counters| counters.preempted += 1);
             kills.push(Kill { victim, at: self.now });
         }
         kills
     }
 
-    pub async fn preempt(&mut self, container: ContainerId, diagnostics: &str) {
-        self.taps.note(self.now, || Tapped::Preempted(container));
+    pub(crate) async fn preempt(&mut self, container: ContainerId, diagnostics: &str) {
+        self.event_streams.note(self.now, || SchedulerEvent::Preempted(container));
         self.free(container).await;
         self.announce_freed(&Cause::Preempted { diagnostics: diagnostics.into() });
     }
 
-    /// Offers a node to those who have a claim on it, and says whether the offer goes on. Only Capacity
-    /// counts their containers against what one heartbeat may be given.
-    pub async fn serve_claims(&mut self, generation: Generation, quota: &mut Option<Quota>) -> bool {
-        let Some(node) = self.books.nodes.get(generation) else { return false };
-        let config = self.books.config();
-        *quota = config.as_capacity().map(|_| Quota::for_heartbeat(config, node.free()));
+    /// Offers a node to those who have a claim on it, and says whether the offer goes on.
+    pub(crate) async fn serve_claims(
+        &mut self,
+        generation: Generation,
+        quota: &mut Option<HeartbeatQuota>,
+    ) -> bool {
+        let Some(node) = self.scheduler.nodes.get(generation) else { return false };
+        let config = self.scheduler.config();
+        *quota =
+            config.features().claims_use_quota.then(|| HeartbeatQuota::for_heartbeat(config, node.free()));
         for claim in node.claims.clone() {
-            let Some(leaf) = self.books.leaf_of(claim.attempt.app) else {
-                self.books.withdraw_claim(claim.id);
+            let Some(leaf) = self.scheduler.leaf_of(claim.attempt.app) else {
+                self.scheduler.withdraw_claim(claim.id);
                 continue;
             };
             if claim.held_for.is_none() {
                 self.let_go_first(leaf, claim).await;
                 continue;
             }
-            let redemption = self.redeem(leaf, claim).await;
-            if redemption != Redemption::Waits {
-                self.books.withdraw_claim(claim.id);
+            let outcome = self.serve_claim(leaf, claim).await;
+            if outcome != ClaimOutcome::Waits {
+                self.scheduler.withdraw_claim(claim.id);
             }
-            if let (Redemption::Served(answer), Some(quota)) = (redemption, quota.as_mut())
+            if let (ClaimOutcome::Served(answer), Some(quota)) = (outcome, quota.as_mut())
                 && !quota.goes_on_after(&answer)
             {
                 return false;
@@ -151,26 +159,28 @@ impl State {
         true
     }
 
-    async fn redeem(&mut self, leaf: QueueId, claim: Claim) -> Redemption {
+    async fn serve_claim(&mut self, leaf: QueueId, claim: Claim) -> ClaimOutcome {
         loop {
-            let Some(offer) = self.books.offer_to_claim(leaf, claim.id) else { return Redemption::Lapsed };
-            let redemption = self.change(leaf, queue::Redeem { offer, claim }).await;
-            let killable = self.killable.remove(&claim.id).filter(|_| redemption == Redemption::Waits);
-            let Some(victims) = killable else { return redemption };
+            let Some(offer) = self.scheduler.offer_to_claim(leaf, claim.id) else {
+                return ClaimOutcome::Lapsed;
+            };
+            let outcome = self.change(leaf, queue::ServeClaim { offer, claim }).await;
+            let killable = self.killable.remove(&claim.id).filter(|_| outcome == ClaimOutcome::Waits);
+            let Some(victims) = killable else { return outcome };
             let kills = self.kill(victims).await;
             self.preemption.send(ToPreemption::Killed(kills));
         }
     }
 
     async fn let_go_first(&mut self, leaf: QueueId, Claim { id, attempt, .. }: Claim) {
-        while self.books.claim(id).is_some()
-            && let Some(node) = self.books.nodes.offer(id.node)
+        while self.scheduler.claim(id).is_some()
+            && let Some(node) = self.scheduler.nodes.offer(id.node)
         {
-            let offer = self.books.offer_for(leaf, node);
+            let offer = self.scheduler.offer_for(leaf, node);
             let answer =
                 self.call(leaf, queue::TryNode { offer: Box::new(offer), only: Some(attempt.app) }).await;
-            let Answer::Granted { size, .. } = answer else { return };
-            self.books.draw_on_claims(id.node, attempt, size);
+            let Assignment::Granted { size, .. } = answer else { return };
+            self.scheduler.draw_on_claims(id.node, attempt, size);
         }
     }
 }

@@ -4,13 +4,14 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use arc_swap::ArcSwap;
+use heddle_policy::explain::ExplainContexts;
 use heddle_policy::view::SchedulerView;
 use heddle_policy::{Millis, Partition};
 use rustc_hash::FxHashMap;
 use tokio::sync::oneshot;
 
-use super::ToPreemption;
-use super::state::State;
+use super::state::AllocatorState;
+use crate::messages::ToPreemption;
 use crate::queue;
 
 /// The pause after a snapshot, as a multiple of the time that it took: when a reader is waiting for its
@@ -38,7 +39,7 @@ pub(super) struct Publisher {
 }
 
 impl Publisher {
-    pub fn new(first: SchedulerView, on_demand: bool) -> Self {
+    pub(crate) fn new(first: SchedulerView, on_demand: bool) -> Self {
         Self {
             latest: Arc::new(ArcSwap::from_pointee(first)),
             readers: Vec::new(),
@@ -53,12 +54,12 @@ impl Publisher {
     }
 
     #[inline]
-    pub fn changed(&mut self) {
+    pub(crate) fn changed(&mut self) {
         self.has_changed = true;
     }
 
     /// The latest snapshot, if a new one would be the same.
-    pub fn unchanged_at(&self, now: Millis) -> Option<Arc<SchedulerView>> {
+    pub(crate) fn unchanged_at(&self, now: Millis) -> Option<Arc<SchedulerView>> {
         Some(self.latest.load_full()).filter(|view| !self.has_changed && view.at == now)
     }
 
@@ -75,7 +76,7 @@ impl Publisher {
 
     /// With nobody waiting it is left to the alarm, which keeps the clock off the heartbeat's path.
     #[inline]
-    pub fn is_due(&self, is_alarm: bool) -> bool {
+    pub(crate) fn is_due(&self, is_alarm: bool) -> bool {
         if !is_alarm && self.readers.is_empty() && !self.alarms.is_empty() {
             return false;
         }
@@ -84,28 +85,31 @@ impl Publisher {
 
     /// How long until the next snapshot is due, if no alarm is set for that time or earlier.
     #[inline]
-    pub fn next_alarm(&mut self) -> Option<Duration> {
+    pub(crate) fn next_alarm(&mut self) -> Option<Duration> {
         let due = self.due_at().filter(|due| self.alarms.last().is_none_or(|set| due < set))?;
         self.alarms.push(due);
         Some(due.saturating_duration_since(Instant::now()))
     }
 
-    pub fn alarm_rang(&mut self) {
+    pub(crate) fn alarm_rang(&mut self) {
         self.alarms.pop();
     }
 }
 
-impl State {
-    pub async fn publish(&mut self) -> Arc<SchedulerView> {
+impl AllocatorState {
+    pub(crate) async fn publish(&mut self) -> Arc<SchedulerView> {
         let started = Instant::now();
-        self.settle().await;
-        let (mut outlooks, free) = (self.books.outlooks(), self.books.tree.free(Partition::DEFAULT));
+        self.recompute().await;
+        let (mut explain_contexts, free) = (
+            ExplainContexts::new(&self.scheduler, &self.gangs),
+            self.scheduler.tree.free(Partition::DEFAULT),
+        );
         let mut reports = FxHashMap::default();
         for leaf in self.running_leaves() {
-            let outlook = Some(outlooks.of(&self.books, leaf));
-            reports.insert(leaf, self.call(leaf, queue::View { outlook, free }).await);
+            let explain_context = Some(explain_contexts.of(&self.scheduler, &self.gangs, leaf));
+            reports.insert(leaf, self.call(leaf, queue::View { explain_context, free }).await);
         }
-        let view = Arc::new(self.books.view(reports, self.now));
+        let view = Arc::new(self.scheduler.view(reports, self.now));
         let publisher = &mut self.publisher;
         publisher.latest.store(view.clone());
         for reader in publisher.readers.drain(..) {
@@ -119,11 +123,11 @@ impl State {
 
     /// Has Fair's shares follow a change of nodes, no more often than snapshots are made.
     #[inline]
-    pub fn remind_preemption(&mut self) {
+    pub(crate) fn remind_preemption(&mut self) {
         let publisher = &mut self.publisher;
         if publisher.shares_are_stale && (publisher.on_demand || !publisher.has_changed) {
             publisher.shares_are_stale = false;
-            if self.books.config().as_fair().is_some() {
+            if self.scheduler.config().features().has_fair_shares {
                 self.preemption.send(ToPreemption::Stale);
             }
         }
@@ -132,15 +136,15 @@ impl State {
 
 #[cfg(test)]
 mod tests {
-    use heddle_policy::books::Books;
     use heddle_policy::config::SchedulerConfig;
+    use heddle_policy::scheduler::SchedulerState;
 
     use super::*;
 
     #[test]
     fn an_alarm_publishes_what_is_due_though_a_later_one_is_still_set() {
-        let mut books = Books::new(Arc::new(SchedulerConfig::fifo()), 0, true, 0);
-        let mut publisher = Publisher::new(books.view(FxHashMap::default(), 0), false);
+        let mut scheduler = SchedulerState::new(Arc::new(SchedulerConfig::fifo()), 0, true, 0);
+        let mut publisher = Publisher::new(scheduler.view(FxHashMap::default(), 0), false);
         publisher.alarms.push(Instant::now() + Duration::from_secs(60));
         publisher.last_made -= SHORTEST_PAUSE;
         publisher.changed();

@@ -3,24 +3,29 @@
 use std::sync::Arc;
 
 use actix::{Actor, Addr};
-use heddle_policy::books::Books;
+use heddle_policy::claim::ClaimId;
 use heddle_policy::container::{Container, Generation};
-use heddle_policy::offer::Effect;
-use heddle_policy::preemption::plan::ClaimId;
+use heddle_policy::dispatch::least_useful_room;
+use heddle_policy::gang::Gangs;
+use heddle_policy::offer::QueueEffect;
 use heddle_policy::preemption::record::Victim;
+use heddle_policy::scheduler::SchedulerState;
 use heddle_policy::{AppId, ContainerId, Millis, QueueId, Resources};
 use rustc_hash::FxHashMap;
 
 use super::offers::OfferTimer;
 use super::publish::Publisher;
-use super::{AllocatorSetup, Cause, Command, OfferGate, ToApp, ToNode, ToPreemption};
+use super::{AllocatorSetup, OfferFilter};
 use crate::clock::Clock;
+use crate::event_stream::{EventStreams, SchedulerEvent};
 use crate::mail::{Backlogs, Mailbox};
+use crate::messages::{Cause, Command, ToApp, ToNode, ToPreemption};
 use crate::queue::{self, Call, QueueActor, Stamped};
-use crate::tap::{Tapped, Taps};
+use crate::spans;
 
-pub(super) struct State {
-    pub books: Books,
+pub(super) struct AllocatorState {
+    pub scheduler: SchedulerState,
+    pub gangs: Gangs,
     /// The leaves that hold apps.
     pub queues: FxHashMap<QueueId, Addr<QueueActor>>,
     pub nodes: FxHashMap<Generation, Mailbox<ToNode>>,
@@ -28,10 +33,10 @@ pub(super) struct State {
     pub preemption: Mailbox<ToPreemption>,
     /// Under lazy preemption: who is killed when a claim's node next offers itself.
     pub killable: FxHashMap<ClaimId, Vec<Victim>>,
-    pub gate: Arc<OfferGate>,
+    pub offer_filter: Arc<OfferFilter>,
     pub publisher: Publisher,
     pub offer_timer: OfferTimer,
-    pub taps: Taps,
+    pub event_streams: EventStreams,
     clock: Clock,
     backlogs: Backlogs,
     /// When the command in progress began.
@@ -44,23 +49,24 @@ pub(super) struct State {
     pub freed: Vec<Arc<Container>>,
 }
 
-impl State {
-    pub fn new(setup: AllocatorSetup) -> Self {
+impl AllocatorState {
+    pub(crate) fn new(setup: AllocatorSetup) -> Self {
         let AllocatorSetup { config, clock, backlogs, epoch, preemption, shortcuts } = setup;
         let now = clock.now();
-        let mut books = Books::new(config, epoch, shortcuts, now);
-        let publisher = Publisher::new(books.view(FxHashMap::default(), now), clock.is_manual());
+        let mut scheduler = SchedulerState::new(config, epoch, shortcuts, now);
+        let publisher = Publisher::new(scheduler.view(FxHashMap::default(), now), clock.is_manual());
         Self {
-            books,
+            scheduler,
+            gangs: Gangs::default(),
             queues: FxHashMap::default(),
             nodes: FxHashMap::default(),
             apps: FxHashMap::default(),
             preemption,
             killable: FxHashMap::default(),
-            gate: Arc::new(OfferGate::closed()),
+            offer_filter: Arc::new(OfferFilter::closed()),
             publisher,
             offer_timer: OfferTimer::new(),
-            taps: Taps::default(),
+            event_streams: EventStreams::default(),
             clock,
             backlogs,
             now,
@@ -72,93 +78,101 @@ impl State {
     }
 
     /// The rarer commands are boxed, so that their size is no burden on a heartbeat.
-    pub async fn obey(&mut self, command: Command) {
+    pub(crate) async fn handle(&mut self, command: Command) {
         self.now = self.clock.now();
         match command {
             Command::Node(generation, command) => self.on_node(generation, command).await,
             Command::App(app, command) => Box::pin(self.on_app(app, command)).await,
             Command::HandBack(containers) => Box::pin(self.hand_back(containers)).await,
+            Command::HandBackGrowth { grown, earlier } => {
+                Box::pin(self.hand_back_growth(grown, earlier)).await
+            }
             Command::DeclareLabels(labels) => {
-                self.taps.note(self.now, || Tapped::Labels(labels.clone()));
-                self.books.declare_labels(&labels);
+                self.event_streams.note(self.now, || SchedulerEvent::Labels(labels.clone()));
+                self.scheduler.declare_labels(&labels);
             }
             Command::Refresh(config, reply) => {
-                let outcome = self.books.refresh(config, self.now);
+                let outcome = self.scheduler.refresh(config, self.now);
                 Box::pin(self.promote()).await;
                 let _ = reply.send(outcome);
             }
             Command::Recovering(is_recovering) => Box::pin(self.set_recovering(is_recovering)).await,
-            Command::SweepQueues => self.books.sweep(self.now),
+            Command::SweepQueues => self.scheduler.sweep(self.now),
             Command::ReviewGangs => Box::pin(self.review_gangs()).await,
             Command::Publish(reply) => self.publisher.readers.push(reply),
             Command::Audit(reply) => drop(reply.send(Box::pin(self.audit()).await)),
+            Command::FreeOnNodes(reply) => {
+                let free =
+                    self.scheduler.nodes.iter().map(|node| (node.info.id.clone(), node.size - node.used));
+                let _ = reply.send(free.collect());
+            }
             Command::Preemption(command) => Box::pin(self.on_preemption(command)).await,
-            Command::Tap(reply) => drop(reply.send(Box::pin(self.open_tap()).await)),
-            Command::Fork(reply) => drop(reply.send(Box::pin(self.fork()).await)),
-            Command::Resume(fork) => self.resume(*fork),
+            Command::EventStream(reply) => drop(reply.send(Box::pin(self.open_event_stream()).await)),
+            Command::SchedulerCopy(reply) => drop(reply.send(Box::pin(self.copy_scheduler()).await)),
+            Command::Resume(copy_scheduler) => self.resume(*copy_scheduler),
         }
     }
 
     /// Ends a command, or answers the publisher's alarm.
-    pub async fn tidy(&mut self, is_alarm: bool) {
+    pub(crate) async fn finish_command(&mut self, is_alarm: bool) {
         if is_alarm {
             self.now = self.clock.now();
             self.publisher.alarm_rang();
         }
         if !is_alarm
-            && self.books.gangs.any_wait()
-            && self.books.gangs.is_review_due(self.books.nodes.in_order().len())
+            && self.gangs.any_wait()
+            && self.gangs.is_review_due(self.scheduler.nodes.in_order().len())
         {
             Box::pin(self.review_gangs()).await;
         }
         let is_idle = || self.backlogs.allocator.count() <= 1;
         let can_spare_the_time = !self.publisher.readers.is_empty() && is_idle();
-        if self.books.is_stale() {
+        if self.scheduler.is_stale() {
             self.publisher.changed();
-            // A wave of registrations is settled once, when it is over.
-            if !self.queues.is_empty() && !self.books.is_recovering() && is_idle() {
-                self.settle().await;
+            // A wave of registrations is worked through once, when it is over.
+            if !self.queues.is_empty() && !self.scheduler.is_recovering() && is_idle() {
+                self.recompute().await;
             }
         }
         if can_spare_the_time || self.publisher.is_due(is_alarm) {
             Box::pin(self.publish()).await;
         }
         self.remind_preemption();
-        self.gate.set(match self.books.is_recovering() {
+        self.offer_filter.set(match self.scheduler.is_recovering() {
             true => Resources::UNLIMITED,
-            false => self.books.tree.least_useful_room(),
+            false => least_useful_room(&self.scheduler.tree),
         });
     }
 
     /// Brings the tree and the leaves up to date with the nodes and the configuration.
     #[inline]
-    pub async fn settle(&mut self) {
-        if self.books.is_stale() {
+    pub(crate) async fn recompute(&mut self) {
+        if self.scheduler.is_stale() {
             Box::pin(async {
-                self.books.settle();
+                self.scheduler.recompute();
                 self.publisher.changed();
                 for leaf in self.running_leaves() {
-                    self.change(leaf, queue::SetTerms { terms: self.books.tree.terms(leaf) }).await;
+                    self.change(leaf, queue::SetContext { context: self.scheduler.tree.context(leaf) }).await;
                 }
             })
             .await;
         }
     }
 
-    pub fn running_leaves(&self) -> Vec<QueueId> {
+    pub(crate) fn running_leaves(&self) -> Vec<QueueId> {
         self.queues.keys().copied().collect()
     }
 
     /// Calls a leaf and follows what it did. The call must give the leaf no new reason to want a node.
     #[inline]
-    pub async fn call<C: Call>(&mut self, leaf: QueueId, call: C) -> C::Reply {
+    pub(crate) async fn call<C: Call>(&mut self, leaf: QueueId, call: C) -> C::Reply {
         let message = Stamped {
             call,
-            moment: self.books.moment(leaf, self.now),
+            call_context: self.scheduler.call_context(leaf, self.now),
             _ticket: self.backlogs.queues.ticket(),
         };
-        let books = &self.books;
-        let queue = self.queues.entry(leaf).or_insert_with(|| QueueActor(books.empty_leaf(leaf)).start());
+        let scheduler = &self.scheduler;
+        let queue = self.queues.entry(leaf).or_insert_with(|| QueueActor(scheduler.empty_leaf(leaf)).start());
         let (reply, effects) =
             queue.send(message).await.expect("a queue lives while the allocator holds its address");
         if !effects.is_empty() {
@@ -169,49 +183,57 @@ impl State {
 
     /// Calls a leaf that may want more afterwards.
     #[inline]
-    pub async fn change<C: Call>(&mut self, leaf: QueueId, call: C) -> C::Reply {
-        self.books.tree.stir(leaf);
+    pub(crate) async fn change<C: Call>(&mut self, leaf: QueueId, call: C) -> C::Reply {
+        self.scheduler.tree.forget_declines(leaf);
         self.publisher.changed();
         self.call(leaf, call).await
     }
 
     #[inline]
-    fn follow(&mut self, leaf: QueueId, effects: Vec<Effect>) {
-        self.books.apply(leaf, &effects);
+    fn follow(&mut self, leaf: QueueId, effects: Vec<QueueEffect>) {
+        self.scheduler.apply(leaf, &effects);
         self.publisher.changed();
         for effect in effects {
             match effect {
-                Effect::Granted(container) => {
-                    self.taps.note(self.now, || Tapped::Granted(container.clone()));
+                QueueEffect::Granted(container) => {
+                    self.event_streams.note(self.now, || SchedulerEvent::Granted(container.clone()));
                     self.granted.push(container);
                 }
-                Effect::Freed(container) => {
-                    self.taps.note(self.now, || Tapped::Freed(container.clone()));
+                QueueEffect::Freed(container) => {
+                    self.event_streams.note(self.now, || SchedulerEvent::Freed(container.clone()));
                     self.freed.push(container);
                 }
-                Effect::Resized { new, .. } => self.tell_node(new.node.generation, ToNode::Resized(new)),
-                Effect::Count { .. } | Effect::Adopted(_) | Effect::Reserved(_) | Effect::Unreserved(_) => {}
+                QueueEffect::Resized { new, .. } => self.tell_node(
+                    new.node.generation,
+                    ToNode::Resized(new, self.scheduler.config().calculator()),
+                ),
+                QueueEffect::Reserved(held) => spans::in_both(
+                    held.id.app(),
+                    &held.node.id,
+                    || tracing::debug!(container = %held.id, size = ?held.size, "node reserved"),
+                ),
+                QueueEffect::Count { .. } | QueueEffect::Adopted(_) | QueueEffect::Unreserved(_) => {}
             }
         }
     }
 
     /// Stops the actor of a leaf that an app has left, if that was its last.
-    pub fn vacate(&mut self, leaf: QueueId) {
-        if self.books.tree[leaf].apps == 0 {
+    pub(crate) fn vacate(&mut self, leaf: QueueId) {
+        if self.scheduler.tree[leaf].apps == 0 {
             self.queues.remove(&leaf);
         }
-        self.books.vacate(leaf, self.now);
+        self.scheduler.vacate(leaf, self.now);
     }
 
     #[inline]
-    pub async fn free(&mut self, container: ContainerId) {
-        if let Some(leaf) = self.books.leaf_of(container.app()) {
+    pub(crate) async fn free(&mut self, container: ContainerId) {
+        if let Some(leaf) = self.scheduler.leaf_of(container.app()) {
             self.change(leaf, queue::Free { container }).await;
         }
     }
 
     /// Tells the nodes of the containers freed so far why they must end.
-    pub fn announce_freed(&mut self, cause: &Cause) {
+    pub(crate) fn announce_freed(&mut self, cause: &Cause) {
         let mut freed = std::mem::take(&mut self.freed);
         freed.sort_by_key(|container| container.node.generation);
         for on_one in freed.chunk_by(|one, next| one.node.generation == next.node.generation) {
@@ -221,18 +243,29 @@ impl State {
     }
 
     #[inline]
-    pub fn tell_node(&mut self, generation: Generation, news: ToNode) {
-        if let ToNode::Offered { reserved: true, .. } | ToNode::Granted { reserved: true, .. } = news {
-            self.taps.note(self.now, || Tapped::SpokenFor(generation));
+    pub(crate) fn tell_node(&mut self, generation: Generation, message: ToNode) {
+        if let ToNode::Offered { reserved: true, .. } | ToNode::Granted { reserved: true, .. } = message {
+            self.event_streams.note(self.now, || SchedulerEvent::ReservedOrClaimed(generation));
         }
         if let Some(inbox) = self.nodes.get(&generation) {
-            inbox.send(news);
+            inbox.send(message);
         }
     }
 
-    pub fn tell_app(&self, app: AppId, news: ToApp) {
+    /// Tells a node of containers that were placed with no offer from it.
+    pub(crate) fn tell_granted(
+        &mut self,
+        generation: Generation,
+        granted: Vec<Arc<Container>>,
+        reserved: bool,
+    ) {
+        let calculator = self.scheduler.config().calculator();
+        self.tell_node(generation, ToNode::Granted { granted, reserved, calculator });
+    }
+
+    pub(crate) fn tell_app(&self, app: AppId, message: ToApp) {
         if let Some(inbox) = self.apps.get(&app) {
-            inbox.send(news);
+            inbox.send(message);
         }
     }
 
@@ -241,6 +274,6 @@ impl State {
         for leaf in self.running_leaves() {
             leaves.push((leaf, self.call(leaf, queue::Audit {}).await));
         }
-        self.books.audit(leaves)
+        self.scheduler.audit(leaves)
     }
 }

@@ -5,121 +5,124 @@ use std::sync::Arc;
 
 use actix::{Actor, AsyncContext};
 use heddle_policy::Name;
-use heddle_policy::lifecycle::app::{App, Checked, SavedApp};
+use heddle_policy::lifecycle::app::{CheckedSubmission, RmApp, SavedApp};
 use heddle_policy::lifecycle::{CallError, ErrorKind};
 use heddle_policy::request::{Admitted, Refusal};
 
-use super::{AppActor, AppCall, AppEntry, Links, RecordReply, Stage};
-use crate::allocator::{AppCommand, Command};
-use crate::cluster::CallResult;
-use crate::cluster::shared::Shared;
-use crate::journal::Change;
+use super::context::AppActorContext;
+use super::{AdmissionStage, AppActor};
+use crate::context::{AppHandle, RmContext};
+use crate::journal::{Change, StoreError};
 use crate::mail::Mailbox;
+use crate::messages::{AppCall, AppCommand, CallResult, Command, RecordReply};
 
-impl AppEntry {
-    /// Asks the allocator to admit the application. If it is refused, the entry removes itself.
-    pub fn start(shared: &Arc<Shared>, submission: Checked, reply: RecordReply) -> CallResult<Self> {
-        let admission = Box::new(submission.admission.clone());
-        let mut links = Links::new(shared.clone(), admission.app, &admission.owner.user);
-        links.submission_memory.raise(submission.bytes(), ErrorKind::QueueClosed)?;
-        let (board, ticket) = (links.board.clone(), shared.backlogs.apps.ticket());
-        let address = AppActor::start_in_arbiter(&shared.shard(&admission.app).arbiter, move |context| {
-            let inbox = Mailbox::new(context.address().recipient(), &links.shared.backlogs.apps);
-            links.tell_allocator(AppCommand::Admit { admission, inbox });
+/// Asks the allocator to admit the application. If it is refused, the entry removes itself.
+pub(crate) fn start(
+    shared: &Arc<RmContext>,
+    submission: CheckedSubmission,
+    reply: RecordReply,
+) -> CallResult<AppHandle> {
+    let admission = Box::new(submission.admission.clone());
+    let mut context = AppActorContext::new(shared.clone(), admission.app, &admission.owner.user);
+    context.submission_memory.raise(submission.bytes(), ErrorKind::QueueClosed)?;
+    let (status, ticket) = (context.status.clone(), shared.backlogs.apps.ticket());
+    let address =
+        AppActor::start_in_arbiter(&shared.directory.shard(&admission.app).arbiter, move |actix_context| {
+            let inbox = Mailbox::new(actix_context.address().recipient(), &context.shared.backlogs.apps);
+            context.tell_allocator(AppCommand::Admit { admission, inbox });
             drop(ticket);
             let deferred = VecDeque::from([AppCall::AwaitAdmission(reply)]);
-            let stage = Stage::Submitted(Box::new(submission));
-            AppActor { stage, links, question: None, changing: None, deferred }
+            let stage = AdmissionStage::Submitted(Box::new(submission));
+            AppActor { stage, context, pending_call: None, changing: None, deferred }
         });
-        Ok(Self { mailbox: Mailbox::new(address.recipient(), &shared.backlogs.apps), board })
-    }
+    Ok(AppHandle { mailbox: Mailbox::new(address.recipient(), &shared.backlogs.apps), status })
+}
 
-    /// Readers see it, and the allocator has been sent it, by the time this returns.
-    pub fn recover(shared: &Arc<Shared>, saved: SavedApp, arrival: u64) {
-        let id = saved.record.id;
-        let readmission = saved.is_live().then(|| Box::new(saved.readmission(arrival)));
-        let mut links = Links::new(shared.clone(), id, saved.record.user());
-        links.submission_memory.set(saved.bytes());
-        let mut app = Box::new(App::recover(saved, shared.epoch, &links));
-        if readmission.is_none() {
-            links.leave();
-        }
-        links.post(&mut app);
-        let board = links.board.clone();
-        let actor = AppActor {
-            stage: Stage::Admitted(app),
-            links,
-            question: None,
-            changing: None,
-            deferred: VecDeque::new(),
-        };
-        let address = AppActor::start_in_arbiter(&shared.shard(&id).arbiter, move |_| actor);
-        let mailbox = Mailbox::new(address.clone().recipient(), &shared.backlogs.apps);
-        shared.shard(&id).apps.insert(id, Self { mailbox, board });
-        if let Some(readmission) = readmission {
-            let inbox = Mailbox::new(address.recipient(), &shared.backlogs.apps);
-            shared.allocator.mailbox.send(Command::App(id, AppCommand::Readmit { readmission, inbox }));
-        }
+/// Readers see it, and the allocator has been sent it, by the time this returns.
+pub(crate) fn recover(shared: &Arc<RmContext>, saved: SavedApp, arrival: u64) {
+    let id = saved.record.id;
+    let readmission = saved.is_live().then(|| Box::new(saved.readmission(arrival)));
+    let mut context = AppActorContext::new(shared.clone(), id, saved.record.user());
+    context.submission_memory.set(saved.bytes());
+    let mut app = Box::new(RmApp::recover(saved, shared.epoch, &context));
+    if readmission.is_none() {
+        context.leave();
+    }
+    context.post(&mut app);
+    let status = context.status.clone();
+    let actor = AppActor {
+        stage: AdmissionStage::Admitted(app),
+        context,
+        pending_call: None,
+        changing: None,
+        deferred: VecDeque::new(),
+    };
+    let address = AppActor::start_in_arbiter(&shared.directory.shard(&id).arbiter, move |_| actor);
+    let mailbox = Mailbox::new(address.clone().recipient(), &shared.backlogs.apps);
+    shared.directory.shard(&id).apps.insert(id, AppHandle { mailbox, status });
+    if let Some(readmission) = readmission {
+        let inbox = Mailbox::new(address.recipient(), &shared.backlogs.apps);
+        shared.allocator.mailbox.send(Command::App(id, AppCommand::Readmit { readmission, inbox }));
     }
 }
 
 impl AppActor {
     pub(super) fn admit(&mut self, outcome: Result<Admitted, Refusal>) {
-        let Stage::Submitted(submission) = &self.stage else { return };
-        let links = &mut self.links;
-        links.read_clock();
+        let AdmissionStage::Submitted(submission) = &self.stage else { return };
+        let context = &mut self.context;
+        context.read_clock();
         let mut app = match outcome {
-            Ok(admitted) => Box::new(App::start(submission, admitted, links)),
+            Ok(admitted) => Box::new(RmApp::start(submission, admitted, context)),
             Err(refusal) => return self.refuse(refusal.into()),
         };
-        let Some((journal, saved)) = links.shared.journal.as_ref().zip(app.take_unsaved(links)) else {
-            return self.stage = Stage::Admitted(app);
+        let Some((journal, saved)) = context.shared.journal.as_ref().zip(app.take_unsaved(context)) else {
+            return self.stage = AdmissionStage::Admitted(app);
         };
         let change = Change::App(Box::new(saved));
         if let Err(why) = journal.check(&change) {
             return self.withdraw(why);
         }
         journal.write(change);
-        links.ask_for_receipt();
-        self.stage = Stage::Saving(app);
+        context.await_store();
+        self.stage = AdmissionStage::Saving(app);
     }
 
-    pub(super) fn take_receipt(&mut self, outcome: Result<(), String>) {
-        let unknown = Stage::Refused(CallError::unknown_app(self.links.id));
+    pub(super) fn on_saved(&mut self, outcome: Result<(), StoreError>) {
+        let unknown = AdmissionStage::Refused(CallError::unknown_app(self.context.id));
         match (std::mem::replace(&mut self.stage, unknown), outcome) {
-            (Stage::Saving(app), Ok(())) => self.stage = Stage::Admitted(app),
-            (Stage::Saving(_), Err(why)) => {
-                self.links.shared.save(Change::ForgetApp(self.links.id));
+            (AdmissionStage::Saving(app), Ok(())) => self.stage = AdmissionStage::Admitted(app),
+            (AdmissionStage::Saving(_), Err(why)) => {
+                self.context.shared.save(Change::ForgetApp(self.context.id));
                 self.withdraw(ErrorKind::Unsaved.because(format!("The submission cannot be stored: {why}")));
             }
             (stage, outcome) => {
                 self.stage = stage;
-                self.take_change_receipt(outcome);
+                self.on_change_saved(outcome);
             }
         }
     }
 
     fn withdraw(&mut self, why: CallError) {
-        self.links.tell_allocator(AppCommand::Remove);
+        self.context.tell_allocator(AppCommand::Remove);
         self.refuse(why);
     }
 
     fn refuse(&mut self, why: CallError) {
-        let Links { id, shared, .. } = &self.links;
+        let AppActorContext { id, shared, .. } = &self.context;
         tracing::info!(app = %id, why = ?why.message, "submission refused");
-        shared.shard(id).apps.remove(id);
-        self.stage = Stage::Refused(why);
+        shared.directory.shard(id).apps.remove(id);
+        self.stage = AdmissionStage::Refused(why);
     }
 
     pub(super) fn readmit(&mut self, outcome: Result<Name, Refusal>) {
-        self.apply(|app, links| app.declare_expiry(links));
-        self.apply(|app, links| match outcome {
+        self.apply(|app, context| app.declare_expiry(context));
+        self.apply(|app, context| match outcome {
             Ok(queue) if queue == app.record().queue => {}
             Ok(queue) => {
-                tracing::warn!(app = %links.id, from = ?app.record().queue, to = ?queue, "its queue is gone");
+                tracing::warn!(app = %context.id, from = ?app.record().queue, to = ?queue, "its queue is gone");
                 app.moved(queue);
             }
-            Err(why) => app.abandon(&format!("Application killed on recovery. {why}"), links),
+            Err(why) => app.abandon(&format!("Application killed on recovery. {why}"), context),
         });
     }
 }

@@ -4,18 +4,11 @@ use std::sync::Arc;
 
 use heddle_policy::lifecycle::app::AppChange;
 use heddle_policy::lifecycle::{CallError, ErrorKind};
-use heddle_policy::placement::Identity;
 use heddle_policy::request::Refusal;
 
-use super::{AppActor, Question, RecordReply};
-use crate::allocator::AppCommand;
-
-pub struct ChangeRequest {
-    pub change: AppChange,
-    /// Who asks for a move or a priority, since the scheduler checks their rights to it.
-    pub by: Option<Identity>,
-    pub reply: RecordReply,
-}
+use super::{AppActor, PendingCall};
+use crate::journal::StoreError;
+use crate::messages::{AppCommand, ChangeRequest};
 
 /// How far the change in hand has come.
 pub(super) struct Changing {
@@ -25,16 +18,17 @@ pub(super) struct Changing {
 
 impl AppActor {
     pub(super) fn begin_change(&mut self, request: ChangeRequest) {
-        let checked = self.step(|app, links| {
+        let checked = self.step(|app, context| {
             if let AppChange::Finish(attempt, _) = request.change {
-                app.keeps_waiting(attempt, links);
+                app.keeps_waiting(attempt, context);
             }
-            app.check(&request.change, links).and_then(|()| links.shared.require_store())
+            app.check(&request.change, context).and_then(|()| context.shared.require_store())
         });
         if let Err(why) = checked {
             return drop(request.reply.send(Err(why)));
         }
-        self.changing = Some(Box::new(Changing { request, is_stored: self.links.shared.journal.is_none() }));
+        self.changing =
+            Some(Box::new(Changing { request, is_stored: self.context.shared.journal.is_none() }));
         if !self.ask_scheduler() {
             self.go_on_changing();
         }
@@ -49,8 +43,8 @@ impl AppActor {
             (AppChange::Priority(priority), Some(by)) => AppCommand::Reprioritise { priority, by, dry_run },
             _ => return false,
         };
-        self.links.tell_allocator(command);
-        self.question = Some(Question::Change);
+        self.context.tell_allocator(command);
+        self.pending_call = Some(PendingCall::Change);
         true
     }
 
@@ -69,24 +63,24 @@ impl AppActor {
     fn go_on_changing(&mut self) {
         if let Some(changing) = self.changing.take_if(|changing| changing.is_stored) {
             let ChangeRequest { change, reply, .. } = changing.request;
-            return self.answer(reply, |app, links| {
+            return self.answer(reply, |app, context| {
                 app.propose(None);
                 // The attempt may have ended while its AM's last call was being stored.
                 if matches!(change, AppChange::Finish(..)) {
-                    app.check(&change, links)?;
+                    app.check(&change, context)?;
                 }
-                app.apply(change, links);
+                app.apply(change, context);
                 Ok(Arc::new(app.record().clone()))
             });
         }
         let change = self.changing.as_ref().map(|changing| changing.request.change.clone());
         self.apply(|app, _| app.propose(change));
-        self.links.ask_for_receipt();
+        self.context.await_store();
     }
 
-    pub(super) fn take_change_receipt(&mut self, outcome: Result<(), String>) {
+    pub(super) fn on_change_saved(&mut self, outcome: Result<(), StoreError>) {
         if let Err(why) = outcome {
-            return self.refuse_change(ErrorKind::unsaved(&why));
+            return self.refuse_change(ErrorKind::unsaved(why));
         }
         self.changing.iter_mut().for_each(|changing| changing.is_stored = true);
         if !self.ask_scheduler() {
@@ -99,7 +93,7 @@ impl AppActor {
         let Some(changing) = self.changing.take() else { return };
         self.apply(|app, _| app.propose(None));
         let answer = move |_| drop(changing.request.reply.send(Err(why)));
-        match &self.links.shared.journal {
+        match &self.context.shared.journal {
             Some(journal) => journal.sync(Box::new(answer)),
             None => answer(Ok(())),
         }

@@ -1,38 +1,31 @@
-//! What administrators do. An edge calls [`Cluster::require_admin`] first.
+//! What administrators do.  The caller has checked that they are.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use heddle_policy::config::{RefreshFault, SchedulerConfig};
-use heddle_policy::lifecycle::labels::check_unused;
-use heddle_policy::placement::Identity;
+use heddle_policy::lifecycle::hosts::{DecommissionType, HostLists};
+use heddle_policy::lifecycle::labels::{Labels, check_unused};
+use heddle_policy::lifecycle::{ErrorKind, NEVER};
 use heddle_policy::{Name, NodeId, Resources};
 
-use super::{CallResult, Cluster, Departure, ErrorKind, Event, HostLists, Labels, NEVER, call, check_size};
-use crate::allocator::Command;
+use super::{Cluster, check_size};
 use crate::journal::{Change, ConfEdits};
-use crate::node::NodeCall;
+use crate::messages::{CallResult, Command, Event, NodeCall, Reply, call};
 
 impl Cluster {
-    /// `yarn.admin.acl` holds whatever `yarn.acl.enable` says.
-    pub fn require_admin(&self, who: &Identity) -> CallResult<()> {
-        if self.config().admin_acl.allows(who) {
-            return Ok(());
-        }
-        Err(ErrorKind::Denied.because(format!("User {} is not an administrator (yarn.admin.acl).", who.user)))
-    }
-
     /// A refused refresh changes nothing. The inner error lists the reasons.
     pub async fn refresh_queues(
         &self,
         config: Arc<SchedulerConfig>,
     ) -> CallResult<Result<(), Vec<RefreshFault>>> {
         let interval = config.heartbeat_interval;
-        let outcome = call(|reply| self.0.allocator.mailbox.send(Command::Refresh(config, reply))).await?;
+        let outcome =
+            call(|reply| self.shared.allocator.mailbox.send(Command::Refresh(config, reply))).await?;
         match &outcome {
             Ok(()) => {
-                self.0.heartbeat_interval.store(interval, Ordering::Relaxed);
-                self.0.announce(Event::Refresh { at: self.wall(), refusal: None });
+                self.shared.heartbeat_interval.store(interval, Ordering::Relaxed);
+                self.shared.announce(Event::Refresh { at: self.wall(), refusal: None });
             }
             Err(faults) => self.refuse_refresh(faults),
         }
@@ -59,7 +52,7 @@ impl Cluster {
             let outcome = cluster.refresh_queues(config).await?;
             // An application may have entered a queue that was to go.
             if outcome.is_err() {
-                cluster.0.save(Change::SchedulerConf(old));
+                cluster.shared.save(Change::SchedulerConf(old));
                 cluster.stored_if_possible().await;
             }
             Ok(outcome)
@@ -73,15 +66,15 @@ impl Cluster {
 
     /// Tells listeners of a refresh whose files could not be read.
     pub fn refresh_refused(&self, why: String) {
-        self.0.announce(Event::Refresh { at: self.wall(), refusal: Some(why) });
+        self.shared.announce(Event::Refresh { at: self.wall(), refusal: Some(why) });
     }
 
     /// Replaces the include and exclude lists. Decommissioning nodes that they admit return to service.
-    pub async fn refresh_nodes(&self, lists: HostLists, departure: Departure) -> CallResult<()> {
+    pub async fn refresh_nodes(&self, lists: HostLists, departure: DecommissionType) -> CallResult<()> {
         let lists = Arc::new(lists);
         self.in_turn(async move |cluster| {
             // The lists themselves are files. Only the time that nodes have to drain is stored.
-            if let Departure::Graceful(timeout) = departure {
+            if let DecommissionType::Graceful(timeout) = departure {
                 cluster.require_store()?;
                 let draining = Some((lists.clone(), timeout));
                 cluster.call_all_nodes(|reply| NodeCall::SaveDraining(draining.clone(), reply)).await?;
@@ -90,14 +83,14 @@ impl Cluster {
                     return Err(why);
                 }
             }
-            cluster.0.hosts.store(lists);
+            cluster.shared.hosts.replace(lists);
             cluster.call_all_nodes(|reply| NodeCall::ReviewLists(departure, reply)).await
         })
         .await
     }
 
     pub fn host_lists(&self) -> Arc<HostLists> {
-        self.0.hosts.load_full()
+        self.shared.hosts.lists()
     }
 
     /// Containers that no longer fit keep running. The size holds until the node registers again.
@@ -108,7 +101,7 @@ impl Cluster {
     }
 
     pub fn labels(&self) -> Arc<Labels> {
-        self.0.labels.read().clone()
+        self.shared.labels.get()
     }
 
     /// Each with whether it is exclusive.
@@ -126,7 +119,7 @@ impl Cluster {
 
     /// Port 0 stands for every node of the host, and the empty label for none.
     pub async fn assign_labels(&self, labels: &[(NodeId, Name)]) -> CallResult<()> {
-        if self.0.settings.nodes_label_themselves {
+        if self.shared.settings.nodes_label_themselves {
             let why = "Nodes label themselves here: yarn.node-labels.configuration-type is distributed.";
             return Err(ErrorKind::Unsupported.because(why));
         }
@@ -145,21 +138,16 @@ impl Cluster {
         self.in_turn(async move |cluster| {
             let old = cluster.labels();
             let new = Arc::new(change(Labels::clone(&old))?);
-            cluster.store_in_place_of(Change::Labels(old.clone()), Change::Labels(new.clone())).await?;
-            // The allocator hears of a label before any node can read it from the table.
-            if new.declared != old.declared {
-                let declared = new.declared.iter().map(|(label, &exclusive)| (label.clone(), exclusive));
-                cluster.0.allocator.mailbox.send(Command::DeclareLabels(declared.collect()));
-            }
-            *cluster.0.labels.write() = new;
+            cluster.store_in_place_of(Change::Labels(old), Change::Labels(new.clone())).await?;
+            cluster.shared.labels.replace(new);
             cluster.call_all_nodes(NodeCall::ReviewLabel).await
         })
         .await
     }
 
-    async fn call_all_nodes(&self, message: impl Fn(super::Reply<()>) -> NodeCall) -> CallResult<()> {
+    async fn call_all_nodes(&self, message: impl Fn(Reply<()>) -> NodeCall) -> CallResult<()> {
         // Also those whose first registration is under way, which may have read the old settings.
-        let entries = self.0.shards.iter().flat_map(|shard| &shard.nodes);
+        let entries = self.shared.directory.shards().iter().flat_map(|shard| &shard.nodes);
         let mut nodes: Vec<_> = entries.map(|node| (node.key().clone(), node.mailbox.clone())).collect();
         nodes.sort_unstable_by(|a, b| a.0.cmp(&b.0));
         let answers: Vec<_> = nodes.iter().map(|(_, node)| call(|reply| node.send(message(reply)))).collect();

@@ -5,27 +5,31 @@ use std::sync::atomic::Ordering;
 use std::time::Instant;
 
 use dashmap::Entry;
+use heddle_policy::acl::Identity;
 use heddle_policy::config::ROOT;
 use heddle_policy::container::Container;
-use heddle_policy::placement::Identity;
+use heddle_policy::lifecycle::app::{
+    Access, AllocateReply, AllocateRequest, AmFinish, AmRegistered, AmRegistration, AppChange, AppRecord,
+    ContainerHistory, Submission,
+};
+use heddle_policy::lifecycle::node::Signal;
+use heddle_policy::lifecycle::{CallError, ErrorKind};
 use heddle_policy::{AppId, AttemptId, ContainerId, Millis, Name};
 use rustc_hash::FxHashMap;
 
-use super::{
-    Access, AllocateReply, AllocateRequest, AmFinish, AmRegistered, AmRegistration, AppChange, AppRecord,
-    AppTally, CallError, CallResult, Cluster, ErrorKind, Reply, Roll, Signal, Submission, call, exit,
-};
-use crate::app::{AppCall, AppEntry, ChangeRequest};
-use crate::node::NodeCall;
+use super::{Cluster, exit};
+use crate::app;
+use crate::context::AppStateCounts;
+use crate::messages::{AppCall, CallResult, ChangeRequest, NodeCall, Reply, call};
 
 /// What clients do. Each call is checked against the application's ACLs.
 impl Cluster {
     pub fn new_app_id(&self) -> AppId {
         loop {
-            let number = self.0.last_app_number.fetch_add(1, Ordering::Relaxed).wrapping_add(1);
-            let id = AppId { cluster_timestamp: self.0.timestamp, number };
+            let number = self.own.last_app_number.fetch_add(1, Ordering::Relaxed).wrapping_add(1);
+            let id = AppId { cluster_timestamp: self.own.timestamp, number };
             // A client may have made up an id.
-            if !self.0.shard(&id).apps.contains_key(&id) {
+            if !self.shared.directory.shard(&id).apps.contains_key(&id) {
                 return id;
             }
         }
@@ -35,12 +39,12 @@ impl Cluster {
     pub async fn submit(&self, submission: Submission) -> CallResult<Arc<AppRecord>> {
         let (id, user) = (submission.id, submission.owner.user.clone());
         self.require_store()?;
-        let checked = submission.check(&self.0.settings, self.wall())?;
+        let checked = submission.check(&self.shared.settings, self.wall())?;
         let mut started = Ok(());
-        let answer = call(|reply| match self.0.shard(&id).apps.entry(id) {
+        let answer = call(|reply| match self.shared.directory.shard(&id).apps.entry(id) {
             Entry::Occupied(app) => app.get().mailbox.send(AppCall::AwaitAdmission(reply)),
             Entry::Vacant(slot) => {
-                started = AppEntry::start(&self.0, checked, reply).map(|app| drop(slot.insert(app)))
+                started = app::start(&self.shared, checked, reply).map(|app| drop(slot.insert(app)))
             }
         });
         let record = answer.await;
@@ -98,7 +102,7 @@ impl Cluster {
 
     /// Passes `outcome` on once the snapshot shows the write that led to it.
     pub(super) async fn shown<T>(&self, outcome: T) -> CallResult<T> {
-        if self.0.writes_await_snapshot.load(Ordering::Relaxed) {
+        if self.own.writes_await_snapshot.load(Ordering::Relaxed) {
             self.fresh_view().await?;
         }
         Ok(outcome)
@@ -106,12 +110,17 @@ impl Cluster {
 
     /// For a replay, whose clients never read their own writes.
     pub fn skip_snapshots_after_writes(&self) {
-        self.0.writes_await_snapshot.store(false, Ordering::Relaxed);
+        self.own.writes_await_snapshot.store(false, Ordering::Relaxed);
     }
 
     async fn call_app<T>(&self, id: AppId, message: impl FnOnce(Reply<T>) -> AppCall) -> CallResult<T> {
-        let answer =
-            self.0.shard(&id).apps.get(&id).map(|app| call(move |reply| app.mailbox.send(message(reply))));
+        let answer = self
+            .shared
+            .directory
+            .shard(&id)
+            .apps
+            .get(&id)
+            .map(|app| call(move |reply| app.mailbox.send(message(reply))));
         answer.ok_or_else(|| CallError::unknown_app(id))?.await?
     }
 }
@@ -119,23 +128,23 @@ impl Cluster {
 /// What ApplicationMasters, and whoever launches them, do.
 impl Cluster {
     pub fn am_launched(&self, attempt: AttemptId) {
-        self.0.tell_app(attempt.app, AppCall::Launched(attempt));
+        self.shared.directory.tell_app(attempt.app, AppCall::Launched(attempt));
     }
 
     pub fn am_launch_failed(&self, attempt: AttemptId, why: String) {
-        self.0.tell_app(attempt.app, AppCall::LaunchFailed(attempt, why, exit::NONE));
+        self.shared.directory.tell_app(attempt.app, AppCall::LaunchFailed(attempt, why, exit::NONE));
     }
 
     /// The node went away during the launch, which costs the application no attempt.
     pub fn am_launch_aborted(&self, attempt: AttemptId, why: String) {
-        self.0.tell_app(attempt.app, AppCall::LaunchFailed(attempt, why, exit::ABORTED));
+        self.shared.directory.tell_app(attempt.app, AppCall::LaunchFailed(attempt, why, exit::ABORTED));
     }
 
     pub async fn register_am(&self, attempt: AttemptId, am: AmRegistration) -> CallResult<AmRegistered> {
         self.call_attempt(attempt, |reply| AppCall::Register(attempt, am, reply)).await
     }
 
-    /// Places nothing: it records wishes, and returns what has happened since the last call.
+    /// Places nothing: it records requests, and returns what has happened since the last call.
     pub async fn allocate(
         &self,
         attempt: AttemptId,
@@ -144,7 +153,7 @@ impl Cluster {
         let started = Instant::now();
         let reply =
             self.call_attempt(attempt, |reply| AppCall::Allocate(attempt, Box::new(request), reply)).await;
-        self.0.allocate_seconds.record(started.elapsed());
+        self.own.allocate_seconds.record(started.elapsed());
         // After a restart only the store can say what the AM holds on a node that has lost its state.
         if reply.as_ref().is_ok_and(|reply| !reply.granted.is_empty() || !reply.completed.is_empty()) {
             self.stored_if_possible().await;
@@ -177,7 +186,7 @@ impl Cluster {
 /// Reads. Progress and resource-seconds may be a second behind.
 impl Cluster {
     pub fn app(&self, id: AppId) -> Option<Arc<AppRecord>> {
-        self.0.shard(&id).apps.get(&id)?.board.record.load_full()
+        self.shared.directory.shard(&id).apps.get(&id)?.status.record.load_full()
     }
 
     /// The record, if `who` has this access to it.
@@ -193,8 +202,8 @@ impl Cluster {
 
     /// Every application in order of id, ended ones too.
     pub fn apps(&self) -> Vec<Arc<AppRecord>> {
-        let entries = self.0.shards.iter().flat_map(|shard| &shard.apps);
-        let mut records: Vec<_> = entries.filter_map(|app| app.board.record.load_full()).collect();
+        let entries = self.shared.directory.shards().iter().flat_map(|shard| &shard.apps);
+        let mut records: Vec<_> = entries.filter_map(|app| app.status.record.load_full()).collect();
         records.sort_unstable_by_key(|record| record.id);
         records
     }
@@ -209,8 +218,8 @@ impl Cluster {
     }
 
     /// Where an application's containers run and ran: all of them, or only one.
-    pub async fn roll(&self, app: AppId, only: Option<ContainerId>) -> CallResult<Roll> {
-        self.call_app(app, |reply| AppCall::Roll(only, reply)).await
+    pub async fn history(&self, app: AppId, only: Option<ContainerId>) -> CallResult<ContainerHistory> {
+        self.call_app(app, |reply| AppCall::ContainerHistory(only, reply)).await
     }
 
     /// The hosts and racks that the current AM has blacklisted.
@@ -218,17 +227,17 @@ impl Cluster {
         self.call_app(app, AppCall::Blacklist).await
     }
 
-    pub fn app_tally(&self) -> AppTally {
-        self.0.tallies.lock().0.get(ROOT).copied().unwrap_or_default()
+    pub fn app_counts(&self) -> AppStateCounts {
+        self.shared.app_counts.of(ROOT)
     }
 
     /// By full path, descendants included. A queue that has had no application is left out.
-    pub fn app_tallies(&self) -> FxHashMap<Name, AppTally> {
-        self.0.tallies.lock().0.clone()
+    pub fn app_counts_by_queue(&self) -> FxHashMap<Name, AppStateCounts> {
+        self.shared.app_counts.all()
     }
 
     /// The position in [`Self::shards`] of the thread that this application's actor is on.
     pub fn shard_of_app(&self, app: AppId) -> usize {
-        self.0.shard_index(&app)
+        self.shared.directory.shard_index(&app)
     }
 }

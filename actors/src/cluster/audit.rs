@@ -1,24 +1,24 @@
-//! Adding up the books. Each audit returns one line for each figure that disagrees.
+//! Checks that the actors' figures agree. Each audit returns one line for each figure that disagrees.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use heddle_policy::container::Container;
-use heddle_policy::usage::Tally;
+use heddle_policy::usage::ResourceCount;
 use heddle_policy::{ContainerId, Resources};
 
-use super::{CallResult, Cluster, call};
-use crate::allocator::Command;
+use super::Cluster;
+use crate::messages::{CallResult, Command, NodeCall, call};
 
-fn tally(containers: &[Arc<Container>]) -> Tally {
+fn total_of(containers: &[Arc<Container>]) -> ResourceCount {
     let amount = containers.iter().map(|container| container.size).sum();
-    Tally { amount, containers: containers.len() as i64 }
+    ResourceCount { amount, containers: containers.len() as i64 }
 }
 
 impl Cluster {
-    /// The scheduler's own books: its nodes, applications and queues. It is exact under any load.
+    /// The scheduler's own state: its nodes, applications and queues. It is exact under any load.
     pub async fn audit(&self) -> CallResult<Vec<String>> {
-        call(|reply| self.0.allocator.mailbox.send(Command::Audit(reply))).await
+        call(|reply| self.shared.allocator.mailbox.send(Command::Audit(reply))).await
     }
 
     /// Also holds what the node and app actors believe against the scheduler. They lag it by the
@@ -30,14 +30,26 @@ impl Cluster {
 
         let mut on_nodes = BTreeMap::<ContainerId, Resources>::new();
         let nodes = self.nodes();
+        let copies = call(|reply| self.shared.allocator.mailbox.send(Command::FreeOnNodes(reply))).await?;
         for node in &nodes {
+            if node.state.is_scheduled() {
+                let (free, copy) = (self.call_node(&node.id, NodeCall::Free).await?, copies.get(&node.id));
+                if copy != Some(&free) {
+                    faults.push(format!(
+                        "node {} has {free:?} free, and the allocator's copy says {copy:?}",
+                        node.id
+                    ));
+                }
+            }
             let containers = self.node_containers(&node.id).await?;
-            if tally(&containers) != (Tally { amount: node.used, containers: node.containers as i64 }) {
+            if total_of(&containers)
+                != (ResourceCount { amount: node.used, containers: node.containers as i64 })
+            {
                 faults.push(format!(
                     "node {} shows {:?}, and holds {:?}",
                     node.id,
                     node.used,
-                    tally(&containers)
+                    total_of(&containers)
                 ));
             }
             on_nodes.extend(containers.iter().map(|container| (container.id, container.size)));
@@ -49,14 +61,15 @@ impl Cluster {
 
         for app in self.apps() {
             let containers = self.containers(app.id).await?;
-            let booked = view.app(app.id).map(|(_, app)| app.usage.sum().allocated);
-            if booked.is_some() == app.attempt().state.is_final() {
-                faults.push(format!("{} is {}, and the scheduler has {booked:?} for it", app.id, app.state));
-            } else if booked.unwrap_or_default() != tally(&containers) {
+            let recorded = view.app(app.id).map(|(_, app)| app.usage.sum().allocated);
+            if recorded.is_some() == app.attempt().state.is_final() {
+                faults
+                    .push(format!("{} is {}, and the scheduler has {recorded:?} for it", app.id, app.state));
+            } else if recorded.unwrap_or_default() != total_of(&containers) {
                 faults.push(format!(
-                    "{} holds {:?}, and the scheduler has {booked:?}",
+                    "{} holds {:?}, and the scheduler has {recorded:?}",
                     app.id,
-                    tally(&containers)
+                    total_of(&containers)
                 ));
             }
             let astray = containers.iter().filter(|held| on_nodes.remove(&held.id) != Some(held.size));

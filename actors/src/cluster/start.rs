@@ -4,18 +4,23 @@ use std::sync::Arc;
 
 use actix::{Arbiter, ArbiterHandle};
 use heddle_policy::config::SchedulerConfig;
+use heddle_policy::lifecycle::LifecycleSettings;
+use heddle_policy::lifecycle::hosts::HostLists;
 use parking_lot::Mutex;
 use tokio::runtime::{Builder, Runtime};
 use tokio::sync::{broadcast, mpsc};
 
-use super::attention::Attention;
-use super::memory::MemoryLimit;
-use super::shared::{Shard, Shared};
-use super::{CallResult, Cluster, HostLists, LifeSettings, call, events};
-use crate::allocator::{self, AllocatorSetup, Command};
+use super::time::SWEEP_INTERVAL;
+use super::{Cluster, HandleState};
+use crate::allocator::{self, AllocatorSetup};
 use crate::clock::Clock;
+use crate::context::{
+    CompletedApps, Directory, HostListManager, LabelManager, MemoryLimit, PauseMonitor, QueueAppCounts,
+    RecoveryWait, RmContext,
+};
 use crate::journal::Recovery;
 use crate::mail::Backlogs;
+use crate::messages::{BUFFERED_EVENTS, CallResult, call};
 use crate::preemption;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -28,12 +33,12 @@ pub enum Threads {
 
 pub struct ClusterSetup {
     pub config: Arc<SchedulerConfig>,
-    pub settings: LifeSettings,
+    pub settings: LifecycleSettings,
     pub hosts: HostLists,
     /// A manual clock moves with [`Cluster::advance`].
     pub clock: Clock,
     pub threads: Threads,
-    /// See [`AllocatorSetup::shortcuts`].
+    /// False sorts and visits everything on every offer. Tests hold the two against each other.
     pub shortcuts: bool,
     /// `None` stores nothing.
     pub recovery: Option<Recovery>,
@@ -44,7 +49,7 @@ impl ClusterSetup {
     pub fn simulated(config: Arc<SchedulerConfig>) -> Self {
         Self {
             config,
-            settings: LifeSettings::default(),
+            settings: LifecycleSettings::default(),
             hosts: HostLists::default(),
             clock: Clock::manual(0),
             threads: Threads::Caller,
@@ -105,67 +110,64 @@ impl Cluster {
             shortcuts,
         };
         let allocator = run_on(&thread(), move || allocator::start(start)).await?;
-        let declared = labels.declared.iter().map(|(label, &exclusive)| (label.clone(), exclusive));
-        allocator.mailbox.send(Command::DeclareLabels(declared.collect()));
-
+        let labels = LabelManager::new(labels, allocator.mailbox.clone());
         let shards = if let Threads::Own { shards } = threads { shards.max(1) } else { 1 };
-        let shard = |_| Shard { arbiter: thread(), nodes: Default::default(), apps: Default::default() };
+        let directory = Directory::new((0..shards).map(|_| thread()));
         let (launch_orders, launch_reader) = mpsc::unbounded_channel();
-        let cluster = Self(Arc::new(Shared {
-            shards: (0..shards).map(shard).collect(),
-            own_threads,
-            started,
+        let own = HandleState {
             timestamp,
-            epoch,
-            journal,
-            pause: Default::default(),
-            attention: Attention::new(started),
+            threads: own_threads,
+            last_app_number: 0.into(),
+            next_sweep: (clock.now() + SWEEP_INTERVAL).into(),
+            wall_offset_at_tick: clock.wall_offset().into(),
             writes_await_snapshot: true.into(),
-            next_sweep: (clock.now() + super::time::SWEEP_INTERVAL).into(),
+            admin_turn: Arc::default(),
+            launch_reader: Mutex::new(Some(launch_reader)),
+            heartbeat_seconds: metrics::histogram!("heddle_heartbeat_duration_seconds"),
+            allocate_seconds: metrics::histogram!("heddle_allocate_duration_seconds"),
+        };
+        let shared = RmContext {
+            labels,
+            hosts: HostListManager::new(hosts),
+            completed_apps: CompletedApps::new(settings.max_completed_apps),
+            app_counts: QueueAppCounts::default(),
+            recovery: RecoveryWait::new(started),
+            pause_monitor: PauseMonitor::new(started),
             submission_memory: MemoryLimit::new(
                 settings.submission_bytes,
                 "submissions",
                 "heddle.submissions",
             ),
             ask_memory: MemoryLimit::new(settings.ask_bytes, "asks and blacklists", "heddle.asks"),
-            wall_offset_at_tick: clock.wall_offset().into(),
-            admin_turn: Default::default(),
             clock,
+            epoch,
             settings,
+            journal,
             backlogs,
             allocator,
             preemption,
-            last_app_number: 0.into(),
+            directory,
             last_generation: 0.into(),
             heartbeat_interval: heartbeat_interval.into(),
-            hosts: Arc::new(hosts).into(),
-            labels: Arc::new(labels).into(),
             node_updates: Default::default(),
-            apps_over: Default::default(),
-            unread_news: Default::default(),
-            tallies: Default::default(),
-            rolls: Default::default(),
-            ended_apps: Default::default(),
-            events: broadcast::Sender::new(events::BUFFERED),
+            events: broadcast::Sender::new(BUFFERED_EVENTS),
             launch_orders,
-            launch_reader: Mutex::new(Some(launch_reader)),
-            heartbeat_seconds: metrics::histogram!("heddle_heartbeat_duration_seconds"),
-            allocate_seconds: metrics::histogram!("heddle_allocate_duration_seconds"),
-        }));
+        };
+        let cluster = Self { shared: Arc::new(shared), own: Arc::new(own) };
         cluster.recover(apps, nodes);
         if !cluster.clock().is_manual() {
-            for shard in &cluster.0.shards {
+            for shard in cluster.shared.directory.shards() {
                 let cluster = cluster.clone();
                 shard.arbiter.spawn_fn(move || cluster.watch_this_thread());
             }
-            cluster.0.shards[0].arbiter.spawn(cluster.clone().tick_for_ever());
+            cluster.shared.directory.shards()[0].arbiter.spawn(cluster.clone().tick_for_ever());
         }
         Ok(cluster)
     }
 
     /// Stops the cluster's own threads. Later calls fail with [`super::ErrorKind::Stopping`].
     pub fn stop(&self) {
-        for thread in &self.0.own_threads {
+        for thread in &self.own.threads {
             thread.stop();
         }
     }

@@ -1,9 +1,10 @@
 //! Applications, from submission to their end.
 
 use heddle_actors::cluster::*;
+use heddle_policy::acl::Acl;
+use heddle_policy::acl::Identity;
 use heddle_policy::config::SchedulerConfig;
-use heddle_policy::placement::{Acl, Identity};
-use heddle_policy::request::{Ask, Resize, Wishes};
+use heddle_policy::request::{Ask, Resize, SchedulerRequest};
 use heddle_policy::{AppId, Resources};
 use heddle_testing::scene::{MINUTE, Scene, ann, asking, gib, kind, one_queue};
 
@@ -29,8 +30,11 @@ async fn a_finished_application_keeps_its_containers_until_its_am_exits() {
     let orders = node.beat().await;
     assert_eq!((orders.stop, orders.clean_up), (vec![task], vec![app]));
     assert_eq!(am.finish().await, Ok(()), "a repeated finish is answered as before");
-    assert_eq!(scene.0.app_tally(), AppTally { submitted: 1, finished: 1, ..AppTally::default() });
-    scene.assert_books_balance().await;
+    assert_eq!(
+        scene.0.app_counts(),
+        AppStateCounts { submitted: 1, finished: 1, ..AppStateCounts::default() }
+    );
+    scene.assert_audit_passes().await;
 }
 
 #[actix::test]
@@ -52,7 +56,7 @@ async fn an_application_fails_when_its_attempts_are_used_up() {
         "the cluster's cap beats its own 9: {}",
         record.outcome
     );
-    scene.assert_books_balance().await;
+    scene.assert_audit_passes().await;
 }
 
 #[actix::test]
@@ -97,14 +101,14 @@ async fn kept_containers_and_their_completions_pass_to_the_next_am() {
     let mut second = scene.register(app).await;
     assert_eq!(second.registered.kept.iter().map(|kept| kept.id).collect::<Vec<_>>(), [long]);
     assert_eq!(second.completed().await, [(short, exit::SUCCESS)]);
-    second.allocate(Wishes { releases: vec![long], ..Wishes::default() }).await.unwrap();
+    second.allocate(SchedulerRequest { releases: vec![long], ..SchedulerRequest::default() }).await.unwrap();
     assert_eq!(node.beat().await.stop, [long]);
-    scene.assert_books_balance().await;
+    scene.assert_audit_passes().await;
 }
 
 #[actix::test]
 async fn the_next_am_avoids_the_host_where_one_failed() {
-    let settings = LifeSettings { am_blacklisting: Some(0.8), ..LifeSettings::default() };
+    let settings = LifecycleSettings { am_blacklisting: Some(0.8), ..LifecycleSettings::default() };
     let scene = Scene::with(SchedulerConfig::fifo(), settings).await;
     let (mut bad, mut good) = (scene.node("bad").await, scene.node("good").await);
     let app = scene.submit(|_| {}).await;
@@ -117,7 +121,7 @@ async fn the_next_am_avoids_the_host_where_one_failed() {
 
 #[actix::test]
 async fn a_silent_am_loses_its_attempt_and_a_talking_one_does_not() {
-    let settings = LifeSettings { am_expiry: MINUTE, ..LifeSettings::default() };
+    let settings = LifecycleSettings { am_expiry: MINUTE, ..LifecycleSettings::default() };
     let scene = Scene::with(SchedulerConfig::fifo(), settings).await;
     let mut node = scene.node("n1").await;
     let app = scene.submit(|_| {}).await;
@@ -131,7 +135,7 @@ async fn a_silent_am_loses_its_attempt_and_a_talking_one_does_not() {
     assert_eq!(scene.app(app).attempt().id.number, 2);
     assert!(scene.app(app).outcome.contains("timed out"));
     assert_eq!(node.beat().await.stop, [container]);
-    scene.assert_books_balance().await;
+    scene.assert_audit_passes().await;
 }
 
 #[actix::test]
@@ -141,12 +145,12 @@ async fn an_unmanaged_am_has_no_container_and_no_second_attempt() {
     assert_eq!((scene.app(app).state, scene.0.containers(app).await), (AppState::Running, Ok(Vec::new())));
     scene.0.advance(10 * MINUTE).await;
     assert_eq!(scene.app(app).state, AppState::Failed);
-    scene.assert_books_balance().await;
+    scene.assert_audit_passes().await;
 }
 
 #[actix::test]
 async fn a_container_that_is_fetched_and_never_launched_expires() {
-    let settings = LifeSettings { container_expiry: MINUTE, ..LifeSettings::default() };
+    let settings = LifecycleSettings { container_expiry: MINUTE, ..LifecycleSettings::default() };
     let scene = Scene::with(SchedulerConfig::fifo(), settings).await;
     let (mut node, mut am) = (scene.node("n1").await, scene.unmanaged().await);
     am.run_task(&mut node).await;
@@ -159,7 +163,7 @@ async fn a_container_that_is_fetched_and_never_launched_expires() {
     scene.0.advance(MINUTE / 2).await;
     assert_eq!(am.completed().await, [(late, exit::ABORTED)]);
     assert_eq!(scene.0.node(&node.id).unwrap().containers, 1);
-    scene.assert_books_balance().await;
+    scene.assert_audit_passes().await;
 }
 
 #[actix::test]
@@ -181,8 +185,9 @@ async fn a_repeated_allocate_gets_the_same_grants_and_its_asks_are_ignored() {
 async fn a_repeat_that_overlaps_the_first_call_is_applied_once() {
     let scene = Scene::new().await;
     let attempt = scene.unmanaged().await.attempt;
-    let call =
-        |count| scene.0.allocate(attempt, AllocateRequest { wishes: asking(count), ..Default::default() });
+    let call = |count| {
+        scene.0.allocate(attempt, AllocateRequest { scheduler_request: asking(count), ..Default::default() })
+    };
     let (first, second) = tokio::join!(call(2), call(7));
     assert_eq!(first.unwrap(), second.unwrap());
     assert_eq!(scene.0.fresh_view().await.unwrap().root().usage.sum().pending.containers, 2);
@@ -195,10 +200,14 @@ async fn a_refused_allocate_changes_nothing_and_may_be_sent_again() {
         (scene.node("n1").await, scene.unmanaged().await, scene.unmanaged().await);
     let (own, foreign) = (am.run_task(&mut node).await, other.run_task(&mut node).await);
     let asks = vec![Ask::anywhere(1, gib(99), 1)];
-    let oversized =
-        Wishes { asks, releases: vec![own], blacklist_additions: vec!["n1".into()], ..Wishes::default() };
+    let oversized = SchedulerRequest {
+        asks,
+        releases: vec![own],
+        blacklist_additions: vec!["n1".into()],
+        ..SchedulerRequest::default()
+    };
     assert_eq!(kind(am.allocate(oversized).await), ErrorKind::InvalidAsk);
-    let theft = Wishes { releases: vec![foreign], ..Wishes::default() };
+    let theft = SchedulerRequest { releases: vec![foreign], ..SchedulerRequest::default() };
     assert_eq!(kind(am.allocate(theft).await), ErrorKind::InvalidRelease);
 
     assert_eq!((am.completed().await, scene.0.blacklist(am.attempt.app).await), (vec![], Ok(vec![])));
@@ -230,31 +239,36 @@ async fn a_grant_that_crosses_a_kill_is_not_left_on_its_node() {
         scene.0.kill(am.attempt.app, &owner, None)
     );
     assert_eq!((beat.unwrap().response_id, killed.unwrap().state), (1, AppState::Killed));
-    scene.assert_books_balance().await;
+    scene.assert_audit_passes().await;
     assert_eq!(scene.0.view().root().counters.allocated.iter().sum::<u64>(), 4, "the offer came first");
     assert_eq!(scene.0.node(&node.id).unwrap().used, Resources::NONE);
 }
 
 #[actix::test]
 async fn a_container_grows_at_a_heartbeat_and_shrinks_at_once() {
-    let scene = Scene::with(one_queue(), LifeSettings::default()).await;
+    let scene = Scene::with(one_queue(), LifecycleSettings::default()).await;
     let (mut node, mut am) = (scene.node("n1").await, scene.unmanaged().await);
     let container = am.run_task(&mut node).await;
     for (version, mb, grew) in [(0, 3072, true), (1, 2048, false)] {
         let resizes = vec![Resize { container, version, size: Resources::new(mb, 1) }];
-        let mut told = am.allocate(Wishes { resizes, ..Wishes::default() }).await.unwrap().resized.clone();
+        let mut told = am
+            .allocate(SchedulerRequest { resizes, ..SchedulerRequest::default() })
+            .await
+            .unwrap()
+            .resized
+            .clone();
         let mut orders = node.beat().await.resize;
         told.extend(am.poll().await.resized.clone());
         orders.extend(node.beat().await.resize);
         assert_eq!(told.iter().map(|it| (it.container.size.mb(), it.grew)).collect::<Vec<_>>(), [(mb, grew)]);
         assert_eq!((orders, scene.0.node(&node.id).unwrap().used.mb()), (told, mb));
-        scene.assert_books_balance().await;
+        scene.assert_audit_passes().await;
     }
 }
 
 #[actix::test]
 async fn an_application_is_killed_at_the_end_of_its_lifetime_which_can_be_moved() {
-    let scene = Scene::with(one_queue(), LifeSettings::default()).await;
+    let scene = Scene::with(one_queue(), LifecycleSettings::default()).await;
     let app = scene.submit(|app| app.lifetime = Some(60)).await;
     scene.0.set_expiry(app, &ann(), 2 * MINUTE).await.unwrap();
     scene.0.advance(MINUTE).await;
@@ -268,7 +282,7 @@ async fn an_application_is_killed_at_the_end_of_its_lifetime_which_can_be_moved(
 #[actix::test]
 async fn an_abandoned_application_does_not_start_ten_minutes_later() {
     let config = SchedulerConfig { max_wait: Some(5 * MINUTE), ..SchedulerConfig::fifo() };
-    let scene = Scene::with(config, LifeSettings::default().without_expiry()).await;
+    let scene = Scene::with(config, LifecycleSettings::default().without_expiry()).await;
     let mut node = scene.node("n1").await;
     let hog = scene.submit(|app| app.am_asks[0].size = Resources::new(8192, 1)).await;
     scene.start(hog, &mut node).await;
@@ -300,7 +314,7 @@ async fn a_new_limit_on_waiting_applies_to_those_who_already_wait() {
 
 #[actix::test]
 async fn a_refused_submission_leaves_no_trace_and_a_repeated_one_does_nothing() {
-    let scene = Scene::with(one_queue(), LifeSettings::default()).await;
+    let scene = Scene::with(one_queue(), LifecycleSettings::default()).await;
     let id = scene.0.new_app_id();
     let submit = |who, queue| scene.0.submit(Submission::new(id, who, queue, None));
     assert_eq!(kind(submit(ann(), "nowhere").await), ErrorKind::NoQueue);
@@ -309,7 +323,7 @@ async fn a_refused_submission_leaves_no_trace_and_a_repeated_one_does_nothing() 
         submit(ann(), "default").await.unwrap();
     }
     assert_eq!(kind(submit(Identity::new("bob", &[]), "default").await), ErrorKind::WrongState);
-    assert_eq!(scene.0.app_tally().submitted, 1);
+    assert_eq!(scene.0.app_counts().submitted, 1);
     assert!(scene.0.view().app(id).is_some(), "a client sees its own write");
 }
 
@@ -320,7 +334,7 @@ async fn only_those_it_names_may_kill_an_application() {
     if let heddle_policy::config::SchedulerKind::Capacity(capacity) = &mut config.kind {
         capacity.root.admin_acl = Acl::nobody();
     }
-    let scene = Scene::with(config, LifeSettings::default()).await;
+    let scene = Scene::with(config, LifecycleSettings::default()).await;
     let app = scene.submit(|app| app.modify_acl = Acl::parse(" ops")).await;
     assert_eq!(kind(scene.0.kill(app, &Identity::new("bob", &["dev"]), None).await), ErrorKind::Denied);
     let killed = scene.0.kill(app, &Identity::new("cy", &["ops"]), Some("runaway")).await.unwrap();
@@ -330,7 +344,7 @@ async fn only_those_it_names_may_kill_an_application() {
 
 #[actix::test]
 async fn the_oldest_ended_applications_are_forgotten() {
-    let settings = LifeSettings { max_completed_apps: 2, ..LifeSettings::default() };
+    let settings = LifecycleSettings { max_completed_apps: 2, ..LifecycleSettings::default() };
     let scene = Scene::with(SchedulerConfig::fifo(), settings).await;
     scene.submit(|_| {}).await;
     for _ in 0..4 {
@@ -341,7 +355,7 @@ async fn the_oldest_ended_applications_are_forgotten() {
         kind(scene.0.containers(AppId { cluster_timestamp: 0, number: 2 }).await),
         ErrorKind::UnknownApp
     );
-    assert_eq!(scene.0.app_tally().killed, 4);
+    assert_eq!(scene.0.app_counts().killed, 4);
 }
 
 #[actix::test]
@@ -360,13 +374,13 @@ async fn resource_seconds_count_each_container_for_as_long_as_it_was_held() {
 
 #[actix::test]
 async fn a_queue_that_was_made_on_demand_takes_its_figures_with_it() {
-    let scene = Scene::with(SchedulerConfig::fair([]), LifeSettings::default()).await;
+    let scene = Scene::with(SchedulerConfig::fair([]), LifecycleSettings::default()).await;
     let app = scene.submit(|app| app.queue = "adhoc".into()).await;
     scene.0.kill(app, &ann(), None).await.unwrap();
-    assert_eq!(scene.0.app_tallies()["root.adhoc"].killed, 1);
+    assert_eq!(scene.0.app_counts_by_queue()["root.adhoc"].killed, 1);
     for _ in 0..2 {
         scene.0.advance(MINUTE).await;
         scene.0.fresh_view().await.unwrap();
     }
-    assert_eq!((scene.0.app_tallies().get("root.adhoc"), scene.0.app_tally().killed), (None, 1));
+    assert_eq!((scene.0.app_counts_by_queue().get("root.adhoc"), scene.0.app_counts().killed), (None, 1));
 }

@@ -2,9 +2,10 @@
 
 use heddle_actors::cluster::*;
 use heddle_policy::AppId;
+use heddle_policy::acl::Acl;
+use heddle_policy::acl::Identity;
 use heddle_policy::config::SchedulerConfig;
-use heddle_policy::placement::{Acl, Identity};
-use heddle_policy::request::{Ask, Wishes};
+use heddle_policy::request::{Ask, SchedulerRequest};
 use heddle_testing::scene::{Scene, ann, asking, gib, kind};
 
 const MIB: usize = 1 << 20;
@@ -19,9 +20,11 @@ async fn submit(scene: &Scene, user: &str, bytes: usize) -> CallResult<AppId> {
 
 #[actix::test]
 async fn large_submissions_stop_at_the_users_limit_and_the_total_and_leave_room_for_ordinary_ones() {
-    let scene =
-        Scene::with(SchedulerConfig::fifo(), LifeSettings { submission_bytes: LIMITS, ..Default::default() })
-            .await;
+    let scene = Scene::with(
+        SchedulerConfig::fifo(),
+        LifecycleSettings { submission_bytes: LIMITS, ..Default::default() },
+    )
+    .await;
     let first = submit(&scene, "ann", 3 * MIB).await.unwrap();
     let refusal = submit(&scene, "ann", MIB).await.unwrap_err();
     assert!(refusal.message.contains("heddle.submissions.max-mb-per-user"), "{refusal}");
@@ -49,11 +52,15 @@ async fn what_an_ended_application_keeps_is_small() {
 #[actix::test]
 async fn one_users_applications_share_a_limit_on_asks_and_may_always_ask_for_a_little() {
     let scene =
-        Scene::with(SchedulerConfig::fifo(), LifeSettings { ask_bytes: LIMITS, ..Default::default() }).await;
+        Scene::with(SchedulerConfig::fifo(), LifecycleSettings { ask_bytes: LIMITS, ..Default::default() })
+            .await;
     let on_hosts = |count, length| {
         let on_host =
             |number| Ask { location: format!("{number:0length$}").into(), ..Ask::anywhere(1, gib(1), 1) };
-        Wishes { asks: (0..count).map(on_host).chain(asking(1).asks).collect(), ..Wishes::default() }
+        SchedulerRequest {
+            asks: (0..count).map(on_host).chain(asking(1).asks).collect(),
+            ..SchedulerRequest::default()
+        }
     };
     let (mut first, mut second) = (scene.unmanaged().await, scene.unmanaged().await);
     assert_eq!(kind(first.allocate(on_hosts(1, 2000)).await), ErrorKind::InvalidAsk);

@@ -11,7 +11,7 @@ fn excluding(host: &str, timeout: Option<Millis>) -> HostLists {
 
 #[actix::test]
 async fn a_silent_node_is_lost_with_its_containers_and_may_come_back() {
-    let settings = LifeSettings { node_expiry: MINUTE, ..LifeSettings::default() };
+    let settings = LifecycleSettings { node_expiry: MINUTE, ..LifecycleSettings::default() };
     let scene = Scene::with(SchedulerConfig::fifo(), settings).await;
     let (mut silent, mut talking, mut am) =
         (scene.node("n1").await, scene.node("n2").await, scene.unmanaged().await);
@@ -29,7 +29,7 @@ async fn a_silent_node_is_lost_with_its_containers_and_may_come_back() {
     silent.register().await.unwrap();
     assert_eq!(silent.beat().await.stop, [task]);
     assert_eq!(am.poll().await.updated_nodes[0].state, NodeState::Running);
-    scene.assert_books_balance().await;
+    scene.assert_audit_passes().await;
 }
 
 #[actix::test]
@@ -46,7 +46,7 @@ async fn a_grant_that_is_lost_before_its_am_fetched_it_is_asked_for_again() {
     let reply = am.poll().await;
     assert_eq!(reply.granted.iter().map(|grant| &grant.node.id).collect::<Vec<_>>(), [&second.id; 2]);
     assert_eq!((reply.completed.len(), first.state()), (0, NodeState::Shutdown));
-    scene.assert_books_balance().await;
+    scene.assert_audit_passes().await;
 }
 
 #[actix::test]
@@ -71,7 +71,7 @@ async fn a_reconnecting_node_keeps_what_it_lists() {
     node.running = vec![kept];
     node.register().await.unwrap();
     assert_eq!((am.completed().await, node.beat().await.stop), (vec![(gone, exit::ABORTED)], vec![]));
-    scene.assert_books_balance().await;
+    scene.assert_audit_passes().await;
 }
 
 #[actix::test]
@@ -115,20 +115,20 @@ async fn an_unhealthy_node_leaves_the_cluster_until_it_recovers() {
 
     node.beat().await;
     am.run_task(&mut node).await;
-    scene.assert_books_balance().await;
+    scene.assert_audit_passes().await;
 }
 
 #[actix::test]
 async fn the_host_lists_bar_nodes_by_name_or_address() {
     let scene = Scene::new().await;
     let mut node = scene.node("n1").await;
-    scene.0.refresh_nodes(excluding("n1", None), Departure::Now).await.unwrap();
+    scene.0.refresh_nodes(excluding("n1", None), DecommissionType::Now).await.unwrap();
     assert_eq!((node.state(), scene.0.view().nodes), (NodeState::Decommissioned, 0));
     assert_eq!(kind(node.report(NodeReport::default()).await), ErrorKind::NodeBarred);
     assert_eq!(kind(node.register().await), ErrorKind::NodeBarred);
 
     let only = HostLists { include: ["127.0.0.2".into()].into(), ..HostLists::default() };
-    scene.0.refresh_nodes(only, Departure::Now).await.unwrap();
+    scene.0.refresh_nodes(only, DecommissionType::Now).await.unwrap();
     let newcomer = NodeRegistration::new("n2:1".parse().unwrap(), gib(8));
     assert_eq!(kind(scene.0.register_node(newcomer.clone()).await), ErrorKind::NodeBarred);
     scene.0.register_node(NodeRegistration { address: Some("127.0.0.2".into()), ..newcomer }).await.unwrap();
@@ -139,7 +139,7 @@ async fn a_draining_node_waits_for_its_containers_and_then_for_their_application
     let scene = Scene::new().await;
     let (mut node, mut am) = (scene.node("n1").await, scene.unmanaged().await);
     let task = am.run_task(&mut node).await;
-    scene.0.refresh_nodes(excluding("n1", None), Departure::Graceful(None)).await.unwrap();
+    scene.0.refresh_nodes(excluding("n1", None), DecommissionType::Graceful(None)).await.unwrap();
     assert_eq!(am.allocate(asking(1)).await.unwrap().updated_nodes[0].state, NodeState::Decommissioning);
     node.exit(task, exit::SUCCESS).await;
     node.beat().await;
@@ -147,7 +147,7 @@ async fn a_draining_node_waits_for_its_containers_and_then_for_their_application
 
     am.finish().await.unwrap();
     assert_eq!(kind(node.report(NodeReport::default()).await), ErrorKind::NodeBarred);
-    scene.assert_books_balance().await;
+    scene.assert_audit_passes().await;
 }
 
 #[actix::test]
@@ -156,16 +156,16 @@ async fn draining_ends_at_the_hosts_own_timeout_unless_it_is_called_off() {
     let (mut node, mut am) = (scene.node("n1").await, scene.unmanaged().await);
     am.run_task(&mut node).await;
     let drain =
-        || scene.0.refresh_nodes(excluding("n1", Some(MINUTE)), Departure::Graceful(Some(5 * MINUTE)));
+        || scene.0.refresh_nodes(excluding("n1", Some(MINUTE)), DecommissionType::Graceful(Some(5 * MINUTE)));
     drain().await.unwrap();
-    scene.0.refresh_nodes(HostLists::default(), Departure::Now).await.unwrap();
+    scene.0.refresh_nodes(HostLists::default(), DecommissionType::Now).await.unwrap();
     scene.0.advance(2 * MINUTE).await;
     am.run_task(&mut node).await;
 
     drain().await.unwrap();
     scene.0.advance(MINUTE).await;
     assert_eq!((node.state(), am.completed().await.len()), (NodeState::Decommissioned, 2));
-    scene.assert_books_balance().await;
+    scene.assert_audit_passes().await;
 }
 
 #[actix::test]
@@ -180,7 +180,7 @@ async fn a_node_that_shrinks_keeps_its_containers_and_takes_no_more() {
     let orders = node.beat().await;
     assert_eq!((orders.total, orders.stop, scene.0.view().total), (Some(gib(1)), vec![], gib(1)));
     assert_eq!(am.poll().await.granted, []);
-    scene.assert_books_balance().await;
+    scene.assert_audit_passes().await;
 }
 
 #[actix::test]
@@ -195,7 +195,8 @@ async fn a_signal_reaches_the_node_of_its_container() {
 #[actix::test]
 async fn a_hosts_label_waits_for_its_nodes_and_goes_when_the_label_does() {
     let scene =
-        Scene::with(SchedulerConfig { labels_enabled: true, ..one_queue() }, LifeSettings::default()).await;
+        Scene::with(SchedulerConfig { labels_enabled: true, ..one_queue() }, LifecycleSettings::default())
+            .await;
     let host = [(NodeId { host: "n1".into(), port: 0 }, "gpu".into())];
     assert_eq!(kind(scene.0.assign_labels(&host).await), ErrorKind::InvalidLabel);
     scene.0.declare_labels(&[("gpu".into(), true)]).await.unwrap();
@@ -206,12 +207,12 @@ async fn a_hosts_label_waits_for_its_nodes_and_goes_when_the_label_does() {
 
     scene.0.remove_labels(&["gpu".into()]).await.unwrap();
     assert_eq!(scene.0.view().partitions[0].total, gib(8));
-    scene.assert_books_balance().await;
+    scene.assert_audit_passes().await;
 }
 
 #[actix::test]
 async fn a_node_that_labels_itself_is_told_when_the_label_is_unknown() {
-    let settings = LifeSettings { nodes_label_themselves: true, ..LifeSettings::default() };
+    let settings = LifecycleSettings { nodes_label_themselves: true, ..LifecycleSettings::default() };
     let scene = Scene::with(SchedulerConfig { labels_enabled: true, ..one_queue() }, settings).await;
     let mut node = scene.node("n1").await;
     let claim = NodeReport { label: Some("gpu".into()), ..NodeReport::default() };

@@ -6,8 +6,11 @@ use heddle_policy::config::SchedulerConfig;
 use heddle_testing::scene::{Master, Node, Scene, asking, gib};
 
 async fn placing_on_ask() -> Scene {
-    Scene::with(SchedulerConfig { place_on_ask: true, ..SchedulerConfig::fifo() }, LifeSettings::default())
-        .await
+    Scene::with(
+        SchedulerConfig { place_on_ask: true, ..SchedulerConfig::fifo() },
+        LifecycleSettings::default(),
+    )
+    .await
 }
 
 async fn granted_on(master: &mut Master, count: u32) -> Vec<String> {
@@ -36,7 +39,7 @@ async fn after_three_missed_heartbeats_work_goes_elsewhere_until_it_is_back() {
 
     silent.beat().await;
     assert_eq!(master.poll().await.granted.len(), 4);
-    scene.assert_books_balance().await;
+    scene.assert_audit_passes().await;
 }
 
 #[actix::test]

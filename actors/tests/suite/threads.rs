@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use futures_util::future::join_all;
 use heddle_actors::cluster::*;
 use heddle_policy::config::SchedulerConfig;
-use heddle_policy::request::Wishes;
+use heddle_policy::request::SchedulerRequest;
 use heddle_policy::{ContainerId, NodeId};
 use heddle_testing::scene::{ann, asking, gib, one_queue};
 use rand::rngs::StdRng;
@@ -47,7 +47,7 @@ async fn restless_master(cluster: &Cluster, seed: u64) -> Vec<ContainerId> {
         for response_id in 0..15 {
             let request = AllocateRequest {
                 response_id,
-                wishes: Wishes { releases, ..asking(5) },
+                scheduler_request: SchedulerRequest { releases, ..asking(5) },
                 ..Default::default()
             };
             let reply = cluster.allocate(app.attempt(1), request).await.unwrap();
@@ -63,7 +63,7 @@ async fn restless_master(cluster: &Cluster, seed: u64) -> Vec<ContainerId> {
 }
 
 #[actix::test]
-async fn the_books_balance_after_grants_have_crossed_kills_releases_and_lost_nodes() {
+async fn the_audit_passes_after_grants_have_crossed_kills_releases_and_lost_nodes() {
     for config in [SchedulerConfig::fifo(), one_queue(), SchedulerConfig::fair([])] {
         let setup =
             ClusterSetup { threads: Threads::Own { shards: 3 }, ..ClusterSetup::simulated(config.into()) };

@@ -1,6 +1,6 @@
 //! Access lists that do not mean what they seem to.
 
-use heddle_policy::placement::Acl;
+use heddle_policy::acl::Acl;
 
 use crate::reader::Reader;
 use crate::report::{Fault, fault, quoted};

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use heddle_policy::placement::Acl;
+use heddle_policy::acl::Acl;
 
 use crate::acls;
 use crate::reader::Reader;

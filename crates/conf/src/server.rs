@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use heddle_policy::lifecycle::{ByteLimits, LifeSettings};
+use heddle_policy::lifecycle::{ByteLimits, LifecycleSettings};
 use heddle_policy::{Millis, Name};
 
 use crate::address::{Address, Port, address};
@@ -33,7 +33,7 @@ pub struct ServerSettings {
     pub recovers: bool,
     /// Whether start-up drops the stored changes that were made through `scheduler-conf`.
     pub forgets_scheduler_conf: bool,
-    pub life: LifeSettings,
+    pub life: LifecycleSettings,
     pub nodes: NodeSettings,
     /// `hadoop.user.group.static.mapping.overrides`, the primary group first.
     pub static_groups: BTreeMap<Name, Vec<Name>>,
@@ -75,7 +75,7 @@ impl Default for ServerSettings {
             ha: None,
             recovers: true,
             forgets_scheduler_conf: false,
-            life: LifeSettings::default(),
+            life: LifecycleSettings::default(),
             nodes: NodeSettings::default(),
             static_groups: BTreeMap::from([("dr.who".into(), Vec::new())]),
             container_key_rolling: ONE_DAY,
@@ -167,8 +167,8 @@ fn byte_limits(reader: &Reader, keys: &str, default: ByteLimits) -> ByteLimits {
     }
 }
 
-fn life(reader: &Reader, is_in_zookeeper: bool) -> LifeSettings {
-    let default = LifeSettings::default();
+fn life(reader: &Reader, is_in_zookeeper: bool) -> LifecycleSettings {
+    let default = LifecycleSettings::default();
     let submission_bytes =
         if is_in_zookeeper { SUBMISSION_BYTES_IN_ZOOKEEPER } else { default.submission_bytes };
     let rm = |setting| format!("{RM}{setting}");
@@ -180,7 +180,7 @@ fn life(reader: &Reader, is_in_zookeeper: bool) -> LifeSettings {
         let sources = [("centralized", false), ("distributed", true)];
         values::word(&text.trim().to_lowercase(), "a source of labels that Heddle has", &sources)
     };
-    LifeSettings {
+    LifecycleSettings {
         node_expiry: expiry("yarn.nm.liveness-monitor.expiry-interval-ms", default.node_expiry),
         am_expiry: expiry("yarn.am.liveness-monitor.expiry-interval-ms", default.am_expiry),
         container_expiry: expiry(&rm("rm.container-allocation.expiry-interval-ms"), default.container_expiry),
@@ -193,9 +193,9 @@ fn life(reader: &Reader, is_in_zookeeper: bool) -> LifeSettings {
         max_inactive_nodes: reader
             .at_least("heddle.nodes.max-inactive", 0)
             .unwrap_or(default.max_inactive_nodes),
-        max_live_stays: reader
+        max_live_history: reader
             .at_least("heddle.logs.max-ended-containers", 0)
-            .unwrap_or(default.max_live_stays),
+            .unwrap_or(default.max_live_history),
         submission_bytes: byte_limits(reader, "heddle.submissions", submission_bytes),
         ask_bytes: byte_limits(reader, "heddle.asks", default.ask_bytes),
         missed_heartbeats: reader.at_least("heddle.nodes.missed-heartbeats", 2).or(default.missed_heartbeats),

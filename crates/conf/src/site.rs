@@ -1,7 +1,7 @@
 //! The scheduler settings that all three schedulers share.
 
+use heddle_policy::acl::Acl;
 use heddle_policy::config::{ResourceTypes, Rules, SchedulerConfig, keys};
-use heddle_policy::placement::Acl;
 use heddle_policy::resources::{MAX_KINDS, MEMORY, VCORES};
 
 use crate::reader::Reader;

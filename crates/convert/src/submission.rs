@@ -1,9 +1,10 @@
 //! What a client submits, as the scheduler needs it.
 
+use heddle_policy::acl::Acl;
+use heddle_policy::acl::Identity;
 use heddle_policy::config::ResourceTypes;
 use heddle_policy::lifecycle::app::{Launch, Submission};
 use heddle_policy::lifecycle::{CallError, ErrorKind};
-use heddle_policy::placement::{Acl, Identity};
 use heddle_policy::request::{ANY, Ask};
 use heddle_policy::{AppId, Name};
 use heddle_wire::{Message, messages as pb};

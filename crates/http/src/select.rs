@@ -46,7 +46,7 @@ fn queue_path(call: &Call, name: &str) -> Result<String, Fault> {
         return Ok(queue.path.to_string());
     }
     let path = if name.starts_with("root.") { name.to_owned() } else { format!("root.{name}") };
-    if view.config.as_capacity().is_some() && !call.cluster().app_tallies().contains_key(&*path) {
+    if view.config.as_capacity().is_some() && !call.cluster().app_counts_by_queue().contains_key(&*path) {
         return Err(Fault::bad_request(format!("Unknown queue: {name}")));
     }
     Ok(path)

@@ -2,7 +2,8 @@
 
 use std::cmp::Ordering;
 
-use crate::resources::{MAX_KINDS, MEMORY, Resources};
+use crate::Resources;
+use crate::resources::{MAX_KINDS, MEMORY};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Calculator {
@@ -60,14 +61,14 @@ impl Calculator {
     /// Whether a container fits a node's free space, which a resize can leave negative in a resource
     /// that the container does not use.
     #[inline]
-    pub fn fits_once(self, size: &Resources, free: &Resources) -> bool {
+    pub(crate) fn fits_once(self, size: &Resources, free: &Resources) -> bool {
         match self {
             Self::Memory => size.mb() <= free.mb(),
             Self::Dominant => (0..MAX_KINDS).all(|kind| size[kind] == 0 || size[kind] <= free[kind]),
         }
     }
 
-    /// An amount as a floor on free space: a resource that does not count sets none.
+    /// An amount as a lower bound on free space: a resource that does not count sets none.
     pub fn counted(self, amount: Resources) -> Resources {
         match self {
             Self::Memory => Resources::LOWEST.with(MEMORY, amount.mb()),
@@ -76,7 +77,7 @@ impl Calculator {
     }
 
     #[inline]
-    pub fn any_positive(self, amount: &Resources) -> bool {
+    pub(crate) fn any_positive(self, amount: &Resources) -> bool {
         match self {
             Self::Memory => amount.mb() > 0,
             Self::Dominant => amount.any_positive(),
@@ -98,12 +99,12 @@ impl Calculator {
     }
 
     #[inline]
-    pub fn round_down(self, amount: Resources, step: &Resources) -> Resources {
+    pub(crate) fn round_down(self, amount: Resources, step: &Resources) -> Resources {
         self.each(amount, |amount, kind| down(amount, step[kind]))
     }
 
     #[inline]
-    pub fn mul_up(self, amount: Resources, by: f32, step: &Resources) -> Resources {
+    pub(crate) fn mul_up(self, amount: Resources, by: f32, step: &Resources) -> Resources {
         self.each(amount, |amount, kind| {
             let product = amount as f64 * f64::from(by);
             let whole = match self {
@@ -115,13 +116,13 @@ impl Calculator {
     }
 
     #[inline]
-    pub fn mul_down(self, amount: Resources, by: f32, step: &Resources) -> Resources {
+    pub(crate) fn mul_down(self, amount: Resources, by: f32, step: &Resources) -> Resources {
         self.each(amount, |amount, kind| down((amount as f64 * f64::from(by)) as i64, step[kind]))
     }
 
     /// Each amount multiplied and truncated, then divided by a whole number and rounded up.
     #[inline]
-    pub fn fraction_up(self, amount: Resources, numerator: f32, denominator: i64) -> Resources {
+    pub(crate) fn fraction_up(self, amount: Resources, numerator: f32, denominator: i64) -> Resources {
         self.each(amount, |amount, _| {
             up((amount as f64 * f64::from(numerator)) as i64, denominator) / denominator
         })
@@ -134,7 +135,7 @@ impl Calculator {
     }
 
     /// The size that a request gets: at least `minimum`, a multiple of `step`, at most `maximum`.
-    pub fn normalise(
+    pub(crate) fn normalise(
         self,
         asked: Resources,
         minimum: &Resources,
@@ -173,7 +174,7 @@ impl Scale<'_> {
         shares
     }
 
-    pub fn dominant_share(&self, amount: &Resources) -> f64 {
+    pub(crate) fn dominant_share(&self, amount: &Resources) -> f64 {
         self.shares(amount)[0].max(0.0)
     }
 
@@ -194,7 +195,7 @@ impl Scale<'_> {
 
     /// Compares dominant shares alone, with no regard for the other resources.
     #[inline]
-    pub fn compare_largest(&self, left: &Resources, right: &Resources) -> Ordering {
+    pub(crate) fn compare_largest(&self, left: &Resources, right: &Resources) -> Ordering {
         match self.calculator {
             Calculator::Memory => left.mb().cmp(&right.mb()),
             Calculator::Dominant => self.dominant_share(left).total_cmp(&self.dominant_share(right)),
@@ -202,12 +203,12 @@ impl Scale<'_> {
     }
 
     #[inline]
-    pub fn less(&self, left: &Resources, right: &Resources) -> bool {
+    pub(crate) fn less(&self, left: &Resources, right: &Resources) -> bool {
         self.compare(left, right).is_lt()
     }
 
     #[inline]
-    pub fn greater(&self, left: &Resources, right: &Resources) -> bool {
+    pub(crate) fn greater(&self, left: &Resources, right: &Resources) -> bool {
         self.compare(left, right).is_gt()
     }
 

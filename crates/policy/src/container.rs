@@ -2,12 +2,11 @@
 
 use std::sync::Arc;
 
-use crate::ids::{ContainerId, Millis, Name, NodeId, Partition};
 use crate::request::AskKey;
-use crate::resources::Resources;
+use crate::{ContainerId, Millis, Name, NodeId, Partition, Resources};
 
-/// Names one spell of a node in the scheduler. A node that comes back gets a new one, so that
-/// late messages about its earlier spell are recognised.
+/// Names one registration of a node with the scheduler. A node that comes back gets a new one, so that
+/// late messages about its earlier registration are recognised.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Generation(pub u64);
 

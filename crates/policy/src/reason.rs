@@ -1,9 +1,8 @@
 //! Why a request is not placed. Rules return [`Blocked`]; a [`Wait`] adds whom it concerns.
 
 use crate::config::ResourceTypes;
-use crate::ids::Name;
 use crate::request::AskKey;
-use crate::resources::Resources;
+use crate::{Name, Resources};
 
 /// The spelling of each code is part of the API.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

@@ -1,9 +1,8 @@
 //! An amount of every declared resource.
 
-use std::array;
-use std::fmt;
 use std::iter::Sum;
 use std::ops::{Add, AddAssign, BitAnd, BitXor, Index, IndexMut, Sub, SubAssign};
+use std::{array, fmt};
 
 /// Memory, vcores and up to six declared kinds. A fixed size keeps amounts off the heap.
 pub const MAX_KINDS: usize = 8;
@@ -74,7 +73,7 @@ impl Resources {
     }
 
     #[inline]
-    pub fn any_positive(&self) -> bool {
+    pub(crate) fn any_positive(&self) -> bool {
         self.0.iter().any(|&amount| amount > 0)
     }
 
@@ -86,7 +85,7 @@ impl Resources {
 
     /// The first resource in which this is above `room`.
     #[inline]
-    pub fn first_excess(&self, room: &Self) -> Option<usize> {
+    pub(crate) fn first_excess(&self, room: &Self) -> Option<usize> {
         (0..MAX_KINDS).find(|&kind| self.0[kind] > room.0[kind])
     }
 

@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
+use crate::asks::LocalAsk;
 use crate::config::NO_LABEL;
-use crate::leaf::asks::WantNear;
+use crate::context::ClusterContext;
 use crate::request::{ANY, Ask, AskKey, Refusal, RefusalKind};
 use crate::spec::QueueSpec;
-use crate::terms::ClusterTerms;
 use crate::view::Uncounted;
 use crate::{Millis, Name, Partition, Resources};
 
@@ -16,15 +16,15 @@ pub struct SizedAsk {
     pub key: AskKey,
     /// A host or a rack, or `None` for any node.
     pub place: Option<Name>,
-    pub(crate) want: WantNear,
+    pub(crate) want: LocalAsk,
     pub partition: Partition,
     pub uncounted: Option<Arc<Uncounted>>,
 }
 
 /// The rules for asks in one queue, which need not exist yet.
 #[derive(Clone, Copy)]
-pub struct Sizing<'a> {
-    pub cluster: &'a ClusterTerms,
+pub(crate) struct Sizing<'a> {
+    pub cluster: &'a ClusterContext,
     pub queue: &'a str,
     pub spec: &'a QueueSpec,
     pub now: Millis,
@@ -32,7 +32,7 @@ pub struct Sizing<'a> {
 
 impl Sizing<'_> {
     /// `app_label` stands in for the label of an ask that names none.
-    pub fn asks(&self, asks: &[Ask], app_label: Option<&Name>) -> Result<Vec<SizedAsk>, Refusal> {
+    pub(crate) fn asks(&self, asks: &[Ask], app_label: Option<&Name>) -> Result<Vec<SizedAsk>, Refusal> {
         let mut sized = Vec::with_capacity(asks.len());
         for alike in asks.chunk_by(|one, next| one.size == next.size) {
             let requested = alike[0].size;
@@ -47,7 +47,7 @@ impl Sizing<'_> {
                 sized.push(SizedAsk {
                     key: ask.key,
                     place: (&*ask.location != ANY).then(|| ask.location.clone()),
-                    want: WantNear { size: size.clone(), count: ask.count, relax: ask.relax },
+                    want: LocalAsk { size: size.clone(), count: ask.count, relax: ask.relax },
                     partition: self.partition(ask, app_label)?,
                     uncounted: uncounted.clone(),
                 });
@@ -56,7 +56,7 @@ impl Sizing<'_> {
         Ok(sized)
     }
 
-    pub fn size(&self, asked: Resources) -> Result<Resources, Refusal> {
+    pub(crate) fn size(&self, asked: Resources) -> Result<Resources, Refusal> {
         let config = &self.cluster.config;
         let maximum = self.cluster.max_allocation_in(self.spec, self.now);
         let invalid = |kind, fault: &str| {
@@ -77,20 +77,16 @@ impl Sizing<'_> {
         if let Some(kind) = asked.first_excess(&maximum) {
             return Err(invalid(kind, "greater than maximum allowed allocation"));
         }
-        if let Some(fair) = self.spec.fair() {
-            // A percentage of a cluster that has no nodes yet is not a maximum of zero.
-            let ceiling = fair.max_share(Resources::UNLIMITED);
-            if let Some(kind) = (0..config.types.count()).find(|&kind| ceiling[kind] == 0 && asked[kind] > 0)
-            {
-                return Err(invalid(kind, "of a type that the queue's maxResources has none of"));
-            }
+        if let Some(ceiling) = self.spec.max_resources()
+            && let Some(kind) = (0..config.types.count()).find(|&kind| ceiling[kind] == 0 && asked[kind] > 0)
+        {
+            return Err(invalid(kind, "of a type that the queue's maxResources has none of"));
         }
         Ok(config.calculator().normalise(asked, &config.min_allocation, &maximum, &config.increment))
     }
 
     fn partition(&self, ask: &Ask, app_label: Option<&Name>) -> Result<Partition, Refusal> {
-        let capacity = self.spec.capacity();
-        let queue_label = capacity.and_then(|spec| spec.default_label.as_ref());
+        let queue_label = self.spec.default_label();
         let default = app_label.or(queue_label.filter(|_| self.cluster.config.labels_enabled));
         let is_any = &*ask.location == ANY;
         let label = ask.label.as_ref().or(default.filter(|_| is_any)).map_or(NO_LABEL, |label| label.trim());
@@ -107,7 +103,7 @@ impl Sizing<'_> {
             }
             _ if !is_any => "only an ask for * may carry a label",
             _ if label.contains("&&") => "an ask may carry only one label",
-            _ if !capacity.is_some_and(|spec| spec.labels.allows(label)) => {
+            _ if !self.spec.labels().is_some_and(|labels| labels.allows(label)) => {
                 "the queue doesn't have permission to access that label"
             }
             None => "the cluster has no such label",

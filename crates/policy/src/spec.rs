@@ -2,10 +2,12 @@
 
 use std::sync::Arc;
 
-use crate::config::{CapacityQueueSpec, FairQueueSpec, FifoConfig};
-use crate::placement::{Acl, Identity};
-use crate::resources::Resources;
+use crate::acl::{Acl, Identity};
+use crate::config::{
+    CapacityQueueSpec, CreateError, FairQueueSpec, Features, FifoConfig, LabelAccess, Lifetimes,
+};
 use crate::usage::Usage;
+use crate::{Name, Resources};
 
 /// The `children` of a spec held here are empty: the live tree knows them.
 #[derive(Clone, Debug, PartialEq)]
@@ -36,6 +38,42 @@ impl QueueSpec {
         }
     }
 
+    #[inline]
+    pub(crate) fn features(&self) -> Features {
+        match self {
+            Self::Fifo(_) => Features::FIFO,
+            Self::Capacity(_) => Features::CAPACITY,
+            Self::Fair(_) => Features::FAIR,
+        }
+    }
+
+    pub(crate) fn lifetimes(&self) -> Lifetimes {
+        self.capacity().map(|spec| spec.lifetimes).unwrap_or_default()
+    }
+
+    /// `None` if the scheduler has no partitions.
+    pub(crate) fn labels(&self) -> Option<&LabelAccess> {
+        self.capacity().map(|spec| &spec.labels)
+    }
+
+    pub(crate) fn default_label(&self) -> Option<&Name> {
+        self.capacity()?.default_label.as_ref()
+    }
+
+    pub(crate) fn has_legacy_auto_create(&self) -> bool {
+        self.capacity().is_some_and(CapacityQueueSpec::has_legacy_auto_create)
+    }
+
+    /// Whether a parent that has `children` now may make another called `name`.
+    pub(crate) fn room_for_child(&self, name: &str, children: usize) -> Result<(), CreateError> {
+        self.capacity().map_or(Ok(()), |spec| spec.room_for_child(name, children))
+    }
+
+    /// Fair's `maxResources` on a cluster of any size, so that a percentage of no nodes is not zero.
+    pub(crate) fn max_resources(&self) -> Option<Resources> {
+        self.fair().map(|spec| spec.max_share(Resources::UNLIMITED))
+    }
+
     pub fn acl(&self, right: Right) -> &Acl {
         let (submit, administer) = match self {
             Self::Fifo(spec) => (&spec.submit_acl, &spec.admin_acl),
@@ -55,7 +93,7 @@ impl QueueSpec {
     /// What the scheduler calls used: Capacity counts reservations, and the others do not.
     #[inline]
     pub fn used(&self, usage: &Usage) -> Resources {
-        if self.capacity().is_some() { usage.held() } else { usage.allocated.amount }
+        if self.features().counts_reservations { usage.held() } else { usage.allocated.amount }
     }
 
     pub fn max_running_apps(&self) -> Option<u32> {

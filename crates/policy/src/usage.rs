@@ -2,17 +2,16 @@
 
 use std::ops::{AddAssign, Index, IndexMut};
 
-use crate::ids::Partition;
-use crate::resources::Resources;
+use crate::{Partition, Resources};
 
 /// Some containers and their combined size. A change may be negative.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Tally {
+pub struct ResourceCount {
     pub amount: Resources,
     pub containers: i64,
 }
 
-impl Tally {
+impl ResourceCount {
     #[inline]
     pub fn of(size: Resources, containers: i64) -> Self {
         Self { amount: size.times(containers), containers }
@@ -24,12 +23,12 @@ impl Tally {
     }
 
     #[inline]
-    pub fn negated(self) -> Self {
+    pub(crate) fn negated(self) -> Self {
         Self { amount: Resources::NONE - self.amount, containers: -self.containers }
     }
 }
 
-impl AddAssign for Tally {
+impl AddAssign for ResourceCount {
     #[inline]
     fn add_assign(&mut self, change: Self) {
         self.amount += change.amount;
@@ -38,7 +37,7 @@ impl AddAssign for Tally {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Column {
+pub enum UsageKind {
     Allocated,
     Reserved,
     Pending,
@@ -46,27 +45,27 @@ pub enum Column {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Usage {
-    pub allocated: Tally,
+    pub allocated: ResourceCount,
     /// Outstanding `*` asks, including those that have a reservation.
-    pub pending: Tally,
-    pub reserved: Tally,
+    pub pending: ResourceCount,
+    pub reserved: ResourceCount,
 }
 
 impl Usage {
     #[inline]
-    pub fn column(&mut self, column: Column) -> &mut Tally {
+    pub fn column(&mut self, column: UsageKind) -> &mut ResourceCount {
         match column {
-            Column::Allocated => &mut self.allocated,
-            Column::Reserved => &mut self.reserved,
-            Column::Pending => &mut self.pending,
+            UsageKind::Allocated => &mut self.allocated,
+            UsageKind::Reserved => &mut self.reserved,
+            UsageKind::Pending => &mut self.pending,
         }
     }
 
-    pub fn columns(&self) -> [(Column, Tally); 3] {
+    pub fn columns(&self) -> [(UsageKind, ResourceCount); 3] {
         [
-            (Column::Allocated, self.allocated),
-            (Column::Reserved, self.reserved),
-            (Column::Pending, self.pending),
+            (UsageKind::Allocated, self.allocated),
+            (UsageKind::Reserved, self.reserved),
+            (UsageKind::Pending, self.pending),
         ]
     }
 
@@ -105,10 +104,11 @@ pub trait Blank: Default + 'static {
     const BLANK: &'static Self;
 }
 
-const NO_TALLY: Tally = Tally { amount: Resources::NONE, containers: 0 };
+const NO_CONTAINERS: ResourceCount = ResourceCount { amount: Resources::NONE, containers: 0 };
 
 impl Blank for Usage {
-    const BLANK: &'static Self = &Self { allocated: NO_TALLY, reserved: NO_TALLY, pending: NO_TALLY };
+    const BLANK: &'static Self =
+        &Self { allocated: NO_CONTAINERS, reserved: NO_CONTAINERS, pending: NO_CONTAINERS };
 }
 
 impl Blank for Resources {
@@ -169,7 +169,7 @@ impl<T: Default> PerPartition<T> {
 }
 
 impl<T: Copy + Default + AddAssign> PerPartition<T> {
-    pub fn add_all(&mut self, other: &Self) {
+    pub(crate) fn add_all(&mut self, other: &Self) {
         for (partition, part) in other.iter() {
             *self.entry(partition) += *part;
         }

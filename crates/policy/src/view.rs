@@ -4,18 +4,17 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
+use crate::acl::Identity;
+use crate::claim::Claim;
 use crate::config::{
     AppLimits, Entitlement, LiveQueue, QueueState, RefreshFault, SchedulerConfig, check_refresh, short_name,
 };
 use crate::container::{Container, NodeInfo, Reservation};
-use crate::ids::{AppId, AttemptId, Millis, Name, Partition, QueueId};
-use crate::placement::Identity;
-use crate::preemption::plan::Claim;
 use crate::reason::Wait;
-use crate::request::{Ask, AskKey};
-use crate::resources::Resources;
+use crate::request::{Ask, AskKey, Blacklist};
 use crate::spec::{QueueSpec, Right, granted};
 use crate::usage::{PerPartition, Usage};
+use crate::{AppId, AttemptId, Millis, Name, Partition, QueueId, Resources};
 
 #[derive(Clone, Debug)]
 pub struct SchedulerView {
@@ -185,15 +184,15 @@ pub struct Uncounted {
 
 /// A snapshot with every container and node, taken when preemption needs victims.
 #[derive(Clone, Debug)]
-pub struct Census {
+pub struct FullView {
     pub view: Arc<SchedulerView>,
     /// In order of registration.
-    pub nodes: Vec<NodeCensus>,
-    pub apps: FxHashMap<AppId, AppCensus>,
+    pub nodes: Vec<FullNodeView>,
+    pub apps: FxHashMap<AppId, FullAppView>,
 }
 
 #[derive(Clone, Debug)]
-pub struct NodeCensus {
+pub struct FullNodeView {
     pub info: Arc<NodeInfo>,
     pub partition: Partition,
     pub total: Resources,
@@ -206,17 +205,17 @@ pub struct NodeCensus {
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct AppCensus {
+pub struct FullAppView {
     /// Oldest first, each with its node's partition.
     pub containers: Vec<(Arc<Container>, Partition)>,
     /// Unmet keys in the order of service.
-    pub demands: Vec<DemandCensus>,
+    pub demands: Vec<DemandView>,
     /// The hosts and racks that it will not run on now.
-    pub blacklist: Vec<Name>,
+    pub blacklist: Blacklist,
 }
 
 #[derive(Clone, Debug)]
-pub struct DemandCensus {
+pub struct DemandView {
     pub key: AskKey,
     pub partition: Partition,
     pub anywhere: Ask,

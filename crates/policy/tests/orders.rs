@@ -3,10 +3,10 @@
 use std::cmp::Ordering;
 use std::sync::Arc;
 
-use heddle_policy::capacity::rank::{Sibling, of_queue};
 use heddle_policy::config::{Entitlement, FairPolicy, QueueOrdering, Rules, SchedulerConfig};
-use heddle_policy::fair::rank::{Contender, rank};
-use heddle_policy::terms::ClusterTerms;
+use heddle_policy::context::ClusterContext;
+use heddle_policy::ordering::capacity::{SiblingQueue, of_queue};
+use heddle_policy::ordering::fair::{Schedulable, rank};
 use heddle_policy::{Calculator, Resources};
 use proptest::prelude::*;
 use proptest::sample::select;
@@ -38,10 +38,10 @@ fn members() -> impl Strategy<Value = [Member; 3]> {
     }))
 }
 
-fn cluster(rules: Rules) -> ClusterTerms {
+fn cluster(rules: Rules) -> ClusterContext {
     let config = Arc::new(SchedulerConfig { rules, ..SchedulerConfig::fair([]) });
     let partitions = Vec::new();
-    ClusterTerms {
+    ClusterContext {
         is_recovering: false,
         config,
         epoch: 0,
@@ -68,7 +68,7 @@ fn fair_order(members: [Member; 3], policy: FairPolicy, rules: Rules) -> impl Fn
     let of = move |at: usize| {
         let Member { used, demand, minimum, weight, start, .. } = &members[at];
         rank(
-            &Contender { used, demand, minimum, weight: *weight, start: *start, tie: at as u64 },
+            &Schedulable { used, demand, minimum, weight: *weight, start: *start, tie: at as u64 },
             policy,
             &cluster(rules),
         )
@@ -143,7 +143,7 @@ proptest! {
             let Member { used, minimum, priority, .. } = &all[at];
             let abs_capacity = minimum.mb() as f32 / CLUSTER.mb() as f32;
             let entitlement = &Entitlement { guaranteed: *minimum, abs_capacity, ..Entitlement::default() };
-            let sibling = Sibling { used, entitlement, written: None, priority: *priority, has_access: true, position: at as u32 };
+            let sibling = SiblingQueue { used, entitlement, written: None, priority: *priority, has_access: true, position: at as u32 };
             of_queue(&sibling, ordering, Resources::new(1024, 1), Calculator::Memory.on(&CLUSTER))
         };
         assert_total(|a, b| of(a).cmp(&of(b)), |a, b| by_utilisation(&all[a], &all[b], ordering));

@@ -3,7 +3,7 @@
 use std::rc::Rc;
 use std::sync::Arc;
 
-use heddle_actors::cluster::{CallResult, Departure, NEVER};
+use heddle_actors::cluster::{CallResult, DecommissionType, NEVER};
 use heddle_convert::{put_node, read_node, read_size};
 use heddle_service::{Admin, Service, UnknownNodes, Viewer};
 use heddle_wire::protocols::admin::*;
@@ -57,8 +57,10 @@ async fn refresh_nodes(
 ) -> RpcResult<pb::Empty> {
     let millis = |seconds: i32| u64::try_from(seconds).map_or(NEVER, |seconds| seconds * 1000);
     let departure = match request.decommission_type() {
-        pb::DecommissionType::Graceful => Departure::Graceful(request.decommission_timeout.map(millis)),
-        pb::DecommissionType::Normal | pb::DecommissionType::Forceful => Departure::Now,
+        pb::DecommissionType::Graceful => {
+            DecommissionType::Graceful(request.decommission_timeout.map(millis))
+        }
+        pb::DecommissionType::Normal | pb::DecommissionType::Forceful => DecommissionType::Now,
     };
     let refused = |why| RemoteError::yarn(format!("Failed to refresh nodes : {why}"));
     service.refresh_nodes(&admin, departure).await.map_err(refused).map(|()| pb::Empty {})

@@ -10,7 +10,8 @@ pub type RpcResult<T> = Result<T, RemoteError>;
 pub fn exception(error: CallError) -> RemoteError {
     let class = match error.kind {
         ErrorKind::InvalidAsk => exceptions::INVALID_RESOURCE_REQUEST,
-        ErrorKind::InvalidLabel => exceptions::INVALID_LABEL_REQUEST,
+        ErrorKind::InvalidBlacklist => exceptions::INVALID_BLACKLIST,
+ErrorKind::InvalidLabel => exceptions::INVALID_LABEL_REQUEST,
         ErrorKind::InvalidRelease => exceptions::INVALID_RELEASE,
         ErrorKind::UnknownApp => exceptions::APPLICATION_NOT_FOUND,
         ErrorKind::UnknownAttempt => exceptions::ATTEMPT_NOT_FOUND,

@@ -3,7 +3,8 @@
 use std::net::IpAddr;
 
 use heddle_policy::Name;
-use heddle_policy::placement::{Acl, Identity};
+use heddle_policy::acl::Acl;
+use heddle_policy::acl::Identity;
 use ipnet::IpNet;
 
 /// Each names the keys to look at.

@@ -4,7 +4,7 @@ use std::net::IpAddr;
 
 use heddle_actors::cluster::{CallResult, ErrorKind};
 use heddle_conf::Loaded;
-use heddle_policy::placement::Identity;
+use heddle_policy::acl::Identity;
 use heddle_policy::{AttemptId, Name};
 use heddle_security::accounts::{Account, Sender, Trust};
 use heddle_security::passes::AttemptClaim;

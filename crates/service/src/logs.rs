@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
-use heddle_actors::cluster::{AppRecord, CallResult, ErrorKind, Stay, exit};
+use heddle_actors::cluster::{AppRecord, CallResult, ContainerRun, ErrorKind, exit};
 use heddle_api::logs::{self, LogFile, LogReader, NodeFault, NodeLogs};
 use heddle_api::model::{Absence, AppLogs, ContainerLogs, Missing};
 use heddle_api::text::moment;
@@ -48,12 +48,12 @@ impl Service {
         container: ContainerId,
         name: &str,
     ) -> Result<Found, Error> {
-        let stays = self.actors().roll(app.id, Some(container)).await?.stays;
+        let runs = self.actors().history(app.id, Some(container)).await?.runs;
         let unknown = || Error::NotFound(format!("The server knows of no container {container}."));
-        let (stay, service, app) = (stays.into_iter().next().ok_or_else(unknown)?, self.clone(), app.clone());
+        let (run, service, app) = (runs.into_iter().next().ok_or_else(unknown)?, self.clone(), app.clone());
         let listed = on_a_thread(move || {
-            let node = locate(&service, &app, &stay.node.id)?;
-            let files = node.files(container).map_err(|fault| missing(&stay, &fault))?;
+            let node = locate(&service, &app, &run.node.id)?;
+            let files = node.files(container).map_err(|fault| missing(&run, &fault))?;
             Ok::<_, Missing>((node, files))
         });
         let (node, files) = listed.await?.map_err(|why| {
@@ -68,26 +68,26 @@ impl Service {
 
     pub async fn list_logs(self: &Arc<Self>, app: &ViewableApp, choice: Choice) -> CallResult<AppLogs> {
         let with_files = choice.with_files;
-        let roll = self.actors().roll(app.id, None).await?;
+        let history = self.actors().history(app.id, None).await?;
         let ended = app.state.is_final() && app.attempt().state.is_final();
-        let forgotten = roll.forgotten;
+        let forgotten = history.forgotten;
         let chosen = self.render(move |_| {
-            let mut stays = roll.stays;
-            stays.retain(|stay| choice.containers.is_empty() || choice.containers.contains(&stay.container));
-            stays.sort_unstable_by_key(|stay| stay.container);
-            let total = stays.len();
-            let page = stays.into_iter().skip(choice.offset).take(choice.limit);
-            (total, page.map(|stay| (unlisted(&stay), stay)).unzip::<_, _, Vec<_>, Vec<_>>())
+            let mut runs = history.runs;
+            runs.retain(|run| choice.containers.is_empty() || choice.containers.contains(&run.container));
+            runs.sort_unstable_by_key(|run| run.container);
+            let total = runs.len();
+            let page = runs.into_iter().skip(choice.offset).take(choice.limit);
+            (total, page.map(|run| (unlisted(&run), run)).unzip::<_, _, Vec<_>, Vec<_>>())
         });
-        let (total, (mut containers, stays)) = chosen.await?;
+        let (total, (mut containers, runs)) = chosen.await?;
 
-        let mut by_node: BTreeMap<NodeId, Vec<(usize, Stay)>> = BTreeMap::new();
-        for (at, stay) in stays.into_iter().enumerate().take_while(|_| with_files) {
-            by_node.entry(stay.node.id.clone()).or_default().push((at, stay));
+        let mut by_node: BTreeMap<NodeId, Vec<(usize, ContainerRun)>> = BTreeMap::new();
+        for (at, run) in runs.into_iter().enumerate().take_while(|_| with_files) {
+            by_node.entry(run.node.id.clone()).or_default().push((at, run));
         }
-        let asking = by_node.into_iter().map(|(node, stays)| {
+        let asking = by_node.into_iter().map(|(node, runs)| {
             let (service, app) = (self.clone(), app.clone());
-            on_a_thread(move || ask(locate(&service, &app, &node), stays))
+            on_a_thread(move || ask(locate(&service, &app, &node), runs))
         });
         let mut answers = stream::iter(asking).buffer_unordered(NODES_AT_ONCE);
         while let Some(answer) = answers.next().await {
@@ -134,12 +134,12 @@ async fn on_a_thread<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'stati
     .await
 }
 
-fn unlisted(stay: &Stay) -> ContainerLogs {
+fn unlisted(run: &ContainerRun) -> ContainerLogs {
     ContainerLogs {
-        id: stay.container.to_string(),
-        node: stay.node.id.to_string(),
-        is_am: stay.is_am,
-        exit_status: stay.exit_status,
+        id: run.container.to_string(),
+        node: run.node.id.to_string(),
+        is_am: run.is_am,
+        exit_status: run.exit_status,
         files: Vec::new(),
         missing: None,
     }
@@ -148,17 +148,17 @@ fn unlisted(stay: &Stay) -> ContainerLogs {
 /// A node that is silent for one container is not waited for again.
 fn ask(
     mut node: Result<NodeLogs, Missing>,
-    stays: Vec<(usize, Stay)>,
+    runs: Vec<(usize, ContainerRun)>,
 ) -> Vec<(usize, Result<Vec<LogFile>, Missing>)> {
-    let answer = |(at, stay): (usize, Stay)| {
+    let answer = |(at, run): (usize, ContainerRun)| {
         let files =
-            node.clone().and_then(|node| node.files(stay.container).map_err(|why| missing(&stay, &why)));
+            node.clone().and_then(|node| node.files(run.container).map_err(|why| missing(&run, &why)));
         if let Err(why @ Missing { reason: Absence::NodeSilent, .. }) = &files {
             node = Err(why.clone());
         }
         (at, files)
     };
-    stays.into_iter().map(answer).collect()
+    runs.into_iter().map(answer).collect()
 }
 
 /// A node that takes a new RPC port at each start comes back under a new id, with the same disks.
@@ -188,9 +188,9 @@ fn locate(service: &Service, app: &AppRecord, id: &NodeId) -> Result<NodeLogs, M
     Err(Missing { reason: Absence::NodeGone, sentence })
 }
 
-fn missing(stay: &Stay, fault: &NodeFault) -> Missing {
-    let node = &stay.node.id;
-    let (reason, sentence) = match (fault, stay.exit_status) {
+fn missing(run: &ContainerRun, fault: &NodeFault) -> Missing {
+    let node = &run.node.id;
+    let (reason, sentence) = match (fault, run.exit_status) {
         (NodeFault::Silent(cause), _) => {
             (Absence::NodeSilent, format!("The web port of its node {node} does not answer: {cause}."))
         }

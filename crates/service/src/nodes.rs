@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use heddle_actors::cluster::{
-    CallError, CallResult, Departure, ErrorKind, Heartbeat, HeartbeatReply, HostLists, NodeRecord,
+    CallError, CallResult, DecommissionType, ErrorKind, Heartbeat, HeartbeatReply, HostLists, NodeRecord,
     NodeRegistered, NodeRegistration, NodeState, check_size,
 };
 use heddle_conf::Report;
@@ -93,7 +93,7 @@ impl Service {
 
 impl Service {
     /// Reads the include and exclude lists again, and the rack mapping for nodes that register from now on.
-    pub async fn refresh_nodes(&self, _: &Admin, departure: Departure) -> Result<(), Error> {
+    pub async fn refresh_nodes(&self, _: &Admin, departure: DecommissionType) -> Result<(), Error> {
         let _turn = self.refreshing.lock().await;
         let nodes = read_files(self.source()).await?.server.nodes;
         if let Some(path) = nodes.missing_lists.first() {

@@ -11,7 +11,7 @@ use std::{fs, io};
 use heddle_actors::cluster::{AppRecord, CallResult, Cluster, ErrorKind, Submission};
 use heddle_conf::Properties;
 use heddle_policy::Name;
-use heddle_policy::placement::Identity;
+use heddle_policy::acl::Identity;
 use heddle_security::accounts::{Accounts, ROOT, Refusal, Sender, Trust};
 use heddle_wire::peer::Peer;
 use tokio::sync::RwLock;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use actix::ArbiterHandle;
 use heddle_actors::clock::Clock;
 use heddle_actors::cluster::{
-    AppRecord, AppTally, CallResult, Cluster, Event, Labels, NodeRecord, NodeState,
+    AppRecord, AppStateCounts, CallResult, Cluster, Event, Labels, NodeRecord, NodeState,
 };
 use heddle_actors::mail::Backlogs;
 use heddle_policy::config::SchedulerConfig;
@@ -47,8 +47,8 @@ impl ClusterReader {
         fn new_app_id() -> AppId;
         fn app(id: AppId) -> Option<Arc<AppRecord>>;
         fn apps() -> Vec<Arc<AppRecord>>;
-        fn app_tally() -> AppTally;
-        fn app_tallies() -> FxHashMap<Name, AppTally>;
+        fn app_counts() -> AppStateCounts;
+        fn app_counts_by_queue() -> FxHashMap<Name, AppStateCounts>;
 
         fn node(id: &NodeId) -> Option<NodeRecord>;
         fn nodes() -> Vec<NodeRecord>;
@@ -59,7 +59,7 @@ impl ClusterReader {
         fn is_recovering() -> bool;
         fn awaited_nodes() -> usize;
         fn backlogs() -> &Backlogs;
-        fn lapsed() -> Millis;
+        fn paused() -> Millis;
 
         fn shards() -> Vec<ArbiterHandle>;
         fn shard_of_app(app: AppId) -> usize;

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use heddle_conf::Loaded;
-use heddle_policy::placement::Identity;
+use heddle_policy::acl::Identity;
 use heddle_security::accounts::Accounts;
 use heddle_security::groups::Groups;
 use heddle_security::tokens::{Holder, Tokens};

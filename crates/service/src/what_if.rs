@@ -43,7 +43,7 @@ impl Service {
                 });
             }
         };
-        let (fork, (reply, answer)) = (self.actors().fork().await?, oneshot::channel());
+        let (fork, (reply, answer)) = (self.actors().copy_scheduler().await?, oneshot::channel());
         std::thread::spawn(move || {
             drop(reply.send((heddle_simulate::plan(fork, loaded.scheduler, ahead), turn)))
         });

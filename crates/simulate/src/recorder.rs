@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use heddle_actors::cluster::{CallResult, Cluster};
-use heddle_actors::tap::{MAX_UNREAD, Tap, Tapped};
+use heddle_actors::event_stream::{EventStream, MAX_UNREAD, SchedulerEvent};
 use heddle_api::model::Amount;
 use heddle_policy::config::ResourceTypes;
 use heddle_policy::container::{Container, NodeInfo};
 use heddle_policy::request::{ANY, Admission, Ask};
-use heddle_policy::view::Census;
+use heddle_policy::view::FullView;
 use heddle_policy::{AppId, Millis, Name, Resources};
 use rustc_hash::FxHashMap;
 
@@ -17,7 +17,7 @@ use crate::trace::{Record, VERSION};
 
 pub struct Recorder {
     cluster: Cluster,
-    tap: Arc<Tap>,
+    event_stream: Arc<EventStream>,
     types: ResourceTypes,
     ends: Millis,
     /// The time of the last record. `None` before the first.
@@ -36,7 +36,7 @@ struct Caller {
 impl Recorder {
     pub async fn start(cluster: &Cluster, lasts: Option<Millis>) -> CallResult<Self> {
         Ok(Self {
-            tap: cluster.tap().await?,
+            event_stream: cluster.event_stream().await?,
             types: cluster.config().types.clone(),
             ends: lasts.map_or(Millis::MAX, |lasts| cluster.now() + lasts),
             cluster: cluster.clone(),
@@ -56,7 +56,7 @@ impl Recorder {
         if self.has_stopped {
             return None;
         }
-        let (events, now) = (self.tap.take(), self.cluster.now());
+        let (events, now) = (self.event_stream.take(), self.cluster.now());
         let why = events.is_none().then(|| format!("its reader fell {MAX_UNREAD} events behind"));
         events.into_iter().flatten().for_each(|(at, event)| self.note(at, event));
         self.has_stopped = why.is_some() || now >= self.ends;
@@ -74,21 +74,23 @@ impl Recorder {
         Amount::of(amount, &self.types)
     }
 
-    fn note(&mut self, at: Millis, event: Tapped) {
+    fn note(&mut self, at: Millis, event: SchedulerEvent) {
         match event {
-            Tapped::Opening(census) => self.open(at, &census),
-            Tapped::Labels(labels) => labels
+            SchedulerEvent::Initial(full_view) => self.open(at, &full_view),
+            SchedulerEvent::Labels(labels) => labels
                 .into_iter()
                 .for_each(|(label, exclusive)| self.write(Record::Label { at, label, exclusive })),
-            Tapped::Node { info, size, label } => self.node(at, &info, size, label),
-            Tapped::NodeGone(info) => self.write(Record::NodeGone { at, node: info.id.to_string().into() }),
-            Tapped::SpokenFor(_) => {}
-            Tapped::App { admission, queue } => self.app(at, &admission, queue),
-            Tapped::Call { app, asks, gang } => self.call(at, app, &asks, gang),
-            Tapped::Granted(container) => self.grant(at, &container),
-            Tapped::Preempted(container) => self.write(Record::Preempt { at, container }),
-            Tapped::Freed(container) => self.write(Record::End { at, container: container.id }),
-            Tapped::AppGone(app) => {
+            SchedulerEvent::Node { info, size, label } => self.node(at, &info, size, label),
+            SchedulerEvent::NodeGone(info) => {
+                self.write(Record::NodeGone { at, node: info.id.to_string().into() })
+            }
+            SchedulerEvent::ReservedOrClaimed(_) => {}
+            SchedulerEvent::App { admission, queue } => self.app(at, &admission, queue),
+            SchedulerEvent::Call { app, asks, gang } => self.call(at, app, &asks, gang),
+            SchedulerEvent::Granted(container) => self.grant(at, &container),
+            SchedulerEvent::Preempted(container) => self.write(Record::Preempt { at, container }),
+            SchedulerEvent::Freed(container) => self.write(Record::End { at, container: container.id }),
+            SchedulerEvent::AppGone(app) => {
                 self.callers.remove(&app);
                 self.write(Record::AppGone { at, app });
             }
@@ -140,8 +142,8 @@ impl Recorder {
     }
 
     /// What runs already is recorded as if it had all been asked for, and granted, just now.
-    fn open(&mut self, at: Millis, census: &Census) {
-        let view = &census.view;
+    fn open(&mut self, at: Millis, full_view: &FullView) {
+        let view = &full_view.view;
         self.write(Record::HeddleTrace {
             version: VERSION,
             at,
@@ -149,13 +151,13 @@ impl Recorder {
         });
         let label = |partition: heddle_policy::Partition| view.partitions[partition.index()].label.clone();
         let labels = view.partitions.iter().skip(1).map(|it| (it.label.clone(), it.exclusive));
-        self.note(at, Tapped::Labels(labels.collect()));
-        census.nodes.iter().for_each(|node| self.node(at, &node.info, node.total, label(node.partition)));
+        self.note(at, SchedulerEvent::Labels(labels.collect()));
+        full_view.nodes.iter().for_each(|node| self.node(at, &node.info, node.total, label(node.partition)));
 
         let mut apps: Vec<_> = view.leaves().flat_map(|leaf| &leaf.apps).collect();
         apps.sort_by_key(|app| (app.started, app.id));
         for app in apps {
-            let (Some(record), Some(held)) = (self.cluster.app(app.id), census.apps.get(&app.id)) else {
+            let (Some(record), Some(held)) = (self.cluster.app(app.id), full_view.apps.get(&app.id)) else {
                 continue;
             };
             let details = &record.details;

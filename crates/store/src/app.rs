@@ -9,10 +9,11 @@ use heddle_actors::cluster::{
     AppDetails, AppRecord, AppState, AttemptRecord, AttemptState, FinalStatus, Launch, Meter, Preempted,
     SavedApp,
 };
+use heddle_policy::acl::Acl;
+use heddle_policy::acl::Identity;
 use heddle_policy::config::ResourceTypes;
 use heddle_policy::container::{Container, Generation, Locality, NodeInfo, Origin};
 use heddle_policy::lifecycle::tail;
-use heddle_policy::placement::{Acl, Identity};
 use heddle_policy::request::{Ask, AskKey};
 use heddle_policy::{AppId, ContainerId, Millis, Name, NodeId, Resources};
 use serde::{Deserialize, Serialize};

@@ -9,6 +9,7 @@ mod records;
 mod writer;
 pub mod zookeeper;
 
+use heddle_actors::journal::StoreError;
 use std::io;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -16,7 +17,7 @@ use std::sync::atomic::Ordering;
 pub use backend::{Backend, Batch};
 use crossbeam_channel::Sender;
 use heddle_actors::cluster::{CallResult, ErrorKind};
-use heddle_actors::journal::{Change, Journal, Receipt};
+use heddle_actors::journal::{Change, Journal, SyncCallback};
 use heddle_policy::config::ResourceTypes;
 pub use lease::Lease;
 pub use records::{Contents, Draft, Entry, Run, SavedKeys, SavedRing, check_size};
@@ -72,10 +73,10 @@ impl Store {
     }
 
     /// Returns once every earlier entry is on disk, or it is clear that it will not be soon.
-    pub async fn flush(&self) -> Result<(), String> {
+    pub async fn flush(&self) -> Result<(), StoreError> {
         let (reply, answer) = tokio::sync::oneshot::channel();
         self.sync(Box::new(move |outcome| drop(reply.send(outcome))));
-        answer.await.map_err(|cause| cause.to_string())?
+        answer.await.map_err(StoreError::new)?
     }
 
     pub fn is_short_of_space(&self) -> bool {
@@ -98,12 +99,12 @@ impl Journal for Store {
         self.put(Entry::Cluster(change));
     }
 
-    fn sync(&self, receipt: Receipt) {
-        self.send(Mail::Sync(receipt));
+    fn sync(&self, done: SyncCallback) {
+        self.send(Mail::Sync(done));
     }
 
-    fn sync_soon(&self, receipt: Receipt) {
-        self.send(Mail::SyncSoon(receipt));
+    fn sync_soon(&self, done: SyncCallback) {
+        self.send(Mail::SyncSoon(done));
     }
 
     fn once_saved(&self, then: Box<dyn FnOnce() + Send>) {
@@ -118,8 +119,8 @@ impl Journal for Store {
         check_size(change, &self.types, self.max_record)
     }
 
-    fn fault(&self) -> Option<String> {
-        self.status.fault.lock().clone()
+    fn fault(&self) -> Option<StoreError> {
+        self.status.fault.lock().as_ref().map(StoreError::new)
     }
 
     fn is_leading(&self) -> bool {

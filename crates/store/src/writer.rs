@@ -2,13 +2,14 @@
 //!
 //! One thread commits and may hang with the disk. Another gathers, and can always answer.
 
+use heddle_actors::journal::StoreError;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 use std::{io, mem, thread};
 
 use crossbeam_channel::{Receiver, RecvTimeoutError, Sender, at, never, select, unbounded};
-use heddle_actors::journal::{Change, Receipt};
+use heddle_actors::journal::{Change, SyncCallback};
 use parking_lot::Mutex;
 
 use crate::{Backend, Batch, Draft, Entry};
@@ -23,8 +24,8 @@ const GATHERED_AT_ONCE: usize = 10_000;
 
 pub enum Mail {
     Write(Entry),
-    Sync(Receipt),
-    SyncSoon(Receipt),
+    Sync(SyncCallback),
+    SyncSoon(SyncCallback),
     OnceSaved(Box<dyn FnOnce() + Send>),
 }
 
@@ -39,18 +40,18 @@ pub struct Status {
 /// Those who wait for one commit.
 #[derive(Default)]
 struct Waiting {
-    receipts: Vec<Receipt>,
+    callbacks: Vec<SyncCallback>,
     patient: Vec<Box<dyn FnOnce() + Send>>,
 }
 
 impl Waiting {
     fn succeed(self) {
-        self.receipts.into_iter().for_each(|receipt| receipt(Ok(())));
+        self.callbacks.into_iter().for_each(|done| done(Ok(())));
         self.patient.into_iter().for_each(|then| then());
     }
 
     fn fail(&mut self, why: &str) {
-        self.receipts.drain(..).for_each(|receipt| receipt(Err(why.to_owned())));
+        self.callbacks.drain(..).for_each(|done| done(Err(StoreError::new(why))));
     }
 }
 
@@ -164,7 +165,7 @@ impl Writer {
         }
         match mail {
             Mail::Write(entry) => self.draft.add(entry),
-            Mail::Sync(receipt) | Mail::SyncSoon(receipt) => self.next.receipts.push(receipt),
+            Mail::Sync(done) | Mail::SyncSoon(done) => self.next.callbacks.push(done),
             Mail::OnceSaved(then) => self.next.patient.push(then),
         }
     }

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use heddle_actors::cluster::*;
+use heddle_policy::acl::Identity;
 use heddle_policy::config::{CapacityQueueSpec, SchedulerConfig};
-use heddle_policy::placement::Identity;
-use heddle_policy::request::{Ask, Wishes};
+use heddle_policy::request::{Ask, SchedulerRequest};
 use heddle_policy::{AppId, AttemptId, ContainerId, Millis, NodeId, Resources};
 
 pub const MINUTE: Millis = 60_000;
@@ -30,10 +30,10 @@ pub struct Scene(pub Cluster);
 
 impl Scene {
     pub async fn new() -> Self {
-        Self::with(SchedulerConfig::fifo(), LifeSettings::default()).await
+        Self::with(SchedulerConfig::fifo(), LifecycleSettings::default()).await
     }
 
-    pub async fn with(config: SchedulerConfig, settings: LifeSettings) -> Self {
+    pub async fn with(config: SchedulerConfig, settings: LifecycleSettings) -> Self {
         Self::on(ClusterSetup { settings, ..ClusterSetup::simulated(config.into()) }).await
     }
 
@@ -78,7 +78,7 @@ impl Scene {
         self.0.app(id).unwrap()
     }
 
-    pub async fn assert_books_balance(&self) {
+    pub async fn assert_audit_passes(&self) {
         assert_eq!(self.0.audit_at_rest().await.unwrap(), [""; 0]);
     }
 }
@@ -99,8 +99,9 @@ impl Node {
     pub async fn register_with(&mut self, finished: Vec<Exit>) -> CallResult<NodeRegistered> {
         let mut node = NodeRegistration::new(self.id.clone(), gib(8));
         let (size, key) = (gib(1), Default::default());
-        let survivor = |&id| Survivor { id, size, key, version: 0, granted_at: 0, is_labelled: false };
-        (node.survivors, node.report.finished) = (self.running.iter().map(survivor).collect(), finished);
+        let recovered =
+            |&id| RecoveredContainer { id, size, key, version: 0, granted_at: 0, is_labelled: false };
+        (node.recovered, node.report.finished) = (self.running.iter().map(recovered).collect(), finished);
         node.report.running = self.running.clone();
         self.response_id = 0;
         let reply = self.cluster.register_node(node).await;
@@ -143,13 +144,17 @@ pub struct Master {
     pub registered: AmRegistered,
 }
 
-pub fn asking(count: u32) -> Wishes {
-    Wishes { asks: vec![Ask::anywhere(1, gib(1), count)], ..Wishes::default() }
+pub fn asking(count: u32) -> SchedulerRequest {
+    SchedulerRequest { asks: vec![Ask::anywhere(1, gib(1), count)], ..SchedulerRequest::default() }
 }
 
 impl Master {
-    pub async fn allocate(&mut self, wishes: Wishes) -> CallResult<Arc<AllocateReply>> {
-        let request = AllocateRequest { response_id: self.response_id, wishes, ..AllocateRequest::default() };
+    pub async fn allocate(&mut self, scheduler_request: SchedulerRequest) -> CallResult<Arc<AllocateReply>> {
+        let request = AllocateRequest {
+            response_id: self.response_id,
+            scheduler_request,
+            ..AllocateRequest::default()
+        };
         let reply = self.cluster.allocate(self.attempt, request).await?;
         self.cluster.settle().await;
         self.response_id = reply.response_id;
@@ -157,7 +162,7 @@ impl Master {
     }
 
     pub async fn poll(&mut self) -> Arc<AllocateReply> {
-        self.allocate(Wishes::default()).await.unwrap()
+        self.allocate(SchedulerRequest::default()).await.unwrap()
     }
 
     /// Asks for a task of 1 GiB, and fetches it from `node` without launching it.

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use heddle_agent::is_variable_name;
 use heddle_api::logs;
 use heddle_api::model::Overview;
-use heddle_policy::gang::GangAsk;
+use heddle_policy::request::GangAsk;
 
 use super::client::{Failure, Server};
 use crate::cli::values::{BadValue, read_seconds};

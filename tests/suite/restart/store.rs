@@ -198,7 +198,7 @@ async fn a_disk_that_hangs_refuses_in_bounded_time_and_what_waited_goes_into_one
     commits.recv().unwrap();
     (2..100).for_each(|now| store.put(Entry::Run(Run::after(None, now))));
     store.put(Entry::Cluster(Change::SchedulerConf(Vec::new())));
-    assert_has(&store.flush().await.unwrap_err(), &["no answer in 5 s"]);
+    assert_has(&store.flush().await.unwrap_err().to_string(), &["no answer in 5 s"]);
     assert!(store.fault().is_some());
 
     end.send(Ok(())).unwrap();

@@ -31,7 +31,7 @@ use heddle_policy::Resources;
 use heddle_policy::config::ResourceTypes;
 use heddle_policy::lifecycle::{CallError, ErrorKind};
 use heddle_policy::resources::VCORES;
-use heddle_policy::usage::{self, Tally};
+use heddle_policy::usage::{self, ResourceCount};
 pub use logs::*;
 pub use node::*;
 pub use preemption::*;
@@ -100,8 +100,10 @@ impl fmt::Display for Amount {
 
 impl Usage {
     pub fn of(usage: usage::Usage, types: &ResourceTypes) -> Self {
-        let holding =
-            |tally: Tally| Holding { containers: tally.containers, size: Amount::of(tally.amount, types) };
+        let holding = |tally: ResourceCount| Holding {
+            containers: tally.containers,
+            size: Amount::of(tally.amount, types),
+        };
         Self {
             used: holding(usage.allocated),
             reserved: holding(usage.reserved),

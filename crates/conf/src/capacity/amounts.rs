@@ -1,8 +1,10 @@
 //! The ways to write a capacity, a container size and a priority list.
 
 use heddle_policy::Resources;
+use heddle_policy::acl::Acl;
+use heddle_policy::acl::PriorityAcl;
+use heddle_policy::acl::PriorityAcls;
 use heddle_policy::config::{Amount, ResourceTypes, Share};
-use heddle_policy::placement::{Acl, PriorityAcl, PriorityAcls};
 use heddle_policy::resources::{MAX_KINDS, MEMORY};
 
 use crate::report::{Fault, fault, quoted};

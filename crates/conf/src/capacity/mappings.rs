@@ -1,7 +1,12 @@
 //! Mapping rules, in the legacy lists and in JSON.
 
 use heddle_policy::config::CapacityQueueSpec;
-use heddle_policy::placement::{DeclaredQueues, Fallback, MappingAction, MappingRule, Matcher, check_target};
+use heddle_policy::config::Fallback;
+use heddle_policy::config::MappingAction;
+use heddle_policy::config::MappingRule;
+use heddle_policy::config::Matcher;
+use heddle_policy::placement::DeclaredQueues;
+use heddle_policy::placement::check_target;
 use serde::Deserialize;
 
 use super::key;

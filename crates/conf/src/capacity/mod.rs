@@ -10,11 +10,11 @@ mod sums;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use heddle_policy::acl::Acl;
 use heddle_policy::config::{
     CapacityConfig, CapacityPreemption, CapacityQueueSpec, FifoConfig, IntraQueueOrder, IntraQueuePreemption,
     Rules, SchedulerConfig, keys,
 };
-use heddle_policy::placement::Acl;
 use heddle_policy::{Calculator, Name};
 pub(super) use scope::{LEAF_SETTINGS, OLD_SPELLINGS, PARENT_SETTINGS, SHARED_SETTINGS};
 

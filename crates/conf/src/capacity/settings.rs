@@ -3,11 +3,12 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use heddle_policy::acl::Acl;
+use heddle_policy::config::Lifetimes;
 use heddle_policy::config::{
     Amount, AppOrdering, CapacityQueueSpec, LabelAccess, LabelCapacity, NO_LABEL, QueueOrdering, QueueState,
     ROOT, Rules,
 };
-use heddle_policy::placement::{Acl, Lifetimes};
 use heddle_policy::resources::{MEMORY, VCORES};
 use heddle_policy::{Millis, Name, Resources};
 

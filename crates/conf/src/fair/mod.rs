@@ -7,8 +7,8 @@ mod rules;
 
 use std::sync::Arc;
 
+use heddle_policy::config::FairRule;
 use heddle_policy::config::{DEFAULT_QUEUE, FairConfig, FairPreemption, Rules, SchedulerConfig, keys};
-use heddle_policy::placement::FairRule;
 
 use crate::reader::Reader;
 use crate::report::{SourceFile, fault};

@@ -3,10 +3,10 @@
 use std::collections::HashMap;
 
 use heddle_policy::Resources;
+use heddle_policy::acl::Acl;
 use heddle_policy::config::{
     DEFAULT_QUEUE, FairAmount, FairConfig, FairPolicy, FairQueueSpec, MAX_QUEUE_DEPTH, ROOT,
 };
-use heddle_policy::placement::Acl;
 
 use super::allocations::{Element, File};
 use crate::report::{fault, quoted};

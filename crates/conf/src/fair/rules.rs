@@ -1,7 +1,8 @@
 //! `<queuePlacementPolicy>`.
 
+use heddle_policy::config::FairRule;
 use heddle_policy::config::{DEFAULT_QUEUE_PATH, FairQueueSpec};
-use heddle_policy::placement::{FairRule, with_root};
+use heddle_policy::placement::with_root;
 
 use super::allocations::{Element, File};
 use crate::report::{fault, quoted};

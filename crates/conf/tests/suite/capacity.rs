@@ -2,8 +2,10 @@
 
 use heddle_conf::Loaded;
 use heddle_policy::Resources;
+use heddle_policy::acl::Identity;
+use heddle_policy::config::Lifetimes;
 use heddle_policy::config::{Amount, AppOrdering, Entitlement, NO_LABEL, QueueOrdering, entitlements};
-use heddle_policy::placement::{Identity, Lifetimes, app_priority};
+use heddle_policy::placement::app_priority;
 use heddle_testing::folder::{Folder, ONE_QUEUE, queue};
 
 const NESTED: &str = "C.root.queues=a; C.root.a.capacity=100; C.root.a.queues=x; C.root.a.x.capacity=100";

@@ -1,8 +1,11 @@
 //! Which queue an app lands in, from the rules as they are written.
 
 use heddle_conf::Loaded;
+use heddle_policy::acl::Identity;
 use heddle_policy::config::SchedulerKind;
-use heddle_policy::placement::{DeclaredQueues, Identity, PlacementRequest, place};
+use heddle_policy::placement::DeclaredQueues;
+use heddle_policy::placement::PlacementRequest;
+use heddle_policy::placement::place;
 use heddle_testing::folder::Folder;
 
 const TREE: &str = "C.root.queues=default,prod,dev,users; C.root.default.capacity=100; C.root.prod.queues=etl,web; \

@@ -2,8 +2,8 @@
 
 use heddle_conf::RackMapping;
 use heddle_policy::Resources;
+use heddle_policy::acl::Identity;
 use heddle_policy::config::SchedulerKind;
-use heddle_policy::placement::Identity;
 use heddle_testing::folder::{Folder, ONE_QUEUE, xml};
 
 fn site(settings: &str) -> Folder {

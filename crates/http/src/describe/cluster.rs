@@ -14,7 +14,8 @@ fn standby(peer: &Peer) -> Standby {
 pub fn overview(service: &Service) -> Overview {
     let (cluster, view) = (&service.cluster, service.cluster.view());
     let (types, now) = (&view.config.types, cluster.now());
-    let cluster::AppTally { submitted, accepted, running, finished, failed, killed } = cluster.app_tally();
+    let cluster::AppStateCounts { submitted, accepted, running, finished, failed, killed } =
+        cluster.app_counts();
     let nodes = cluster.node_counts().into_iter().filter(|&(_, count)| count > 0);
     let labelled =
         view.partitions.iter().filter(|partition| partition.declared && !partition.label.is_empty());

@@ -1,7 +1,7 @@
 //! Each bean's attributes, under Hadoop's names.
 
 use heddle_actors::clock::Clock;
-use heddle_actors::cluster::{AppRecord, AppTally, NodeState};
+use heddle_actors::cluster::{AppRecord, AppStateCounts, NodeState};
 use heddle_policy::view::{QueueView, SchedulerView};
 use heddle_policy::{Millis, Resources};
 use heddle_service::{Addresses, Service};
@@ -17,7 +17,7 @@ const CLASSES: &str = "org.apache.hadoop.yarn.server.resourcemanager";
 
 /// Only the beans that are asked for are made.
 pub fn matching(service: &Service, pattern: &Pattern) -> Vec<Bean> {
-    let (view, tallies) = (service.cluster.view(), service.cluster.app_tallies());
+    let (view, tallies) = (service.cluster.view(), service.cluster.app_counts_by_queue());
     let mut found = of_process(pattern, "active", &service.addresses, service.cluster.timestamp());
     let mut offer = |name: String, modeler: &str, attributes: &dyn Fn() -> Bean| {
         found.extend(bean(pattern, name, modeler, attributes));
@@ -80,7 +80,7 @@ fn queue_metrics(
     service: &Service,
     view: &SchedulerView,
     queue: &QueueView,
-    apps: &AppTally,
+    apps: &AppStateCounts,
     totals: &Totals,
 ) -> Bean {
     let (usage, counters) = (queue.usage.sum(), queue.counters);

@@ -8,8 +8,8 @@ use heddle_actors::cluster::{
 use heddle_api::model::Amount;
 use heddle_policy::config::ResourceTypes;
 use heddle_policy::container::{Container, Locality};
-use heddle_policy::gang::GangAsk;
-use heddle_policy::request::{ANY, Ask, AskKey, Resize, ResizeFault, Wishes};
+use heddle_policy::request::GangAsk;
+use heddle_policy::request::{ANY, Ask, AskKey, Resize, ResizeFault, SchedulerRequest};
 use heddle_policy::{ContainerId, Name, NodeId};
 use heddle_service::AuthorizedAm;
 use serde::{Deserialize, Serialize};
@@ -188,7 +188,7 @@ impl Allocate {
         let resize = |new: WantedSize| {
             Ok(Resize { container: new.id, version: new.version, size: new.size.resources(types)? })
         };
-        let wishes = Wishes {
+        let scheduler_request = SchedulerRequest {
             asks: self.asks.into_iter().map(ask).collect::<CallResult<_>>()?,
             releases: self.release,
             blacklist_additions: self.blacklist_add,
@@ -199,7 +199,7 @@ impl Allocate {
         Ok(AllocateRequest {
             response_id: self.response_id,
             progress: self.progress,
-            wishes,
+            scheduler_request,
             gang: self.gang.map(|it| GangAsk { members: it.containers, timeout_seconds: it.timeout_seconds }),
             tracking_url: self.tracking_url,
         })

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use heddle_actors::cluster::{
     AmLaunch, CallResult, DEFAULT_RACK, Heartbeat, HeartbeatReply, NEVER, NodeRegistration, NodeReport,
-    Resized, Signal, Survivor,
+    RecoveredContainer, Resized, Signal,
 };
 use heddle_api::model::Amount;
 use heddle_policy::config::ResourceTypes;
@@ -69,10 +69,17 @@ struct Running {
 }
 
 impl Running {
-    fn into_survivor(self, types: &ResourceTypes) -> CallResult<Survivor> {
+    fn into_survivor(self, types: &ResourceTypes) -> CallResult<RecoveredContainer> {
         let Self { id, size, priority, request_id, version, granted_at, labelled: is_labelled } = self;
         let (size, key) = (size.resources(types)?, AskKey { priority, request_id });
-        Ok(Survivor { id, size, key, version, granted_at: granted_at.unwrap_or(NEVER), is_labelled })
+        Ok(RecoveredContainer {
+            id,
+            size,
+            key,
+            version,
+            granted_at: granted_at.unwrap_or(NEVER),
+            is_labelled,
+        })
     }
 }
 
@@ -224,7 +231,7 @@ pub async fn register(call: &Call) -> Reply {
         running.extend(containers.iter().map(|container| container.id));
         let node = authorize(call)?;
         let registration = NodeRegistration {
-            survivors: containers.into_iter().map(|it| it.into_survivor(types)).collect::<CallResult<_>>()?,
+            recovered: containers.into_iter().map(|it| it.into_survivor(types)).collect::<CallResult<_>>()?,
             address: call.request.peer_addr().map(|peer| peer.ip().to_canonical().to_string().into()),
             rack: rack.unwrap_or_else(|| DEFAULT_RACK.into()),
             report: NodeBeat { response_id: 0, running, finished, healthy, health_report, label }.into(),

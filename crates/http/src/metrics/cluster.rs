@@ -22,7 +22,7 @@ pub fn write(out: &mut Exposition, service: &Service, view: &SchedulerView, wait
         cluster.node_counts().into_iter().map(|(state, count)| (label("state", state.name()), count as f64));
     out.family("heddle_nodes", "Nodes by state.", nodes);
 
-    let tally = cluster.app_tally();
+    let tally = cluster.app_counts();
     let live = [("ACCEPTED", tally.accepted), ("RUNNING", tally.running)];
     out.family(
         "heddle_apps",

@@ -1,6 +1,6 @@
 //! The series about each queue. A parent's figures include its descendants'.
 
-use heddle_actors::cluster::AppTally;
+use heddle_actors::cluster::AppStateCounts;
 use heddle_policy::usage::Usage;
 use heddle_policy::view::{QueuePartitionView, QueueView, SchedulerView};
 use heddle_policy::{Partition, Resources};
@@ -12,7 +12,7 @@ use crate::figures::{Waiting, age};
 struct Queue<'a> {
     labels: Labels,
     live: &'a QueueView,
-    tally: AppTally,
+    tally: AppStateCounts,
     waiting: &'a Waiting,
 }
 
@@ -49,7 +49,7 @@ impl Writer<'_> {
 }
 
 pub fn write(out: &mut Exposition, cluster: &ClusterReader, view: &SchedulerView, waiting: &[Waiting]) {
-    let (tallies, now) = (cluster.app_tallies(), cluster.now());
+    let (tallies, now) = (cluster.app_counts_by_queue(), cluster.now());
     let queues = view.queues.iter().zip(waiting).map(|(live, waiting)| {
         let tally = tallies.get(&live.path).copied().unwrap_or_default();
         Queue { labels: label("queue", &live.path), live, tally, waiting }

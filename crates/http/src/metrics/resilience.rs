@@ -28,7 +28,7 @@ pub fn write(out: &mut Exposition, service: &Service) {
     out.single(
         "heddle_lapse_seconds_total",
         "Time in which the server was too busy to listen.",
-        seconds(cluster.lapsed()),
+        seconds(cluster.paused()),
     );
     out.single(
         "heddle_audit_lost_records_total",

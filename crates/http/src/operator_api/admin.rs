@@ -1,7 +1,7 @@
 //! What Hadoop offers only over RPC, for the command line.
 
 use actix_web::HttpResponse;
-use heddle_actors::cluster::Departure;
+use heddle_actors::cluster::DecommissionType;
 use heddle_api::model::ConfChange;
 
 use crate::call::{Call, Reply};
@@ -44,7 +44,10 @@ pub async fn refresh_nodes(call: &Call) -> Reply {
     let timeout = call.query.number::<u32>("timeout")?.map(|seconds| u64::from(seconds) * 1000);
     let graceful = timeout.is_some() || call.query.flag("graceful")?;
     call.service
-        .refresh_nodes(&admin, if graceful { Departure::Graceful(timeout) } else { Departure::Now })
+        .refresh_nodes(
+            &admin,
+            if graceful { DecommissionType::Graceful(timeout) } else { DecommissionType::Now },
+        )
         .await?;
     done()
 }

@@ -64,7 +64,7 @@ pub async fn user_info(call: &Call) -> Reply {
 pub async fn metrics(call: &Call) -> Reply {
     call.answer_at_length(Root::Wrapped("clusterMetrics"), |doc, service| {
         let (cluster, view) = (&service.cluster, service.cluster.view());
-        let (apps, usage, available) = (cluster.app_tally(), view.root().usage.sum(), figures::available(&view));
+        let (apps, usage, available) = (cluster.app_counts(), view.root().usage.sum(), figures::available(&view));
         let nodes = cluster.nodes();
         let count = |state| nodes.iter().filter(|node| node.state == state).count();
         let utilised = figures::utilised(&nodes);

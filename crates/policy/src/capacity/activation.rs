@@ -1,51 +1,54 @@
 //! The limits on ApplicationMasters, which decide when an accepted app may be given containers.
 
+use crate::app::SchedulerApp;
 use crate::config::{CapacityQueueSpec, Rules};
+use crate::leaf::LeafQueue;
 use crate::leaf::users::User;
-use crate::leaf::{App, Leaf};
 use crate::reason::{Blocked, Reason};
 use crate::usage::PerPartition;
+use crate::view::Stage;
 use crate::{Partition, Resources};
 
 /// It follows the queue's maximum on an idle cluster, and sinks to its guarantee as siblings fill up.
-pub(crate) fn am_limit(leaf: &Leaf, spec: &CapacityQueueSpec, partition: Partition) -> Resources {
-    let cluster = &leaf.terms.cluster;
+pub(crate) fn am_limit(leaf: &LeafQueue, spec: &CapacityQueueSpec, partition: Partition) -> Resources {
+    let cluster = &leaf.context.cluster;
     let (calculator, guaranteed) =
-        (cluster.config.calculator(), leaf.terms.entitlements[partition].guaranteed);
-    let is_elastic = partition == Partition::DEFAULT && calculator.fits(&guaranteed, &leaf.moment.limit);
-    let base = if is_elastic { leaf.moment.limit } else { guaranteed };
+        (cluster.config.calculator(), leaf.context.entitlements[partition].guaranteed);
+    let is_elastic =
+        partition == Partition::DEFAULT && calculator.fits(&guaranteed, &leaf.call_context.limit);
+    let base = if is_elastic { leaf.call_context.limit } else { guaranteed };
     calculator.mul_up(base, spec.am_percent_on(&cluster.on(partition).label), &cluster.config.min_allocation)
 }
 
 pub(crate) fn user_am_limit(
-    leaf: &Leaf,
+    leaf: &LeafQueue,
     spec: &CapacityQueueSpec,
     partition: Partition,
     weight: f32,
 ) -> Resources {
-    let cluster = &leaf.terms.cluster;
+    let cluster = &leaf.context.cluster;
     let percent = spec.am_percent_on(&cluster.on(partition).label);
     let equal_part = 1.0 / leaf.users.contending().max(1) as f32;
     let share = (equal_part.max(spec.min_user_limit_percent / 100.0) * weight).min(1.0);
     let fraction =
         if spec.user_limit_factor == -1.0 { percent } else { percent * share * spec.user_limit_factor };
-    let guaranteed = leaf.terms.entitlements[partition].guaranteed;
+    let guaranteed = leaf.context.entitlements[partition].guaranteed;
     let own = cluster.config.calculator().mul_up(guaranteed, fraction, &cluster.config.min_allocation);
     cluster.scale().min(own, am_limit(leaf, spec, partition))
 }
 
 /// The limits for one walk of the pending apps.
 #[derive(Default)]
-pub(crate) struct Gate {
+struct AmLimits {
     queue: PerPartition<Option<Resources>>,
     /// As in Hadoop, the first user to get this far sets the limit for all.
     user: PerPartition<Option<Resources>>,
 }
 
-impl Gate {
-    pub fn check(&mut self, leaf: &Leaf, app: &App, user: &User) -> Result<(), Blocked> {
-        let Some(spec) = leaf.terms.spec.capacity() else { return Ok(()) };
-        let config = &leaf.terms.cluster.config;
+impl AmLimits {
+    fn check(&mut self, leaf: &LeafQueue, app: &SchedulerApp, user: &User) -> Result<(), Blocked> {
+        let Some(spec) = leaf.context.spec.capacity() else { return Ok(()) };
+        let config = &leaf.context.cluster.config;
         if config.rules == Rules::Classic {
             return check_by_count(leaf, spec, user);
         }
@@ -65,8 +68,8 @@ impl Gate {
 }
 
 /// The classic rule takes every AM to be the smallest container, and counts apps.
-fn check_by_count(leaf: &Leaf, spec: &CapacityQueueSpec, user: &User) -> Result<(), Blocked> {
-    let (cluster, entitlement) = (&leaf.terms.cluster, &leaf.terms.entitlements[Partition::DEFAULT]);
+fn check_by_count(leaf: &LeafQueue, spec: &CapacityQueueSpec, user: &User) -> Result<(), Blocked> {
+    let (cluster, entitlement) = (&leaf.context.cluster, &leaf.context.entitlements[Partition::DEFAULT]);
     let slots = cluster.config.calculator().ratio(&cluster.total, &cluster.config.min_allocation);
     let apps = |share: f32| (slots * spec.max_am_percent * share).ceil().max(1.0);
     let within = |reason, limit: f32, active: u32| {
@@ -78,4 +81,19 @@ fn check_by_count(leaf: &Leaf, spec: &CapacityQueueSpec, user: &User) -> Result<
     }
     let own = apps(entitlement.abs_capacity) * (spec.min_user_limit_percent / 100.0) * spec.user_limit_factor;
     within(Reason::UserAmLimit, own.ceil().max(1.0), user.counts.active)
+}
+
+/// Activates each pending app that the AM limits allow. One that does not fit blocks no other.
+pub(crate) fn activate(leaf: &mut LeafQueue) {
+    let (mut limits, mut position) = (AmLimits::default(), 0);
+    while let Some(slot) = leaf.pending.get(position) {
+        let app = &leaf.apps[slot];
+        match limits.check(leaf, app, &leaf.users[app.user_slot]) {
+            Ok(()) => leaf.restage(slot, Stage::Active),
+            Err(blocked) => {
+                leaf.apps[slot].held_by = Some(Box::new(blocked));
+                position += 1;
+            }
+        }
+    }
 }

@@ -1,22 +1,21 @@
 //! One offer in a Capacity leaf: which app, which key, and whether to grant or reserve.
 
-use std::collections::BTreeMap;
-
-use super::locality::{self, Levels};
-use super::queue_limit;
-use super::user_limit::{self, Among, UserLimit};
+use super::user_limit::{self, UserLimit, UserSet};
+use super::{locality, queue_limit};
+use crate::app::{Reservations, SchedulerApp};
+use crate::asks::{Demand, SchedulerKey};
 use crate::config::{CapacityConfig, CapacityQueueSpec};
-use crate::container::{Generation, Reservation};
-use crate::leaf::asks::{Demand, DemandKey};
-use crate::leaf::{App, Choice, Leaf, Member};
-use crate::offer::{Answer, Declined, Floor, Offer};
-use crate::order::Line;
-use crate::terms::ClusterTerms;
+use crate::constraints::{CandidateNode, NodeRefusal, check_node};
+use crate::container::Generation;
+use crate::context::ClusterContext;
+use crate::leaf::{Choice, LeafQueue, OrderedApp};
+use crate::offer::{Assignment, Declined, MinUseful, Offer};
+use crate::rank::RankedList;
 use crate::{Partition, Resources};
 
 /// What holds for every app on one offer.
-struct Round<'a> {
-    cluster: &'a ClusterTerms,
+struct OfferRound<'a> {
+    cluster: &'a ClusterContext,
     config: &'a CapacityConfig,
     spec: &'a CapacityQueueSpec,
     offer: &'a Offer,
@@ -46,11 +45,11 @@ enum Turn {
     },
 }
 
-pub(crate) fn offer(leaf: &mut Leaf, offer: &Offer, only: Option<Line<Member>>) -> Answer {
+pub(crate) fn offer(leaf: &mut LeafQueue, offer: &Offer, only: Option<RankedList<OrderedApp>>) -> Assignment {
     let (choice, action) = match choose(leaf, offer, only) {
         Ok(Some(chosen)) => chosen,
-        Ok(None) => return Answer::Closed,
-        Err(declined) => return Answer::Declined(declined),
+        Ok(None) => return Assignment::Closed,
+        Err(declined) => return Assignment::Declined(declined),
     };
     if let Action::GrantInPlaceOf(node) = action {
         leaf.unreserve(choice.slot, node);
@@ -64,31 +63,31 @@ pub(crate) fn offer(leaf: &mut Leaf, offer: &Offer, only: Option<Line<Member>>) 
 
 /// `Ok(None)` is a choice that failed the last check against the user's limit and every maximum.
 fn choose(
-    leaf: &mut Leaf,
+    leaf: &mut LeafQueue,
     offer: &Offer,
-    only: Option<Line<Member>>,
+    only: Option<RankedList<OrderedApp>>,
 ) -> Result<Option<(Choice, Action)>, Declined> {
     leaf.users.limit_was_used();
-    let (cluster, partition) = (&*leaf.terms.cluster, offer.node.partition);
-    let (Some(config), Some(spec)) = (cluster.config.as_capacity(), leaf.terms.spec.capacity()) else {
+    let (cluster, partition) = (&*leaf.context.cluster, offer.node.partition);
+    let (Some(config), Some(spec)) = (cluster.config.as_capacity(), leaf.context.spec.capacity()) else {
         return Ok(None);
     };
     let (maximum, borrowed) =
-        (leaf.terms.entitlements[partition].maximum, offer.borrowing.then_some(partition));
+        (leaf.context.entitlements[partition].maximum, offer.borrowing.then_some(partition));
     let (limit, used) =
         (queue_limit::in_force(cluster, maximum, offer.bound, borrowed), leaf.usage[partition].held());
     let wanted = if offer.borrowing { Partition::DEFAULT } else { partition };
-    let round = Round { cluster, config, spec, offer, wanted, limit, used };
-    let among = if offer.borrowing { Among::Borrowing } else { Among::Asking };
+    let round = OfferRound { cluster, config, spec, offer, wanted, limit, used };
+    let among = if offer.borrowing { UserSet::Borrowing } else { UserSet::Asking };
     let shared_limit = UserLimit::new(leaf, spec, partition, among);
 
     // At its limit the leaf stops at the first app with nothing to unreserve, even one that asks for nothing.
     let is_full = !queue_limit::may_enter(cluster, &limit, used, Resources::NONE);
-    let other_line = only.or_else(|| is_full.then(|| leaf.line_of(leaf.slots.values().copied())));
-    let floor = if is_full { Floor::ANY } else { Floor::NEVER };
-    let mut declined = Declined { floor, entered: !is_full, withholds: false };
+    let other_order = only.or_else(|| is_full.then(|| leaf.order_of(leaf.slots.values().copied())));
+    let min_useful = if is_full { MinUseful::ANY } else { MinUseful::NEVER };
+    let mut declined = Declined { min_useful, entered: !is_full, withholds: false };
     let mut blocked_user = None;
-    for member in other_line.as_ref().or(leaf.lines.get(wanted)).into_iter().flat_map(Line::iter) {
+    for member in other_order.as_ref().or(leaf.orders.get(wanted)).into_iter().flat_map(RankedList::iter) {
         let releasable = || queue_limit::releasable(cluster, leaf.apps[member.app].reserved());
         if is_full && !queue_limit::may_enter(cluster, &limit, used, releasable()) {
             break;
@@ -118,31 +117,35 @@ fn choose(
                     && config.calculator.fits(&(choice.size - released), &offer.room);
                 return Ok(stands.then_some((choice, action)));
             }
-            Turn::Passes { node_mattered: true } => declined.floor = Floor::ANY,
+            Turn::Passes { node_mattered: true } => declined.min_useful = MinUseful::ANY,
             Turn::Passes { node_mattered: false } => {}
             Turn::Blocks { node_mattered } => {
-                let floor = if node_mattered { Floor::ANY } else { declined.floor };
-                return Err(Declined { floor, withholds: true, ..declined });
+                let min_useful = if node_mattered { MinUseful::ANY } else { declined.min_useful };
+                return Err(Declined { min_useful, withholds: true, ..declined });
             }
         }
     }
     Err(declined)
 }
 
-impl Round<'_> {
+impl OfferRound<'_> {
     /// An app that waits for locality yields to the next app, not to its own next key.
-    fn turn(&self, app: &mut App, slot: usize, excess: Resources) -> Turn {
+    fn turn(&self, app: &mut SchedulerApp, slot: usize, excess: Resources) -> Turn {
         let Self { cluster, config, offer: Offer { node, borrowing, .. }, .. } = *self;
         if *borrowing && !app.am_is_placed {
             return Turn::Passes { node_mattered: false };
         }
         let releasable = queue_limit::releasable(cluster, app.usage[node.partition].reserved.amount);
-        let is_avoided = app.avoids(&node.info);
+
         let may_reserve = app.is_below_reservation_cap(cluster.config.max_reserved_nodes_per_app)
             && !node.claimants.contains(&app.id);
         let mut node_mattered = false;
-        for (&key, demand) in app.asks.unmet.iter_mut().filter(|(_, demand)| demand.partition == self.wanted)
-        {
+        let (unmet, blacklist, reservations) = app.split_for_offer();
+        for (&key, demand) in unmet.iter_mut() {
+            let allowed = check_node(demand, blacklist, CandidateNode::new(&node.info, self.wanted));
+            if matches!(allowed, Err(NodeRefusal::OtherPartition)) {
+                continue;
+            }
             if !config.reservations_continue_looking && !self.wants_another_node(demand, &demand.any.size) {
                 // It may want one as soon as its reservation has gone unfilled again.
                 node_mattered = true;
@@ -154,24 +157,32 @@ impl Round<'_> {
                 return Turn::Blocks { node_mattered };
             }
             node_mattered = true;
-            if demand.is_bound_elsewhere(&node.info) || (*borrowing && key.grows.is_some()) {
+            if matches!(allowed, Err(NodeRefusal::OtherNode { .. })) || (*borrowing && key.grows.is_some()) {
                 continue;
             }
-            if demand.partition == Partition::DEFAULT {
-                demand.history.missed_unlabelled = demand.history.missed_unlabelled.saturating_add(1);
-            }
-            if is_avoided || (*borrowing && (demand.history.missed_unlabelled as usize) < cluster.nodes) {
+            let missed_unlabelled = demand
+                .history
+                .missed_unlabelled
+                .saturating_add((demand.partition == Partition::DEFAULT).into());
+            if matches!(allowed, Err(NodeRefusal::Blacklisted))
+                || (*borrowing && (missed_unlabelled as usize) < cluster.nodes)
+            {
+                demand.history.missed_unlabelled = missed_unlabelled;
                 break;
             }
             let missed = demand.history.missed.saturating_add(1);
-            let levels = Levels::of(demand, &node.info, missed, false, config, cluster.nodes);
-            let taken = levels.open().find_map(|(locality, &size)| {
-                let action = self.action(key, demand, size, excess, &app.reservations)?;
-                (may_reserve || action != Action::Reserve)
-                    .then_some((Choice { slot, key, locality, size }, action))
+            let is_strict = allowed.ok().is_none_or(|levels| levels.is_strict);
+            let taken = allowed.ok().and_then(|levels| {
+                let levels = locality::after_delay(levels, demand, missed, false, config, cluster.nodes);
+                levels.open().find_map(|(locality, &size)| {
+                    let action = self.action(key, demand, size, excess, reservations)?;
+                    (may_reserve || action != Action::Reserve)
+                        .then_some((Choice { slot, key, locality, size }, action))
+                })
             });
+            demand.history.missed_unlabelled = missed_unlabelled;
             // An offer that the key may never take is not a missed one.
-            if taken.is_none() && levels.is_strict {
+            if taken.is_none() && is_strict {
                 continue;
             }
             demand.history.missed = missed;
@@ -190,11 +201,11 @@ impl Round<'_> {
     #[inline]
     fn action(
         &self,
-        key: DemandKey,
+        key: SchedulerKey,
         demand: &Demand,
         size: Resources,
         excess: Resources,
-        reservations: &BTreeMap<Generation, (DemandKey, Reservation)>,
+        reservations: &Reservations,
     ) -> Option<Action> {
         let (calculator, node) = (self.config.calculator, &self.offer.node);
         if !calculator.fits(&size, &node.total) {
@@ -231,34 +242,43 @@ impl Round<'_> {
 }
 
 /// A reserved node serves its reservation and nothing else, and no limit applies: it is counted already.
-pub(crate) fn reserved(leaf: &mut Leaf, offer: &Offer, slot: usize) -> Answer {
-    let (cluster, node, app) = (&*leaf.terms.cluster, &offer.node, &mut leaf.apps[slot]);
+pub(crate) fn reserved(leaf: &mut LeafQueue, offer: &Offer, slot: usize) -> Assignment {
+    let (cluster, node, app) = (&*leaf.context.cluster, &offer.node, &mut leaf.apps[slot]);
     let (Some(config), Some((key, held))) =
         (cluster.config.as_capacity(), app.reservations.get(&node.info.generation))
     else {
-        return Answer::Closed;
+        return Assignment::Closed;
     };
-    let (key, size, is_avoided) = (*key, held.size, app.avoids(&node.info));
+    let (key, size) = (*key, held.size);
     let is_wanted = |demand: &&mut Demand| {
         let (host, rack) = demand.near(&node.info);
-        (demand.any.size == size || [host, rack].into_iter().flatten().any(|want| *want.size == size))
-            && (demand.partition == node.partition || demand.partition == Partition::DEFAULT)
+        demand.any.size == size || [host, rack].into_iter().flatten().any(|want| *want.size == size)
     };
     let fits_node = config.calculator.fits(&size, &node.total);
-    let Some(demand) = app.asks.unmet.get_mut(&key).filter(is_wanted).filter(|_| fits_node) else {
+    let (unmet, blacklist, _) = app.split_for_offer();
+    let Some(demand) = unmet.get_mut(&key).filter(is_wanted).filter(|_| fits_node) else {
         leaf.unreserve(slot, node.info.generation);
-        return Answer::Closed;
+        return Assignment::Closed;
     };
-    if is_avoided {
-        return Answer::Closed;
-    }
-    demand.history.missed = demand.history.missed.saturating_add(1);
-    match locality::reserved_level(demand, &node.info, size, demand.history.missed, config, cluster.nodes) {
+    // A request without a label may have reserved the node while it was lent.
+    let serves = if demand.partition == Partition::DEFAULT { Partition::DEFAULT } else { node.partition };
+    let missed = demand.history.missed.saturating_add(1);
+    let level = match check_node(demand, blacklist, CandidateNode::new(&node.info, serves)) {
+        Ok(levels) => locality::reserved_level(levels, demand, size, missed, config, cluster.nodes),
+        Err(NodeRefusal::StrictLocality | NodeRefusal::OtherNode { .. }) => None,
+        Err(NodeRefusal::Blacklisted) => return Assignment::Closed,
+        Err(NodeRefusal::OtherPartition) => {
+            leaf.unreserve(slot, node.info.generation);
+            return Assignment::Closed;
+        }
+    };
+    demand.history.missed = missed;
+    match level {
         Some(locality) if config.calculator.fits_once(&size, &node.free) => {
             leaf.grant(&Choice { slot, key, locality, size }, node);
         }
         Some(_) => demand.history.re_reservations = demand.history.re_reservations.saturating_add(1),
         None => {}
     }
-    Answer::Closed
+    Assignment::Closed
 }

@@ -2,8 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{AutoCreateKind, CapacityQueueSpec, DEFAULT_QUEUE_PATH, NO_LABEL};
-use crate::placement::MappingRule;
+use super::{AutoCreateKind, CapacityQueueSpec, DEFAULT_QUEUE_PATH, MappingRule, NO_LABEL};
 use crate::{Calculator, Millis, Name};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -149,7 +148,7 @@ pub enum CreateError {
 
 impl CapacityConfig {
     /// The most apps that one user may run at once.
-    pub fn max_parallel_apps_of(&self, user: &str) -> Option<u32> {
+    pub(crate) fn max_parallel_apps_of(&self, user: &str) -> Option<u32> {
         self.user_max_parallel_apps.get(user).copied().or(self.default_user_max_parallel_apps)
     }
 

@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::{CreateError, NO_LABEL, ROOT, short_name};
-use crate::placement::{Acl, Lifetimes, PriorityAcls};
+use crate::acl::{Acl, PriorityAcls};
 use crate::resources::MAX_KINDS;
-use crate::{Name, Resources};
+use crate::{Millis, Name, Resources};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct CapacityQueueSpec {
@@ -285,12 +285,12 @@ impl CapacityQueueSpec {
         self.user_weights.get(user).copied().unwrap_or(1.0)
     }
 
-    pub fn has_legacy_auto_create(&self) -> bool {
+    pub(crate) fn has_legacy_auto_create(&self) -> bool {
         self.auto_create.as_ref().is_some_and(|auto| auto.kind == AutoCreateKind::Legacy)
     }
 
     /// Whether a parent that has `children` now may make another called `name`.
-    pub fn room_for_child(&self, name: &str, children: usize) -> Result<(), CreateError> {
+    pub(crate) fn room_for_child(&self, name: &str, children: usize) -> Result<(), CreateError> {
         let Some(auto) = &self.auto_create else { return Ok(()) };
         let (parent, name) = (self.path.clone(), name.into());
         if children >= auto.max_queues as usize {
@@ -313,5 +313,22 @@ impl CapacityQueueSpec {
 
     pub fn find(&self, path: &str) -> Option<&Self> {
         super::find(self, path, |queue| (&queue.name, &queue.children))
+    }
+}
+
+/// How long a queue's apps may live. `None` is for ever.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Lifetimes {
+    pub maximum: Option<Millis>,
+    pub default: Option<Millis>,
+}
+
+impl Lifetimes {
+    /// The lifetime of an app that asked for `requested`, where `None` and zero ask for the default.
+    pub fn clamp(&self, requested: Option<Millis>) -> Option<Millis> {
+        match requested {
+            None | Some(0) => self.default,
+            Some(asked) => Some(self.maximum.map_or(asked, |maximum| asked.min(maximum))),
+        }
     }
 }

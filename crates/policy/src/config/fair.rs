@@ -3,8 +3,8 @@
 use std::array;
 use std::collections::BTreeMap;
 
-use super::{CreateError, DEFAULT_QUEUE_PATH, ROOT, short_name};
-use crate::placement::{Acl, FairRule};
+use super::{CreateError, DEFAULT_QUEUE_PATH, FairRule, ROOT, short_name};
+use crate::acl::Acl;
 use crate::resources::MAX_KINDS;
 use crate::{Millis, Name, Resources};
 

@@ -4,27 +4,30 @@ mod capacity;
 mod capacity_queue;
 mod entitlement;
 mod fair;
+mod features;
 pub mod keys;
+mod placement_rules;
 mod refresh;
 mod resource_types;
 
 pub use capacity::{CapacityConfig, CapacityPreemption, CreateError, IntraQueueOrder, IntraQueuePreemption};
 pub use capacity_queue::{
     Amount, AppOrdering, AutoCreate, AutoCreateKind, CapacityQueueSpec, LabelAccess, LabelCapacity,
-    QueueOrdering, QueueState, Share,
+    Lifetimes, QueueOrdering, QueueState, Share,
 };
 pub use entitlement::{AppLimits, Entitlement, app_limits, entitlements};
 pub use fair::{FairAmount, FairConfig, FairPolicy, FairPreemption, FairQueueDefaults, FairQueueSpec};
+pub use features::Features;
+pub use placement_rules::{FairRule, Fallback, MappingAction, MappingRule, Matcher};
 pub use refresh::{LiveQueue, RefreshFault, check_refresh};
 pub use resource_types::{ResourceType, ResourceTypes};
 
-use crate::gang::GangConfig;
-use crate::placement::Acl;
+use crate::acl::Acl;
 use crate::{Calculator, Millis, Resources};
 
 /// The path of the queue at the top of every tree.
 pub const ROOT: &str = "root";
-/// The queue that an app names when it has no wish of its own.
+/// The queue that an app names when its submission names none.
 pub const DEFAULT_QUEUE: &str = "default";
 /// The full path of [`DEFAULT_QUEUE`], which is also FIFO's only queue.
 pub const DEFAULT_QUEUE_PATH: &str = "root.default";
@@ -83,6 +86,21 @@ pub struct FifoConfig {
 impl Default for FifoConfig {
     fn default() -> Self {
         Self { submit_acl: Acl::everybody(), admin_acl: Acl::everybody() }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct GangConfig {
+    /// For a gang that names none.
+    pub timeout: Millis,
+    pub max_timeout: Millis,
+    /// Apps whose lifetime ends within this time may use what is held for gangs.
+    pub backfill: Millis,
+}
+
+impl Default for GangConfig {
+    fn default() -> Self {
+        Self { timeout: 900_000, max_timeout: 86_400_000, backfill: 60_000 }
     }
 }
 
@@ -152,6 +170,46 @@ impl SchedulerConfig {
         match &self.kind {
             SchedulerKind::Fair(fair) => Some(fair),
             _ => None,
+        }
+    }
+
+    #[inline]
+    pub fn features(&self) -> Features {
+        match &self.kind {
+            SchedulerKind::Fifo(_) => Features::FIFO,
+            SchedulerKind::Capacity(_) => Features::CAPACITY,
+            SchedulerKind::Fair(_) => Features::FAIR,
+        }
+    }
+
+    pub fn is_preemption_enabled(&self) -> bool {
+        match &self.kind {
+            SchedulerKind::Fifo(_) => false,
+            SchedulerKind::Capacity(capacity) => capacity.preemption.enabled,
+            SchedulerKind::Fair(fair) => fair.preemption.enabled,
+        }
+    }
+
+    /// The time between the preemption actor's rounds. FIFO has none.
+    pub fn preemption_interval(&self) -> Option<Millis> {
+        match &self.kind {
+            SchedulerKind::Fifo(_) => None,
+            SchedulerKind::Capacity(capacity) => Some(capacity.preemption.monitoring_interval.max(1)),
+            SchedulerKind::Fair(fair) => Some(fair.update_interval.max(1)),
+        }
+    }
+
+    /// The most apps that the cluster holds.
+    pub(crate) fn max_apps(&self) -> Option<u32> {
+        self.as_capacity().map(|capacity| capacity.max_apps)
+    }
+
+    /// The most apps that one user may run at once.
+    pub(crate) fn max_running_apps_of(&self, user: &str) -> Option<u32> {
+        match &self.kind {
+            SchedulerKind::Fifo(_) => None,
+            SchedulerKind::Capacity(capacity) => capacity.max_parallel_apps_of(user),
+            SchedulerKind::Fair(fair) => fair.max_apps_of(user),
         }
     }
 

@@ -1,33 +1,28 @@
 //! What bounds a Fair app: demand as last seen, the AM share, queue maximums and the right to reserve.
 
 use super::weight::app_weight;
+use crate::app::SchedulerApp;
 use crate::config::{FairConfig, FairPolicy, FairQueueSpec, SchedulerConfig};
 use crate::container::Locality;
-use crate::leaf::{App, Leaf};
+use crate::context::ClusterContext;
+use crate::leaf::LeafQueue;
 use crate::offer::NodeOffer;
 use crate::reason::{Blocked, Reason};
 use crate::resources::MEMORY;
-use crate::terms::ClusterTerms;
 use crate::view::AppShare;
 use crate::{Calculator, Millis, Partition, Resources};
 
-/// A new ask goes unseen until demand is next refreshed.
-#[inline]
-pub(crate) fn has_known_demand(app: &App) -> bool {
-    app.fair.demand != app.allocated()
-}
-
-pub(crate) fn refresh_demand(app: &mut App, config: &SchedulerConfig, now: Millis) {
+pub(crate) fn refresh_demand(app: &mut SchedulerApp, config: &SchedulerConfig, now: Millis) {
     app.fair.demand = app.allocated() + app.pending();
     app.fair.weight = app_weight(config, &app.fair.demand, app.started(), now);
 }
 
-impl Leaf {
+impl LeafQueue {
     /// The leaf's half of the periodic update. It returns the apps' demand together.
     pub fn refresh_demand(&mut self) -> Resources {
         let mut demand = Resources::NONE;
         for (_, app) in self.apps.iter_mut().filter(|(_, app)| app.attempt.is_some()) {
-            refresh_demand(app, &self.terms.cluster.config, self.moment.now);
+            refresh_demand(app, &self.context.cluster.config, self.call_context.now);
             demand += app.fair.demand;
         }
         self.sort_afresh();
@@ -38,8 +33,8 @@ impl Leaf {
         self.fair_share = own;
         for AppShare { app, fair_share, below_min_share } in apps {
             if let Some(&slot) = self.slots.get(&app) {
-                let standing = &mut self.apps[slot].fair;
-                (standing.share, standing.below_min_share) = (fair_share, below_min_share);
+                let figures = &mut self.apps[slot].fair;
+                (figures.share, figures.below_min_share) = (fair_share, below_min_share);
             }
         }
     }
@@ -55,16 +50,16 @@ pub(crate) fn am_limit(spec: &FairQueueSpec, share: Resources, available: Resour
 }
 
 /// What stands in for a share of zero: the cluster's `free` space, within the queue's maximum.
-pub(crate) fn available(leaf: &Leaf, free: Resources) -> Resources {
-    free.min_each(leaf.terms.entitlements[Partition::DEFAULT].maximum)
+pub(crate) fn available(leaf: &LeafQueue, free: Resources) -> Resources {
+    free.min_each(leaf.context.entitlements[Partition::DEFAULT].maximum)
 }
 
 /// Unlike Capacity, Fair does not waive the limit for a queue's first app.
 #[inline]
 pub(crate) fn check_am_share(
-    leaf: &Leaf,
+    leaf: &LeafQueue,
     spec: &FairQueueSpec,
-    app: &App,
+    app: &SchedulerApp,
     free: Resources,
 ) -> Result<(), Blocked> {
     if app.am_is_placed {
@@ -80,23 +75,23 @@ pub(crate) fn check_am_share(
 }
 
 /// The part of an AM's headroom that its queue's share and maximum set.
-pub(crate) fn allowance(leaf: &Leaf, spec: &FairQueueSpec) -> Resources {
+pub(crate) fn headroom(leaf: &LeafQueue, spec: &FairQueueSpec) -> Resources {
     let used = leaf.usage[Partition::DEFAULT].allocated.amount;
     let owed = leaf.fair_share.beyond(used);
     let owed =
         if spec.policy == FairPolicy::Drf { owed } else { Resources::UNLIMITED.with(MEMORY, owed.mb()) };
-    owed.min_each(leaf.terms.entitlements[Partition::DEFAULT].maximum - used)
+    owed.min_each(leaf.context.entitlements[Partition::DEFAULT].maximum - used)
 }
 
 /// Only a starved app reserves, only for a large request, and on only so many nodes.
 /// `near` is the node, for a request that is local to it or its rack.
 pub(crate) fn may_reserve(
-    app: &App,
+    app: &SchedulerApp,
     size: &Resources,
     near: Option<(Locality, &NodeOffer)>,
     policy: FairPolicy,
     config: &FairConfig,
-    cluster: &ClusterTerms,
+    cluster: &ClusterContext,
 ) -> bool {
     let calculator = if policy == FairPolicy::Drf { Calculator::Dominant } else { Calculator::Memory };
     let scale = calculator.on(&cluster.total);

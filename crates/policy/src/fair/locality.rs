@@ -1,10 +1,10 @@
 //! Delay scheduling: a key starts at its hosts, and widens a level at a time as it waits.
 
+use crate::Millis;
+use crate::asks::History;
 use crate::config::FairConfig;
-use crate::container::{Locality, NodeInfo};
-use crate::leaf::asks::{Demand, History};
-use crate::terms::ClusterTerms;
-use crate::{Millis, Resources};
+use crate::container::Locality;
+use crate::context::ClusterContext;
 
 /// The wait before a key widens to racks, and the further wait before it takes any node.
 #[derive(Clone, Copy, Debug)]
@@ -17,7 +17,7 @@ pub(crate) enum Delay {
 impl Delay {
     /// There is none unless both waits are set.
     #[inline]
-    pub fn of(config: &FairConfig, cluster: &ClusterTerms) -> Option<Self> {
+    pub(crate) fn of(config: &FairConfig, cluster: &ClusterContext) -> Option<Self> {
         if cluster.config.place_on_ask {
             return Some(Self::Time([config.locality_delay_node?, config.locality_delay_rack?]));
         }
@@ -27,7 +27,7 @@ impl Delay {
     }
 
     /// Counts an offer, and returns the widest level that the key now accepts.
-    pub fn count_offer(self, history: &mut History, now: Millis) -> Locality {
+    pub(crate) fn count_offer(self, history: &mut History, now: Millis) -> Locality {
         history.missed = history.missed.saturating_add(1);
         let Some((level, since)) = history.level else {
             history.level = Some((Locality::Node, now));
@@ -50,23 +50,4 @@ impl Delay {
 /// A nearer grant narrows the level again, but does not restart the wait.
 pub(crate) fn narrow(history: &mut History, granted: Locality) {
     history.level = history.level.map(|(level, since)| (level.min(granted), since));
-}
-
-/// Whether `relaxLocality` leaves the key any way onto this node.
-#[inline]
-pub(crate) fn permits(demand: &Demand, node: &NodeInfo) -> bool {
-    let (host, rack) = demand.near(node);
-    !demand.is_bound_elsewhere(node) && rack.map_or(demand.any.relax, |rack| rack.relax || host.is_some())
-}
-
-/// The nearest level at which the key takes this node, when it accepts levels up to `widest`.
-#[inline]
-pub(crate) fn nearest(demand: &Demand, node: &NodeInfo, widest: Locality) -> Option<(Locality, Resources)> {
-    match demand.near(node) {
-        (Some(host), Some(_)) => Some((Locality::Node, *host.size)),
-        _ if demand.places.is_empty() => demand.any.relax.then_some((Locality::Any, demand.any.size)),
-        _ if demand.places.get(&node.rack).is_some_and(|rack| !rack.relax) => None,
-        (_, Some(rack)) if widest >= Locality::Rack => Some((Locality::Rack, *rack.size)),
-        _ => (demand.any.relax && widest == Locality::Any).then_some((Locality::Any, demand.any.size)),
-    }
 }

@@ -3,7 +3,7 @@
 pub mod descent;
 pub(crate) mod limits;
 pub(crate) mod locality;
-pub mod rank;
+
 pub(crate) mod serve;
 pub mod shares;
 pub mod weight;

@@ -11,14 +11,14 @@ const BISECTIONS: usize = 25;
 
 /// A queue or an app among its siblings.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Member {
+pub struct ShareInput {
     pub weight: f32,
     pub minimum: Resources,
     /// Nothing, for a member that takes no part.
     pub maximum: Resources,
 }
 
-impl Member {
+impl ShareInput {
     fn queue(spec: &FairQueueSpec, cluster: Resources) -> Self {
         Self { weight: spec.weight, minimum: spec.min_resources, maximum: spec.max_share(cluster) }
     }
@@ -47,20 +47,22 @@ fn saturating_sum(amounts: impl Iterator<Item = i64>) -> i64 {
 }
 
 /// The amount per unit of weight at which the members that are not fixed use up what the others leave.
-fn per_weight(members: &[Member], total: i64, kind: usize) -> f64 {
-    let movable: Vec<&Member> = members.iter().filter(|member| member.fixed_share(kind).is_none()).collect();
+fn per_weight(members: &[ShareInput], total: i64, kind: usize) -> f64 {
+    let movable: Vec<&ShareInput> =
+        members.iter().filter(|member| member.fixed_share(kind).is_none()).collect();
     let fixed = saturating_sum(members.iter().filter_map(|member| member.fixed_share(kind)));
     let most = saturating_sum(movable.iter().map(|member| member.maximum[kind]));
     let target = total.saturating_sub(fixed).max(0).min(most);
-    let dealt = |per_weight| saturating_sum(movable.iter().map(|member| member.share_at(per_weight, kind)));
+    let assigned =
+        |per_weight| saturating_sum(movable.iter().map(|member| member.share_at(per_weight, kind)));
 
     let (mut low, mut high) = (0.0, 1.0_f64);
-    while high.is_finite() && dealt(high) < target {
+    while high.is_finite() && assigned(high) < target {
         high *= 2.0;
     }
     for _ in 0..BISECTIONS {
         let middle = (low + high) / 2.0;
-        match dealt(middle).cmp(&target) {
+        match assigned(middle).cmp(&target) {
             std::cmp::Ordering::Equal => return middle,
             std::cmp::Ordering::Less => low = middle,
             std::cmp::Ordering::Greater => high = middle,
@@ -71,7 +73,7 @@ fn per_weight(members: &[Member], total: i64, kind: usize) -> f64 {
 
 /// Splits `total` by weight within each member's bounds: memory alone, or every resource under `drf`.
 /// Rounding and large minimums can make the parts add up to more than `total`.
-pub fn split(policy: FairPolicy, total: Resources, members: &[Member]) -> Vec<Resources> {
+pub fn split(policy: FairPolicy, total: Resources, members: &[ShareInput]) -> Vec<Resources> {
     let mut shares = vec![Resources::NONE; members.len()];
     let kinds = if policy == FairPolicy::Drf { 0..MAX_KINDS } else { MEMORY..MEMORY + 1 };
     for kind in kinds {
@@ -92,7 +94,8 @@ pub fn steady_shares(root: &FairQueueSpec, cluster: Resources) -> Vec<(Name, Res
     let mut ahead = vec![(root, cluster)];
     while let Some((queue, share)) = ahead.pop() {
         found.push((queue.path.clone(), share));
-        let members: Vec<Member> = queue.children.iter().map(|child| Member::queue(child, cluster)).collect();
+        let members: Vec<ShareInput> =
+            queue.children.iter().map(|child| ShareInput::queue(child, cluster)).collect();
         ahead.extend(queue.children.iter().zip(split(queue.policy, share, &members)).rev());
     }
     found
@@ -122,8 +125,8 @@ pub fn shares(view: &SchedulerView) -> Shares {
             queues[position].apps = app_shares(view, queue, policy, handed_down);
             continue;
         }
-        let all: Vec<Member> =
-            queue.children.iter().map(|&child| Member::queue(specs[child], view.total)).collect();
+        let all: Vec<ShareInput> =
+            queue.children.iter().map(|&child| ShareInput::queue(specs[child], view.total)).collect();
         let busy =
             all.iter().zip(view.children(queue)).map(|(member, child)| match child.app_counts.runnable() {
                 0 => member.capped(Resources::NONE),
@@ -146,7 +149,7 @@ fn app_shares(view: &SchedulerView, leaf: &QueueView, policy: FairPolicy, total:
         // As in Hadoop, a later app keeps the share that it had under another queue or policy.
         apps.iter().map(|app| if Some(app.id) == earliest { total } else { app.fair.fair_share }).collect()
     } else {
-        let member = |app: &&AppView| Member {
+        let member = |app: &&AppView| ShareInput {
             weight: app_weight(&view.config, &app.fair.demand, app.started, view.at),
             minimum: Resources::NONE,
             maximum: if view.config.rules == Rules::Classic { app.fair.demand } else { Resources::UNLIMITED },
@@ -209,7 +212,8 @@ mod tests {
 
     #[test]
     fn drf_shares_out_every_resource_and_fair_only_memory() {
-        let members = [Member { weight: 1.0, minimum: Resources::NONE, maximum: Resources::UNLIMITED }; 2];
+        let members =
+            [ShareInput { weight: 1.0, minimum: Resources::NONE, maximum: Resources::UNLIMITED }; 2];
         let total = CLUSTER.with(2, 8);
         assert_eq!(split(FairPolicy::Drf, total, &members)[0], Resources::new(51_200, 50).with(2, 4));
         assert_eq!(split(FairPolicy::Fair, total, &members)[0], Resources::new(51_200, 0));

@@ -1,4 +1,4 @@
-//! An app's weight, which both its share and its place in line depend on.
+//! An app's weight, which both its share and its place in the order depend on.
 
 use std::f64::consts::LN_2;
 
@@ -6,7 +6,7 @@ use crate::config::{Rules, SchedulerConfig};
 use crate::{Millis, Resources};
 
 /// 1, unless weights are size-based. The classic rules then also boost an app while it is new.
-pub fn app_weight(config: &SchedulerConfig, demand: &Resources, started: Millis, now: Millis) -> f32 {
+pub(crate) fn app_weight(config: &SchedulerConfig, demand: &Resources, started: Millis, now: Millis) -> f32 {
     let Some(fair) = config.as_fair().filter(|fair| fair.size_based_weight) else {
         return 1.0;
     };

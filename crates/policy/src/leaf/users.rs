@@ -6,12 +6,12 @@ use rustc_hash::FxHashMap;
 use slab::Slab;
 
 use crate::calculator::Scale;
-use crate::usage::{Column, PerPartition, Tally, Usage};
+use crate::usage::{PerPartition, ResourceCount, Usage, UsageKind};
 use crate::view::{AppCounts, Stage};
 use crate::{Name, Partition, Resources};
 
 #[derive(Clone, Debug, Default)]
-pub struct User {
+pub(crate) struct User {
     pub name: Name,
     pub weight: f32,
     pub counts: AppCounts,
@@ -25,7 +25,7 @@ pub struct User {
 }
 
 impl User {
-    pub fn is_asking(&self) -> bool {
+    pub(crate) fn is_asking(&self) -> bool {
         self.asking_apps > 0
     }
 
@@ -35,7 +35,7 @@ impl User {
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Users {
+pub(crate) struct Users {
     all: Slab<User>,
     slots: FxHashMap<Name, usize>,
     /// The sum of the users' shares of each partition.
@@ -51,12 +51,12 @@ pub struct Users {
 }
 
 impl Users {
-    pub fn iter(&self) -> impl Iterator<Item = &User> {
+    pub(crate) fn iter(&self) -> impl Iterator<Item = &User> {
         self.all.iter().map(|(_, user)| user)
     }
 
     /// Counts one more app of a user, and returns the user's slot.
-    pub fn join(&mut self, name: &Name, weight: f32) -> usize {
+    pub(crate) fn join(&mut self, name: &Name, weight: f32) -> usize {
         let slot = *self.slots.entry(name.clone()).or_insert_with(|| {
             self.all_weight += f64::from(weight);
             self.recount_is_due = true;
@@ -66,7 +66,7 @@ impl Users {
         slot
     }
 
-    pub fn leave(&mut self, slot: usize) {
+    pub(crate) fn leave(&mut self, slot: usize) {
         self.all[slot].apps -= 1;
         if self.all[slot].apps == 0 {
             let user = self.all.remove(slot);
@@ -76,7 +76,7 @@ impl Users {
         }
     }
 
-    pub fn restage(&mut self, slot: usize, from: Stage, to: Stage) {
+    pub(crate) fn restage(&mut self, slot: usize, from: Stage, to: Stage) {
         let user = &mut self.all[slot];
         self.only_pending -= u32::from(user.has_only_pending_apps());
         user.counts.restage(from, to);
@@ -84,7 +84,7 @@ impl Users {
     }
 
     /// One of a user's apps starts or stops asking.
-    pub fn set_asking(&mut self, slot: usize, starts: bool) {
+    pub(crate) fn set_asking(&mut self, slot: usize, starts: bool) {
         let user = &mut self.all[slot];
         let sign = if starts { 1 } else { -1 };
         user.asking_apps = user.asking_apps.saturating_add_signed(sign);
@@ -100,17 +100,23 @@ impl Users {
     }
 
     #[inline]
-    pub fn count(&mut self, slot: usize, column: Column, partition: Partition, change: Tally) {
+    pub(crate) fn count(
+        &mut self,
+        slot: usize,
+        column: UsageKind,
+        partition: Partition,
+        change: ResourceCount,
+    ) {
         let user = &mut self.all[slot];
         *user.usage[partition].column(column) += change;
-        if column != Column::Pending && user.is_asking() {
+        if column != UsageKind::Pending && user.is_asking() {
             self.asking_used[partition] += change.amount;
         }
     }
 
     /// Follows a change in what a user holds. Hadoop adds up 32-bit differences, and so must this.
     #[inline]
-    pub fn reweigh(&mut self, slot: usize, partition: Partition, scale: Scale<'_>) {
+    pub(crate) fn reweigh(&mut self, slot: usize, partition: Partition, scale: Scale<'_>) {
         let user = &mut self.all[slot];
         let ratio = share_of(user, partition, scale);
         self.ratio[partition] += ratio - std::mem::replace(&mut user.ratio[partition], ratio);
@@ -119,7 +125,11 @@ impl Users {
     }
 
     /// Starts the sums afresh, after a change of nodes or configuration.
-    pub fn rebuild<'a>(&mut self, weight: impl Fn(&str) -> f32, scale: impl Fn(Partition) -> Scale<'a>) {
+    pub(crate) fn rebuild<'a>(
+        &mut self,
+        weight: impl Fn(&str) -> f32,
+        scale: impl Fn(Partition) -> Scale<'a>,
+    ) {
         (self.all_weight, self.asking_weight, self.ratio) = (0.0, 0.0, PerPartition::default());
         for (_, user) in &mut self.all {
             user.weight = weight(&user.name);
@@ -134,14 +144,14 @@ impl Users {
     }
 
     #[inline]
-    pub fn limit_was_used(&mut self) {
+    pub(crate) fn limit_was_used(&mut self) {
         if std::mem::take(&mut self.recount_is_due) {
             self.only_pending_counted = self.only_pending;
         }
     }
 
     /// The users among whom the AM limit is shared.
-    pub fn contending(&self) -> u32 {
+    pub(crate) fn contending(&self) -> u32 {
         self.asking + self.only_pending_counted
     }
 }

@@ -17,6 +17,8 @@ pub enum ErrorKind {
     Invalid,
     /// A size, count, location or blacklist entry that can never be served.
     InvalidAsk,
+    /// `*` in a blacklist, for which Hadoop has an exception of its own.
+    InvalidBlacklist,
     InvalidLabel,
     /// A release of another attempt's container.
     InvalidRelease,
@@ -55,7 +57,7 @@ impl ErrorKind {
     pub fn code(self) -> &'static str {
         match self {
             Self::Invalid => "INVALID",
-            Self::InvalidAsk => "INVALID_ASK",
+            Self::InvalidAsk | Self::InvalidBlacklist => "INVALID_ASK",
             Self::InvalidLabel => "INVALID_LABEL",
             Self::InvalidRelease => "INVALID_RELEASE",
             Self::NoQueue => "NO_QUEUE",
@@ -83,7 +85,7 @@ impl ErrorKind {
     }
 
     /// `why` is the store's fault.
-    pub fn unsaved(why: &str) -> CallError {
+    pub fn unsaved(why: impl std::fmt::Display) -> CallError {
         Self::Unsaved.because(format!("Nothing was changed: {why}"))
     }
 
@@ -120,6 +122,7 @@ impl From<Refusal> for CallError {
     fn from(refusal: Refusal) -> Self {
         let kind = match refusal.kind {
             RefusalKind::InvalidAsk => ErrorKind::InvalidAsk,
+            RefusalKind::InvalidBlacklist => ErrorKind::InvalidBlacklist,
             RefusalKind::InvalidLabel => ErrorKind::InvalidLabel,
             RefusalKind::NoQueue => ErrorKind::NoQueue,
             RefusalKind::Denied => ErrorKind::Denied,

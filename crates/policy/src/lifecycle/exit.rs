@@ -37,11 +37,11 @@ impl Exit {
 }
 
 /// An AM that the cluster itself took away costs its app no attempt.
-pub fn costs_an_attempt(status: i32) -> bool {
+pub(crate) fn costs_an_attempt(status: i32) -> bool {
     !matches!(status, PREEMPTED | ABORTED | DISKS_FAILED | KILLED_BY_RM)
 }
 
 /// Whether the next AM may fare better on another host.
-pub fn blames_the_host(status: i32) -> bool {
+pub(crate) fn blames_the_host(status: i32) -> bool {
     status != SUCCESS && !(KILLED_AFTER_APP..=ABORTED).contains(&status)
 }

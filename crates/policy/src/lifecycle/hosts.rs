@@ -12,9 +12,9 @@ pub struct HostLists {
     pub exclude: BTreeMap<Name, Option<Millis>>,
 }
 
-/// How nodes leave once the lists bar them.
+/// How nodes leave once the lists exclude them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Departure {
+pub enum DecommissionType {
     Now,
     /// When their work is done, or after the host's own timeout, else this one, else the configured one.
     Graceful(Option<Millis>),

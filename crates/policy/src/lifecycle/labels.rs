@@ -38,13 +38,11 @@ fn check_name(label: &str) -> Result<(), CallError> {
 pub fn check_unused(labels: &[Name], view: &SchedulerView) -> Result<(), CallError> {
     for label in labels {
         let partition = view.partition(label);
-        let is_user =
-            |queue: &&QueueView| {
-                let usage = partition.map(|partition| &queue.usage[partition]);
-                queue.spec.capacity().is_some_and(
-                    |spec| matches!(&spec.labels, LabelAccess::Only(named) if named.contains(label)),
-                ) || queue.is_leaf && usage.is_some_and(|usage| usage.is_asking())
-            };
+        let is_user = |queue: &&QueueView| {
+            let usage = partition.map(|partition| &queue.usage[partition]);
+            matches!(queue.spec.labels(), Some(LabelAccess::Only(named)) if named.contains(label))
+                || queue.is_leaf && usage.is_some_and(|usage| usage.is_asking())
+        };
         if let Some(queue) = view.queues.iter().find(is_user) {
             return Err(invalid(format!(
                 "Cannot remove label {label}, because queue {} is using it.",

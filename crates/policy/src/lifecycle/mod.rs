@@ -5,9 +5,9 @@ mod error;
 pub mod exit;
 pub mod hosts;
 pub mod labels;
+mod liveness;
 pub mod node;
 mod sequence;
-mod silence;
 
 pub use error::{CallError, ErrorKind};
 
@@ -17,7 +17,7 @@ use crate::{Millis, Name};
 pub const NEVER: Millis = Millis::MAX;
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct LifeSettings {
+pub struct LifecycleSettings {
     pub node_expiry: Millis,
     pub am_expiry: Millis,
     /// How long a fetched container may stay unlaunched.
@@ -32,7 +32,7 @@ pub struct LifeSettings {
     /// The lost, shut down and decommissioned nodes that are remembered.
     pub max_inactive_nodes: usize,
     /// The ended containers that all live applications together remember.
-    pub max_live_stays: usize,
+    pub max_live_history: usize,
     /// The memory that live applications' submissions may take, and their asks and blacklists.
     pub submission_bytes: ByteLimits,
     pub ask_bytes: ByteLimits,
@@ -54,7 +54,7 @@ pub struct ByteLimits {
     pub total: usize,
 }
 
-impl Default for LifeSettings {
+impl Default for LifecycleSettings {
     fn default() -> Self {
         const TEN_MINUTES: Millis = 600_000;
         Self {
@@ -66,7 +66,7 @@ impl Default for LifeSettings {
             am_blacklisting: None,
             max_completed_apps: 1000,
             max_inactive_nodes: 10_000,
-            max_live_stays: 1_000_000,
+            max_live_history: 1_000_000,
             submission_bytes: ByteLimits { per_user: 256 << 20, total: 768 << 20 },
             ask_bytes: ByteLimits { per_user: 512 << 20, total: 3072 << 20 },
             missed_heartbeats: Some(3),
@@ -79,7 +79,7 @@ impl Default for LifeSettings {
     }
 }
 
-impl LifeSettings {
+impl LifecycleSettings {
     /// Nodes, AMs and containers never time out.
     pub fn without_expiry(self) -> Self {
         Self {
@@ -92,7 +92,7 @@ impl LifeSettings {
     }
 }
 
-/// The end of `text`, where the latest news stands, within `limit` characters.
+/// The end of `text`, which is the most recent, within `limit` characters.
 pub fn tail(text: &str, limit: usize) -> String {
     const CUT: &str = "...";
     if text.chars().nth(limit).is_none() {

@@ -4,7 +4,7 @@ use super::{CallError, ErrorKind};
 
 /// The id of the last reply, and that reply.
 #[derive(Debug)]
-pub struct Sequence<R> {
+pub(crate) struct Sequence<R> {
     last_id: i32,
     last_reply: Option<R>,
 }
@@ -21,7 +21,7 @@ fn after(id: i32) -> i32 {
 
 impl<R: Clone> Sequence<R> {
     /// The stored reply if the call repeats the last one, or `None` if it is new.
-    pub fn repeated(&self, id: i32) -> Result<Option<R>, CallError> {
+    pub(crate) fn repeated(&self, id: i32) -> Result<Option<R>, CallError> {
         if id == self.last_id {
             return Ok(None);
         }
@@ -31,12 +31,12 @@ impl<R: Clone> Sequence<R> {
         })
     }
 
-    pub fn has_begun(&self) -> bool {
+    pub(crate) fn has_begun(&self) -> bool {
         self.last_reply.is_some()
     }
 
     /// Makes the next reply from its id, and keeps it.
-    pub fn answer(&mut self, reply: impl FnOnce(i32) -> R) -> R {
+    pub(crate) fn answer(&mut self, reply: impl FnOnce(i32) -> R) -> R {
         self.last_id = after(self.last_id);
         self.last_reply.insert(reply(self.last_id)).clone()
     }

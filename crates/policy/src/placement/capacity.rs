@@ -5,45 +5,12 @@ use std::iter;
 use super::{Placed, PlacementError, PlacementRequest, QueueLookup, check_new_path, without_dots};
 use crate::Name;
 use crate::config::{
-    AutoCreateKind, CapacityConfig, DEFAULT_QUEUE, DEFAULT_QUEUE_PATH, parent_path, short_name,
+    AutoCreateKind, CapacityConfig, DEFAULT_QUEUE, DEFAULT_QUEUE_PATH, Fallback, MappingAction, MappingRule,
+    Matcher, parent_path, short_name,
 };
 
 const VARIABLES: [&str; 6] =
     ["%user", "%primary_group", "%secondary_group", "%application", "%specified", "%default"];
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct MappingRule {
-    pub matcher: Matcher,
-    pub action: MappingAction,
-    /// What happens when the action's queue cannot be used.
-    pub fallback: Fallback,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Matcher {
-    Everyone,
-    User(Name),
-    Group(Name),
-    Application(Name),
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum MappingAction {
-    /// A path whose parts may be variables such as `%user`.
-    Place {
-        target: Name,
-        create: bool,
-    },
-    Reject,
-    SetDefaultQueue(Name),
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Fallback {
-    Skip,
-    Reject,
-    PlaceDefault,
-}
 
 /// Why a name leads to no leaf.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -71,7 +38,11 @@ impl Unusable {
 }
 
 /// The full path of the existing Capacity queue that a full path or a unique short name stands for.
-pub fn resolve_queue(name: &str, user: &Name, queues: &impl QueueLookup) -> Result<Name, PlacementError> {
+pub(super) fn resolve_queue(
+    name: &str,
+    user: &Name,
+    queues: &impl QueueLookup,
+) -> Result<Name, PlacementError> {
     existing(name, queues).map_err(|why| why.for_app(user, name))
 }
 
@@ -162,6 +133,19 @@ pub(super) fn place(
     Ok(Placed { path, is_mapped: false })
 }
 
+/// Why a mapping rule rejects an app. It reads on from "mapping rule N ".
+#[derive(Debug, thiserror::Error)]
+enum Rejection {
+    #[error("rejects it")]
+    ByRule,
+    #[error("names the queue '{target:.200}', but {why}")]
+    Target { target: String, why: Unusable },
+    #[error(
+        "names the queue '{target:.200}', but {why}, and the default queue '{default:.200}' cannot be used"
+    )]
+    TargetAndDefault { target: String, why: Unusable, default: String },
+}
+
 /// One app's way through the rules.
 struct Mapping<'a, Q> {
     request: &'a PlacementRequest<'a>,
@@ -171,13 +155,13 @@ struct Mapping<'a, Q> {
 
 impl<Q: QueueLookup> Mapping<'_, Q> {
     /// A leaf, nothing if the next rule is to be tried, or why the app is rejected.
-    fn apply(&mut self, rule: &MappingRule) -> Result<Option<Name>, String> {
+    fn apply(&mut self, rule: &MappingRule) -> Result<Option<Name>, Rejection> {
         if !self.matches(&rule.matcher) {
             return Ok(None);
         }
         let (target, create) = match &rule.action {
             MappingAction::Place { target, create } => (self.expand(target), *create),
-            MappingAction::Reject => return Err("rejects it".to_owned()),
+            MappingAction::Reject => return Err(Rejection::ByRule),
             MappingAction::SetDefaultQueue(queue) => {
                 self.default = self.expand(queue);
                 return Ok(None);
@@ -185,14 +169,14 @@ impl<Q: QueueLookup> Mapping<'_, Q> {
         };
         let why = match leaf(&target, create, self.queues) {
             Ok(path) => return Ok(Some(path)),
-            Err(why) => format!("names the queue '{target:.200}', but {why}"),
+            Err(why) => why,
         };
         match rule.fallback {
             Fallback::Skip => Ok(None),
-            Fallback::Reject => Err(why),
+            Fallback::Reject => Err(Rejection::Target { target, why }),
             Fallback::PlaceDefault => leaf(&self.default, false, self.queues)
                 .map(Some)
-                .map_err(|_| format!("{why}, and the default queue '{:.200}' cannot be used", self.default)),
+                .map_err(|_| Rejection::TargetAndDefault { target, why, default: self.default.clone() }),
         }
     }
 

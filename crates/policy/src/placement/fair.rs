@@ -4,57 +4,9 @@ use std::iter;
 
 use super::{PlacementError, PlacementRequest, QueueLookup, Unusable, check_new_path, without_dots};
 use crate::Name;
-use crate::config::{DEFAULT_QUEUE, DEFAULT_QUEUE_PATH, FairConfig, ROOT, parent_path};
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum FairRule {
-    Specified {
-        create: bool,
-    },
-    /// With a parent rule, this is `nestedUserQueue`.
-    User {
-        create: bool,
-        parent: Option<Box<Self>>,
-    },
-    PrimaryGroup {
-        create: bool,
-        parent: Option<Box<Self>>,
-    },
-    SecondaryGroupExisting {
-        parent: Option<Box<Self>>,
-    },
-    Default {
-        create: bool,
-        queue: Name,
-    },
-    Reject,
-}
+use crate::config::{DEFAULT_QUEUE, FairConfig, FairRule, ROOT, parent_path};
 
 impl FairRule {
-    /// The rules of a file that has no `queuePlacementPolicy`.
-    pub fn defaults(user_as_default_queue: bool, create: bool) -> Vec<Self> {
-        let mut rules = vec![Self::Specified { create }];
-        if user_as_default_queue {
-            rules.push(Self::User { create, parent: None });
-        }
-        if !(user_as_default_queue && create) {
-            rules.push(Self::Default { create: true, queue: DEFAULT_QUEUE_PATH.into() });
-        }
-        rules
-    }
-
-    /// Whether no app can get past this rule.
-    pub fn is_terminal(&self) -> bool {
-        match self {
-            Self::Specified { .. } | Self::SecondaryGroupExisting { .. } => false,
-            Self::User { create, parent } | Self::PrimaryGroup { create, parent } => {
-                *create && parent.as_deref().is_none_or(Self::is_terminal)
-            }
-            Self::Default { create, .. } => *create,
-            Self::Reject => true,
-        }
-    }
-
     /// The queue that this rule chooses, or nothing if the next rule is to be tried.
     fn apply(
         &self,

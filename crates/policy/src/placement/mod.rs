@@ -1,19 +1,22 @@
-//! Which queue an app goes to, and whether its owner may use it.
+//! Which queue an app goes to, and at what priority.
 
-mod access;
 mod capacity;
-mod declared;
 mod fair;
+mod lookup;
+mod priority;
 
-pub use access::{Acl, Identity, Lifetimes, PriorityAcl, PriorityAcls, PriorityDenied, app_priority};
-pub use capacity::{Fallback, MappingAction, MappingRule, Matcher, Unusable, check_target, resolve_queue};
-pub use declared::DeclaredQueues;
-pub use fair::{FairRule, with_root};
+pub use capacity::{Unusable, check_target};
+pub use fair::with_root;
+pub use lookup::DeclaredQueues;
+pub use priority::{PriorityDenied, app_priority};
 
 use crate::Name;
+use crate::acl::Identity;
 use crate::config::{
     CapacityQueueSpec, DEFAULT_QUEUE, DEFAULT_QUEUE_PATH, MAX_QUEUE_DEPTH, SchedulerConfig, SchedulerKind,
 };
+use crate::request::{Refusal, RefusalKind};
+use crate::spec::QueueSpec;
 
 const MAX_PATH_BYTES: usize = 1024;
 
@@ -78,6 +81,32 @@ pub fn place(
         SchedulerKind::Fair(fair) => fair::place(fair, request, queues)?,
     };
     Ok(Placed { path, is_mapped: false })
+}
+
+/// The full path of the queue that a move names, if the name is known.
+pub(crate) fn move_target(
+    config: &SchedulerConfig,
+    name: &str,
+    user: &Name,
+    queues: &impl QueueLookup,
+) -> Result<Option<Name>, Refusal> {
+    match &config.kind {
+        SchedulerKind::Fifo(_) => {
+            Err(RefusalKind::Unsupported.because("FifoScheduler does not support moving apps between queues"))
+        }
+        SchedulerKind::Capacity(_) => Ok(capacity::resolve_queue(name, user, queues).ok()),
+        SchedulerKind::Fair(_) => Ok(Some(with_root(name).into())),
+    }
+}
+
+/// `None` if the queue's scheduler has no priorities.
+pub(crate) fn priority_in(
+    leaf: &QueueSpec,
+    requested: Option<i32>,
+    who: &Identity,
+    config: &SchedulerConfig,
+) -> Option<Result<i32, PriorityDenied>> {
+    leaf.capacity().map(|leaf| app_priority(requested, who, leaf, config))
 }
 
 /// A user's or group's name as one part of a path.

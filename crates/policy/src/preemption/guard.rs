@@ -2,75 +2,76 @@
 
 use rustc_hash::FxHashMap;
 
-use super::eviction::{Eviction, Hold};
-use super::ledger::{Candidate, Ledger};
-use super::plan::ClaimId;
-use super::record::{Obstacle, Party, Rule, Victim};
+use super::eviction::{Eviction, PlannedClaim};
+use super::projection::{Candidate, Projection};
+use super::record::{Beneficiary, Obstacle, Rule, Victim};
+use crate::claim::ClaimId;
 use crate::{AppId, Millis};
 
 /// One scheduler's answers to who is owed and who must pay.
-pub trait Terms {
+pub(crate) trait VictimPolicy {
     /// Whether one more container may be cleared for the request.
-    fn is_owed(&self, ledger: &Ledger, want: usize) -> bool;
-    fn may_take<'a>(&self, ledger: &Ledger<'a>, victim: Candidate<'a>, want: usize) -> bool;
-    fn rule(&self, ledger: &Ledger, victim: Candidate, want: Option<usize>) -> Rule;
+    fn is_owed(&self, projection: &Projection, want: usize) -> bool;
+    fn may_take<'a>(&self, projection: &Projection<'a>, victim: Candidate<'a>, want: usize) -> bool;
+    fn rule(&self, projection: &Projection, victim: Candidate, want: Option<usize>) -> Rule;
     /// The time from warning to kill.
     fn wait(&self) -> Millis;
     /// Requests are helped lowest first, and on a tie in the order given.
-    fn rank(&self, _ledger: &Ledger, _want: usize) -> (f32, i64) {
+    fn rank(&self, _ledger: &Projection, _want: usize) -> (f32, i64) {
         (0.0, 0)
     }
 }
 
 /// One round's choices.
-pub struct Round<'a> {
-    pub ledger: Ledger<'a>,
+pub(crate) struct PreemptionRound<'a> {
+    pub projection: Projection<'a>,
     pub guarded: bool,
     pub evictions: Vec<Eviction>,
     pub obstacles: FxHashMap<AppId, Obstacle>,
 }
 
-impl<'a> Round<'a> {
-    pub fn new(ledger: Ledger<'a>, guarded: bool) -> Self {
-        Self { ledger, guarded, evictions: Vec::new(), obstacles: FxHashMap::default() }
+impl<'a> PreemptionRound<'a> {
+    pub(crate) fn new(projection: Projection<'a>, guarded: bool) -> Self {
+        Self { projection, guarded, evictions: Vec::new(), obstacles: FxHashMap::default() }
     }
 
-    pub fn can_place(&self, want: usize, node: usize) -> bool {
-        self.ledger.has_room(node, &self.ledger.wants[want].size) && self.ledger.limit(want).is_none()
+    pub(crate) fn can_place(&self, want: usize, node: usize) -> bool {
+        self.projection.has_room(node, &self.projection.wants[want].size)
+            && self.projection.limit(want).is_none()
     }
 
-    pub fn is_eligible(&self, terms: &impl Terms, want: usize) -> bool {
-        let request = &self.ledger.wants[want];
-        request.left() > 0 && !request.is_barred() && terms.is_owed(&self.ledger, want)
+    pub(crate) fn is_eligible(&self, policy: &impl VictimPolicy, want: usize) -> bool {
+        let request = &self.projection.wants[want];
+        request.left() > 0 && !request.is_blocked() && policy.is_owed(&self.projection, want)
     }
 
     /// Takes from `pool`, in its order, until the request fits the node and its limits. A victim that a
     /// later one makes needless is spared again. If the pool is not enough, nothing is taken.
-    pub fn make_room(
+    pub(crate) fn make_room(
         &mut self,
-        terms: &impl Terms,
+        policy: &impl VictimPolicy,
         (want, node): (usize, usize),
         pool: impl IntoIterator<Item = Candidate<'a>>,
     ) -> Option<Vec<Candidate<'a>>> {
-        self.ledger.locality(want, node)?;
-        let size = self.ledger.wants[want].size;
+        self.projection.locality(want, node)?;
+        let size = self.projection.wants[want].size;
         let mut victims = Vec::new();
-        let mut limit = self.ledger.limit(want);
+        let mut limit = self.projection.limit(want);
         for victim in pool {
-            let ledger = &mut self.ledger;
-            let helps = if ledger.has_room(node, &size) {
+            let projection = &mut self.projection;
+            let helps = if projection.has_room(node, &size) {
                 let Some(limit) = limit else { break };
-                ledger.counts_against(victim, limit, want)
+                projection.counts_against(victim, limit, want)
             } else {
-                ledger.is_in_the_way(victim, node, &size)
+                projection.is_in_the_way(victim, node, &size)
                     || limit.is_some_and(|limit| {
-                        victim.node == node && ledger.counts_against(victim, limit, want)
+                        victim.node == node && projection.counts_against(victim, limit, want)
                     })
             };
-            if helps && !ledger.is_taken(victim) && terms.may_take(ledger, victim, want) {
-                ledger.take(victim);
+            if helps && !projection.is_taken(victim) && policy.may_take(projection, victim, want) {
+                projection.take(victim);
                 victims.push(victim);
-                limit = limit.and_then(|_| ledger.limit(want));
+                limit = limit.and_then(|_| projection.limit(want));
             }
         }
         if !self.can_place(want, node) {
@@ -78,84 +79,93 @@ impl<'a> Round<'a> {
             return None;
         }
         for at in (0..victims.len().saturating_sub(1)).rev() {
-            self.ledger.spare(victims[at]);
+            self.projection.spare(victims[at]);
             if self.can_place(want, node) {
                 victims.remove(at);
             } else {
-                self.ledger.take(victims[at]);
+                self.projection.take(victims[at]);
             }
         }
         Some(victims)
     }
 
-    pub fn spare_all(&mut self, victims: &[Candidate<'a>]) {
-        victims.iter().for_each(|&victim| self.ledger.spare(victim));
+    pub(crate) fn spare_all(&mut self, victims: &[Candidate<'a>]) {
+        victims.iter().for_each(|&victim| self.projection.spare(victim));
     }
 
-    pub fn describe(&self, victim: Candidate, rule: Rule, want: Option<usize>) -> Victim {
-        let path = |leaf: usize| self.ledger.view.queues[leaf].path.clone();
-        let want = want.map(|want| &self.ledger.wants[want]);
-        let beneficiary = want.map(|want| Party { app: want.app.id, queue: path(want.leaf) });
+    pub(crate) fn describe(&self, victim: Candidate, rule: Rule, want: Option<usize>) -> Victim {
+        let path = |leaf: usize| self.projection.view.queues[leaf].path.clone();
+        let want = want.map(|want| &self.projection.wants[want]);
+        let beneficiary = want.map(|want| Beneficiary { app: want.app.id, queue: path(want.leaf) });
         Victim { container: victim.container.clone(), queue: path(victim.leaf), rule, beneficiary }
     }
 
     /// Holds the node for one container of the request, at the cost of victims already taken.
-    pub fn hold(&mut self, terms: &impl Terms, (want, node): (usize, usize), victims: &[Candidate]) {
+    pub(crate) fn hold(
+        &mut self,
+        policy: &impl VictimPolicy,
+        (want, node): (usize, usize),
+        victims: &[Candidate],
+    ) {
         let describe =
-            |&victim| self.describe(victim, terms.rule(&self.ledger, victim, Some(want)), Some(want));
-        let request = &self.ledger.wants[want];
-        let hold = Hold {
-            node: self.ledger.census.nodes[node].info.generation,
+            |&victim| self.describe(victim, policy.rule(&self.projection, victim, Some(want)), Some(want));
+        let request = &self.projection.wants[want];
+        let hold = PlannedClaim {
+            node: self.projection.full_view.nodes[node].info.generation,
             number: None,
             attempt: request.attempt,
             size: request.size,
             key: Some(request.key),
-            lifted: self.ledger.lifted(want, victims),
+            lifted: self.projection.lifted(want, victims),
         };
-        self.evictions.push(Eviction::new(victims.iter().map(describe).collect(), Some(hold), terms.wait()));
-        self.ledger.promise(want, node);
+        self.evictions.push(Eviction::new(victims.iter().map(describe).collect(), Some(hold), policy.wait()));
+        self.projection.promise(want, node);
     }
 
     /// Notes why no room could be made for a request, though there were victims to be had.
-    pub fn give_up(&mut self, want: usize) {
-        let request = &self.ledger.wants[want];
-        let at_limit = request.is_barred() || self.ledger.limit(want).is_some();
+    pub(crate) fn give_up(&mut self, want: usize) {
+        let request = &self.projection.wants[want];
+        let at_limit = request.is_blocked() || self.projection.limit(want).is_some();
         let obstacle = if at_limit { Obstacle::AtLimit } else { Obstacle::SpaceUnusable };
         self.obstacles.insert(request.app.id, obstacle);
     }
 
     /// The second look. Keeps each earlier eviction whose request still waits and can still be served,
     /// with those of its victims that are still needed. Returns the victims that were kept.
-    pub fn review(&mut self, terms: &impl Terms, standing: &[Eviction]) -> Vec<Candidate<'a>> {
+    pub(crate) fn review(
+        &mut self,
+        policy: &impl VictimPolicy,
+        in_progress: &[Eviction],
+    ) -> Vec<Candidate<'a>> {
         let live = |eviction: &Eviction| -> Vec<Candidate<'a>> {
-            eviction.victims.iter().filter_map(|victim| self.ledger.live(&victim.container)).collect()
+            eviction.victims.iter().filter_map(|victim| self.projection.live(&victim.container)).collect()
         };
-        let own: Vec<_> = standing.iter().map(live).collect();
+        let own: Vec<_> = in_progress.iter().map(live).collect();
         let by_node = by_node(own.iter().flatten().copied());
-        let earlier = standing.iter().flat_map(|eviction| &eviction.victims);
+        let earlier = in_progress.iter().flat_map(|eviction| &eviction.victims);
         let rules: FxHashMap<_, _> = earlier.map(|victim| (victim.container.id, victim.rule)).collect();
 
         // One claim may have been served with the headroom that another's victims freed.
         let is_served =
             |eviction: &Eviction| eviction.hold.and_then(|hold| self.node_with_claim(hold.id()?)).is_none();
-        let orphans = standing.iter().zip(&own).filter(|(eviction, _)| is_served(eviction));
+        let orphans = in_progress.iter().zip(&own).filter(|(eviction, _)| is_served(eviction));
         let orphans: Vec<_> = orphans.flat_map(|(_, own)| own).collect();
 
         let mut kept = Vec::new();
-        for (eviction, own) in standing.iter().zip(&own) {
+        for (eviction, own) in in_progress.iter().zip(&own) {
             let Some((want, node)) = self.still_waiting(eviction) else { continue };
             // Space that has been paid for is handed over whatever the debt is now.
-            if !self.can_place(want, node) && !terms.is_owed(&self.ledger, want) {
+            if !self.can_place(want, node) && !policy.is_owed(&self.projection, want) {
                 continue;
             }
-            let elsewhere = if self.ledger.limit(want).is_some() { &orphans[..] } else { &[] };
+            let elsewhere = if self.projection.limit(want).is_some() { &orphans[..] } else { &[] };
             let pool = own
                 .iter()
                 .chain(by_node.get(&node).into_iter().flatten())
                 .chain(elsewhere.iter().copied())
                 .copied();
-            let Some(victims) = self.make_room(terms, (want, node), pool) else { continue };
-            self.hold(terms, (want, node), &victims);
+            let Some(victims) = self.make_room(policy, (want, node), pool) else { continue };
+            self.hold(policy, (want, node), &victims);
             let renewed = self.evictions.last_mut().expect("hold adds an eviction");
             renewed.victims.iter_mut().for_each(|victim| victim.rule = rules[&victim.container.id]);
             *renewed =
@@ -168,20 +178,22 @@ impl<'a> Round<'a> {
     fn still_waiting(&self, eviction: &Eviction) -> Option<(usize, usize)> {
         let hold = eviction.hold?;
         let node = self.node_with_claim(hold.id()?)?;
-        let want = self.ledger.want(hold.attempt.app, hold.key?)?;
-        let request = &self.ledger.wants[want];
+        let want = self.projection.want(hold.attempt.app, hold.key?)?;
+        let request = &self.projection.wants[want];
         let same = request.attempt == hold.attempt && request.size == hold.size;
-        (same && request.left() > 0 && !request.is_barred()).then_some((want, node))
+        (same && request.left() > 0 && !request.is_blocked()).then_some((want, node))
     }
 
     /// `None` once the claim has been served.
-    pub fn node_with_claim(&self, id: ClaimId) -> Option<usize> {
-        let node = self.ledger.node(id.node)?;
-        self.ledger.census.nodes[node].claims.iter().any(|claim| claim.id == id).then_some(node)
+    pub(crate) fn node_with_claim(&self, id: ClaimId) -> Option<usize> {
+        let node = self.projection.node(id.node)?;
+        self.projection.full_view.nodes[node].claims.iter().any(|claim| claim.id == id).then_some(node)
     }
 }
 
-pub fn by_node<'a>(candidates: impl Iterator<Item = Candidate<'a>>) -> FxHashMap<usize, Vec<Candidate<'a>>> {
+pub(crate) fn by_node<'a>(
+    candidates: impl Iterator<Item = Candidate<'a>>,
+) -> FxHashMap<usize, Vec<Candidate<'a>>> {
     let mut by_node = FxHashMap::<usize, Vec<_>>::default();
     candidates.for_each(|candidate| by_node.entry(candidate.node).or_default().push(candidate));
     by_node

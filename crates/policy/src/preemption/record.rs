@@ -120,7 +120,7 @@ impl Obstacle {
 
 /// An application and the full path of its queue.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Party {
+pub struct Beneficiary {
     pub app: AppId,
     pub queue: Name,
 }
@@ -133,14 +133,16 @@ pub struct Victim {
     pub queue: Name,
     pub rule: Rule,
     /// `None` only without the guard, when no waiting request can use the space.
-    pub beneficiary: Option<Party>,
+    pub beneficiary: Option<Beneficiary>,
 }
 
 impl Victim {
     /// What its AM is told. It begins with Hadoop's words, which runbooks search for.
     pub fn diagnostics(&self) -> String {
-        let for_whom =
-            self.beneficiary.as_ref().map(|party| format!(" for {} in {}", party.app, party.queue));
+        let for_whom = self
+            .beneficiary
+            .as_ref()
+            .map(|beneficiary| format!(" for {} in {}", beneficiary.app, beneficiary.queue));
         format!(
             "Container preempted by scheduler{}, because {}.",
             for_whom.unwrap_or_default(),
@@ -171,7 +173,7 @@ impl Kill {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Declined {
+pub struct DeclinedPreemption {
     pub queue: Name,
     pub obstacle: Obstacle,
     pub since: Millis,
@@ -192,7 +194,7 @@ pub struct Record {
     /// The containers under warning now, by id. Under `observe_only`, those that would be.
     pub warnings: Vec<Warning>,
     /// The applications that starve now and that preemption is not helping.
-    pub declined: BTreeMap<AppId, Declined>,
+    pub declined: BTreeMap<AppId, DeclinedPreemption>,
 }
 
 impl Record {

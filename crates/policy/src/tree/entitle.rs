@@ -2,17 +2,16 @@
 
 use std::sync::Arc;
 
-use super::Tree;
-use crate::capacity::descent::handed_down;
+use super::QueueTree;
 use crate::config::{AppLimits, Entitlement, NO_LABEL, app_limits, entitlements};
+use crate::context::ClusterContext;
 use crate::spec::QueueSpec;
-use crate::terms::ClusterTerms;
 use crate::view::Shares;
 use crate::{Partition, QueueId, Resources};
 
-impl Tree {
+impl QueueTree {
     /// Derives every queue's figures afresh, after a change of nodes, labels or queues.
-    pub(crate) fn entitle(&mut self, cluster: ClusterTerms) {
+    pub(crate) fn entitle(&mut self, cluster: ClusterContext) {
         self.cluster = Arc::new(cluster);
         let queues = self.below(QueueId::ROOT);
         for partition in self.cluster.all_partitions() {
@@ -30,9 +29,6 @@ impl Tree {
             for position in 0..self[id].children.len() {
                 let child = self[id].children[position];
                 self[child].position = position as u32;
-            }
-            if self[id].is_leaf && self[id].spec.capacity().is_some() {
-                self[id].limit = self.limit_to_remember(id, handed_down(self, id, Partition::DEFAULT, false));
             }
         }
         self.sort_afresh();

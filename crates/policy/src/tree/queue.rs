@@ -1,8 +1,8 @@
 //! One queue of the live tree.
 
 use crate::config::{Entitlement, QueueState};
-use crate::offer::Floor;
-use crate::order::{Line, Rank};
+use crate::offer::MinUseful;
+use crate::rank::{Rank, RankedList};
 use crate::spec::QueueSpec;
 use crate::usage::{PerPartition, Usage};
 use crate::view::{Counters, FairFigures};
@@ -10,12 +10,12 @@ use crate::{Millis, Name, Partition, QueueId, Resources};
 
 /// Which nodes a descent places on, and whether they are only lent.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Lane {
+pub struct SchedulingMode {
     pub partition: Partition,
     pub borrowing: bool,
 }
 
-impl Lane {
+impl SchedulingMode {
     pub const fn own(partition: Partition) -> Self {
         Self { partition, borrowing: false }
     }
@@ -28,12 +28,12 @@ impl Lane {
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct LaneState {
+pub struct ModeState {
     /// The children that want something here.
-    pub(super) line: Line<QueueId>,
-    /// Its own rank in its parent's line.
-    pub(super) seat: Option<Rank>,
-    pub(crate) floor: Option<Floor>,
+    pub(super) order: RankedList<QueueId>,
+    /// Its own rank in its parent's order.
+    pub(super) current_rank: Option<Rank>,
+    pub(crate) min_useful: Option<MinUseful>,
     /// What its siblings were saving for large requests when it was last tried.
     pub(crate) withheld: Resources,
 }
@@ -65,8 +65,8 @@ pub struct Queue {
     pub(crate) last_busy: Millis,
     /// Since when it has been below its guarantee, and up to when that time is counted.
     pub(crate) below_guarantee: Option<(Millis, Millis)>,
-    /// Each partition's own lane, then its borrowing one.
-    pub(super) lanes: PerPartition<[LaneState; 2]>,
+    /// Each partition's own mode, then its borrowing one.
+    pub(super) modes: PerPartition<[ModeState; 2]>,
 }
 
 impl Queue {
@@ -96,7 +96,7 @@ impl Queue {
             limit: Resources::NONE,
             last_busy: now,
             below_guarantee: None,
-            lanes: PerPartition::default(),
+            modes: PerPartition::default(),
         }
     }
 
@@ -119,19 +119,23 @@ impl Queue {
     }
 
     #[inline]
-    pub(crate) fn lane(&self, lane: Lane) -> &LaneState {
-        static UNUSED: LaneState =
-            LaneState { line: Line::new(), seat: None, floor: None, withheld: Resources::NONE };
-        self.lanes.get(lane.partition).map_or(&UNUSED, |lanes| &lanes[usize::from(lane.borrowing)])
+    pub(crate) fn mode(&self, mode: SchedulingMode) -> &ModeState {
+        static UNUSED: ModeState = ModeState {
+            order: RankedList::new(),
+            current_rank: None,
+            min_useful: None,
+            withheld: Resources::NONE,
+        };
+        self.modes.get(mode.partition).map_or(&UNUSED, |modes| &modes[usize::from(mode.borrowing)])
     }
 
     #[inline]
-    pub(crate) fn lane_mut(&mut self, lane: Lane) -> &mut LaneState {
-        &mut self.lanes.entry(lane.partition)[usize::from(lane.borrowing)]
+    pub(crate) fn mode_mut(&mut self, mode: SchedulingMode) -> &mut ModeState {
+        &mut self.modes.entry(mode.partition)[usize::from(mode.borrowing)]
     }
 
     #[inline]
-    pub(crate) fn line(&self, lane: Lane) -> &Line<QueueId> {
-        &self.lane(lane).line
+    pub(crate) fn order(&self, mode: SchedulingMode) -> &RankedList<QueueId> {
+        &self.mode(mode).order
     }
 }

@@ -5,13 +5,13 @@ use std::sync::Arc;
 use rustc_hash::{FxHashMap, FxHashSet};
 use slab::Slab;
 
-use super::{Queue, Tree};
+use super::{Queue, QueueTree};
 use crate::config::{
     Amount, AutoCreateKind, CapacityQueueSpec, CreateError, DEFAULT_QUEUE_PATH, FairQueueSpec, LiveQueue,
     QueueState, ROOT, SchedulerConfig, SchedulerKind, short_name,
 };
+use crate::context::ClusterContext;
 use crate::spec::QueueSpec;
-use crate::terms::ClusterTerms;
 use crate::{Millis, Name, Partition, QueueId};
 
 /// A queue as the configuration declares it.
@@ -61,15 +61,15 @@ impl Declared {
     }
 }
 
-impl Tree {
-    pub(crate) fn new(cluster: ClusterTerms) -> Self {
+impl QueueTree {
+    pub(crate) fn new(cluster: ClusterContext) -> Self {
         let (root, now) = (Declared::root(&cluster.config), cluster.started);
         let mut tree = Self {
             cluster: Arc::new(cluster),
             queues: Slab::new(),
             by_path: FxHashMap::default(),
             by_name: FxHashMap::default(),
-            quiet: None,
+            exhausted: None,
             awaits_reshape: false,
         };
         tree.add(None, root.path.clone(), root.spec.clone(), false, now);
@@ -96,7 +96,7 @@ impl Tree {
     /// Takes on a configuration that `check_refresh` has passed. [`Self::entitle`] must follow.
     pub(crate) fn reshape(&mut self, config: Arc<SchedulerConfig>, now: Millis) {
         let root = Declared::root(&config);
-        self.cluster = Arc::new(ClusterTerms { config, ..ClusterTerms::clone(&self.cluster) });
+        self.cluster = Arc::new(ClusterContext { config, ..ClusterContext::clone(&self.cluster) });
         self.awaits_reshape = false;
         self.graft(QueueId::ROOT, root, true, now);
     }

@@ -2,10 +2,10 @@
 
 use heddle_actors::cluster::{AllocateRequest, Exit, NodeRecord, NodeState, PreemptionWarning};
 use heddle_convert::{Wired, count, put_size, read_ask, read_wanted_size, some_text};
-use heddle_policy::request::{ANY, Resize, ResizeFault, Wishes};
+use heddle_policy::request::{ANY, Resize, ResizeFault, SchedulerRequest};
 use heddle_policy::{ContainerId, Name};
 use heddle_service::Service;
-use heddle_wire::{RemoteError, exceptions, messages as pb};
+use heddle_wire::messages as pb;
 
 use super::Master;
 use crate::errors::{OrThrow, RpcResult, not_served};
@@ -19,7 +19,7 @@ impl Master {
             gang: None,
             response_id: request.response_id,
             progress: request.progress,
-            wishes: read_wishes(service, &request)?,
+            scheduler_request: read_scheduler_request(service, &request)?,
             tracking_url: request.tracking_url.as_deref().and_then(some_text),
         };
         let reply = service.allocate(self.am, call).await.or_throw()?;
@@ -58,16 +58,14 @@ impl Master {
     }
 }
 
-fn read_wishes(service: &Service, request: &pb::AllocateRequest) -> RpcResult<Wishes> {
+fn read_scheduler_request(service: &Service, request: &pb::AllocateRequest) -> RpcResult<SchedulerRequest> {
     if !request.scheduling_requests.is_empty() {
         return Err(not_served("scheduling requests with placement constraints"));
     }
     let blacklist = request.blacklist_request.clone().unwrap_or_default();
-    if blacklist.blacklist_additions.iter().any(|name| name == ANY) {
-        return Err(RemoteError::new(exceptions::INVALID_BLACKLIST, "Cannot add * to the blacklist!"));
-    }
+
     let names = |names: Vec<String>| names.into_iter().map(Name::from).collect();
-    Ok(Wishes {
+    Ok(SchedulerRequest {
         asks: request
             .ask
             .iter()

@@ -1,9 +1,9 @@
 //! Reports of queues. Capacities are fractions of one.
 
-use heddle_actors::cluster::AppTally;
+use heddle_actors::cluster::AppStateCounts;
 use heddle_convert::{Wired, count, put_size};
+use heddle_policy::acl::Identity;
 use heddle_policy::config::{CapacityQueueSpec, FairQueueSpec, LabelAccess, NO_LABEL};
-use heddle_policy::placement::Identity;
 use heddle_policy::spec::{QueueSpec, Right};
 use heddle_policy::view::{QueueView, SchedulerView};
 use heddle_policy::{Name, Resources};
@@ -13,12 +13,12 @@ use rustc_hash::FxHashMap;
 
 pub struct QueueReporter<'a> {
     view: &'a SchedulerView,
-    tallies: FxHashMap<Name, AppTally>,
+    tallies: FxHashMap<Name, AppStateCounts>,
 }
 
 impl<'a> QueueReporter<'a> {
     pub fn new(cluster: &ClusterReader, view: &'a SchedulerView) -> Self {
-        Self { view, tallies: cluster.app_tallies() }
+        Self { view, tallies: cluster.app_counts_by_queue() }
     }
 
     /// A queue with this many generations of its descendants.

@@ -3,7 +3,8 @@
 use std::net::IpAddr;
 
 use heddle_actors::cluster::{
-    CallResult, Exit, LaunchBy, NodeRegistration, NodeReport, Survivor, Utilisation, Utilisations, check_size,
+    CallResult, Exit, LaunchBy, NodeRegistration, NodeReport, RecoveredContainer, Utilisation, Utilisations,
+    check_size,
 };
 use heddle_convert::{Wired, read_node, read_port, read_size, some_text};
 use heddle_policy::config::ResourceTypes;
@@ -25,9 +26,9 @@ pub fn read_registration(
     }
     let running =
         request.container_statuses.iter().filter(|it| it.container_state() != pb::ContainerState::Complete);
-    let survivors = running.filter_map(|status| read_survivor(status, types)).collect();
+    let recovered = running.filter_map(|status| read_survivor(status, types)).collect();
     Ok(NodeRegistration {
-        survivors,
+        recovered,
         address: request.node_id.host.parse().ok().or(from).map(|address| address.to_string().into()),
         http_port: read_port(request.http_port)?,
         version: request.nm_version.into(),
@@ -39,8 +40,8 @@ pub fn read_registration(
 }
 
 /// One whose size cannot be read is stopped, which is better than turning the whole node away.
-fn read_survivor(status: &pb::NmContainerStatus, types: &ResourceTypes) -> Option<Survivor> {
-    Some(Survivor {
+fn read_survivor(status: &pb::NmContainerStatus, types: &ResourceTypes) -> Option<RecoveredContainer> {
+    Some(RecoveredContainer {
         id: ContainerId::from_wire(status.container_id),
         size: read_size(&status.resource, types).ok().filter(|&size| check_size(size, types).is_ok())?,
         key: AskKey { priority: status.priority.priority, request_id: status.allocation_request_id },

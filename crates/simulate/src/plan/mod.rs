@@ -7,7 +7,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use heddle_actors::cluster::CallResult;
-use heddle_actors::rehearsal::{Fork, Rehearsal};
+use heddle_actors::dry_run::DryRun;
+use heddle_actors::messages::SchedulerCopy;
 use heddle_api::model::plan::Plan;
 use heddle_policy::config::SchedulerConfig;
 
@@ -15,16 +16,16 @@ use heddle_policy::config::SchedulerConfig;
 const BUDGET: Duration = Duration::from_secs(30);
 
 /// It blocks, and needs a thread that has no actors.
-pub fn plan(fork: Fork, config: Arc<SchedulerConfig>, ahead_seconds: u32) -> CallResult<Plan> {
+pub fn plan(fork: SchedulerCopy, config: Arc<SchedulerConfig>, ahead_seconds: u32) -> CallResult<Plan> {
     // The copies must not count in the server's metrics.
     metrics::with_local_recorder(&metrics::NoopRecorder, || {
         crate::offline_system().block_on(rehearse(fork, config, ahead_seconds))
     })
 }
 
-async fn rehearse(fork: Fork, config: Arc<SchedulerConfig>, ahead_seconds: u32) -> CallResult<Plan> {
+async fn rehearse(fork: SchedulerCopy, config: Arc<SchedulerConfig>, ahead_seconds: u32) -> CallResult<Plan> {
     let began = Instant::now();
-    let (mut without, mut with) = (Rehearsal::start(fork.clone()).await?, Rehearsal::start(fork).await?);
+    let (mut without, mut with) = (DryRun::start(fork.clone()).await?, DryRun::start(fork).await?);
     let now = without.view().await?;
     if let Err(faults) = with.refresh(config).await? {
         return Ok(Plan {

@@ -2,8 +2,8 @@
 
 use heddle_actors::cluster::{CallResult, ErrorKind, Submission};
 use heddle_policy::Name;
+use heddle_policy::acl::Identity;
 use heddle_policy::config::{DEFAULT_QUEUE_PATH, QueueState, SchedulerKind};
-use heddle_policy::placement::Identity;
 
 use super::Replay;
 use super::masters::Master;

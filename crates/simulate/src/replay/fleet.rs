@@ -6,7 +6,7 @@ use std::ops::Range;
 use heddle_actors::cluster::{
     CallResult, Cluster, Exit, Heartbeat, LaunchBy, NodeRegistration, NodeReport, exit,
 };
-use heddle_actors::tap::Tapped;
+use heddle_actors::event_stream::SchedulerEvent;
 use heddle_policy::container::{Container, Generation};
 use heddle_policy::{ContainerId, Millis, Name, NodeId, Resources};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -105,18 +105,18 @@ impl Fleet {
         &mut self.nodes[self.positions[&generation]]
     }
 
-    pub fn note(&mut self, event: &Tapped) {
+    pub fn note(&mut self, event: &SchedulerEvent) {
         let mut change = |container: &Container, by: Resources| {
             let node = self.node(container.node.generation);
             node.free += by;
             node.wake();
         };
         match event {
-            Tapped::Granted(container) => change(container, Resources::NONE - container.size),
-            Tapped::Freed(container) => change(container, container.size),
-            Tapped::SpokenFor(generation) => self.node(*generation).is_spoken_for = true,
+            SchedulerEvent::Granted(container) => change(container, Resources::NONE - container.size),
+            SchedulerEvent::Freed(container) => change(container, container.size),
+            SchedulerEvent::ReservedOrClaimed(generation) => self.node(*generation).is_spoken_for = true,
             // They join in order.
-            Tapped::Node { info, .. } => {
+            SchedulerEvent::Node { info, .. } => {
                 let next = self.positions.len();
                 self.positions.entry(info.generation).or_insert(next);
             }

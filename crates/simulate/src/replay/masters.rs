@@ -7,9 +7,9 @@ use std::sync::Arc;
 use heddle_actors::cluster::{
     AllocateRequest, AmFinish, AmRegistration, CallResult, ErrorKind, FinalStatus, NEVER,
 };
+use heddle_policy::acl::Identity;
 use heddle_policy::container::Container;
-use heddle_policy::gang::GangAsk;
-use heddle_policy::placement::Identity;
+use heddle_policy::request::GangAsk;
 use heddle_policy::request::{ANY, Ask, AskKey};
 use heddle_policy::{AppId, AttemptId, ContainerId, Millis};
 use rustc_hash::FxHashMap;
@@ -250,7 +250,7 @@ impl<'a> Replay<'a> {
         self.wanted += master.asked - asked_before;
         if !master.untold.is_empty() {
             let request = self.request(app, &places)?;
-            self.note_ask(request.wishes.asks.iter().map(|ask| ask.size.mb()).min().unwrap_or(0));
+            self.note_ask(request.scheduler_request.asks.iter().map(|ask| ask.size.mb()).min().unwrap_or(0));
             self.allocate(app, request).await
         } else if master.next_batch == master.job.batches.len() && master.cue(now) <= now {
             self.conclude(app, now).await
@@ -273,7 +273,7 @@ impl<'a> Replay<'a> {
             let shape = &job.shapes[position];
             let key = AskKey { priority: shape.priority, request_id: position as i64 };
             let label = self.label(shape.label.as_ref(), job);
-            request.wishes.asks.push(Ask {
+            request.scheduler_request.asks.push(Ask {
                 key,
                 location,
                 size: shape.size.resources(&config.types)?,

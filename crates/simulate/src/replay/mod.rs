@@ -16,11 +16,11 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread;
 
 use fleet::Fleet;
-use heddle_actors::cluster::{CallResult, Cluster, ClusterSetup, ErrorKind, LifeSettings, NEVER};
-use heddle_actors::tap::{MAX_UNREAD, Tap, Tapped};
+use heddle_actors::cluster::{CallResult, Cluster, ClusterSetup, ErrorKind, LifecycleSettings, NEVER};
+use heddle_actors::event_stream::{EventStream, MAX_UNREAD, SchedulerEvent};
 use heddle_conf::Loaded;
+use heddle_policy::acl::Acl;
 use heddle_policy::config::{SchedulerConfig, SchedulerKind};
-use heddle_policy::placement::Acl;
 use heddle_policy::{AppId, ContainerId, Millis, Name};
 use indicatif::ProgressBar;
 use masters::Master;
@@ -57,7 +57,7 @@ struct Replay<'a> {
     workload: &'a Workload,
     setting: &'a Setting,
     cluster: Cluster,
-    tap: Arc<Tap>,
+    event_stream: Arc<EventStream>,
     fleet: Fleet,
     masters: FxHashMap<AppId, Master<'a>>,
     agenda: BinaryHeap<Reverse<(Millis, Due)>>,
@@ -107,12 +107,12 @@ impl<'a> Replay<'a> {
     ) -> CallResult<Self> {
         let config = Arc::new(open_to_all(&setting.loaded.scheduler));
         let life = setting.loaded.server.life.clone().without_expiry();
-        let settings = LifeSettings { max_completed_apps: 1, nodes_label_themselves: true, ..life };
+        let settings = LifecycleSettings { max_completed_apps: 1, nodes_label_themselves: true, ..life };
         let cluster =
             Cluster::start(ClusterSetup { settings, ..ClusterSetup::simulated(config.clone()) }).await?;
         // The tap tells of each AM's container.
         drop(cluster.take_launch_orders());
-        let tap = cluster.tap().await?;
+        let event_stream = cluster.event_stream().await?;
         let fleet = Fleet::register(&cluster, &setting.nodes, &workload.labels).await?;
         let span = workload.jobs.last().map_or(0, |job| job.submitted);
         let mut replay = Self {
@@ -123,7 +123,7 @@ impl<'a> Replay<'a> {
             agenda: [Reverse((0, Due::Submit(0)))].into(),
             masters: FxHashMap::default(),
             cluster,
-            tap,
+            event_stream,
             fleet,
             progress,
             wanted: 0,
@@ -207,12 +207,12 @@ impl<'a> Replay<'a> {
         self.cluster.backlogs().drained().await;
         let overrun =
             || ErrorKind::Invalid.because(format!("Over {MAX_UNREAD} things happened in one moment."));
-        for (now, event) in self.tap.take().ok_or_else(overrun)? {
+        for (now, event) in self.event_stream.take().ok_or_else(overrun)? {
             self.fleet.note(&event);
             match event {
-                Tapped::Granted(container) => self.granted(&container, now),
-                Tapped::Freed(container) => self.freed(&container, now),
-                Tapped::AppGone(app) => self.gone(app),
+                SchedulerEvent::Granted(container) => self.granted(&container, now),
+                SchedulerEvent::Freed(container) => self.freed(&container, now),
+                SchedulerEvent::AppGone(app) => self.gone(app),
                 _ => continue,
             }
             self.last_change = now;

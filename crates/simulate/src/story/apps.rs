@@ -6,9 +6,9 @@ use heddle_actors::cluster::{
     AllocateReply, AllocateRequest, AmFinish, AmRegistration, AppRecord, AppState, CallError, CallResult,
     ErrorKind, FinalStatus, Submission, exit,
 };
+use heddle_policy::acl::Identity;
 use heddle_policy::container::Container;
-use heddle_policy::placement::Identity;
-use heddle_policy::request::{Ask, AskKey, Resize, Wishes};
+use heddle_policy::request::{Ask, AskKey, Resize, SchedulerRequest};
 use heddle_policy::{AppId, AttemptId, Name, Resources};
 
 use super::stage::Stage;
@@ -89,9 +89,16 @@ impl Stage {
     }
 
     /// One allocate call. The AM launches what it is granted.
-    async fn allocate(&mut self, app: usize, wishes: Wishes) -> CallResult<Arc<AllocateReply>> {
-        let request =
-            AllocateRequest { response_id: self.apps[app].reply.response_id, wishes, ..Default::default() };
+    async fn allocate(
+        &mut self,
+        app: usize,
+        scheduler_request: SchedulerRequest,
+    ) -> CallResult<Arc<AllocateReply>> {
+        let request = AllocateRequest {
+            response_id: self.apps[app].reply.response_id,
+            scheduler_request,
+            ..Default::default()
+        };
         let reply = self.cluster.allocate(self.record(app)?.attempt().id, request).await?;
         reply.granted.iter().for_each(|container| self.start_container(container));
         self.apps[app].reply = reply.clone();
@@ -101,7 +108,7 @@ impl Stage {
     pub async fn collect_all(&mut self) -> CallResult<()> {
         for app in 0..self.apps.len() {
             if self.record(app).is_ok_and(|record| record.state == AppState::Running) {
-                self.allocate(app, Wishes::default()).await?;
+                self.allocate(app, SchedulerRequest::default()).await?;
             }
         }
         self.settle().await
@@ -125,18 +132,18 @@ impl Stage {
             })
         };
         let asks = requests.iter().map(ask).collect::<CallResult<_>>()?;
-        let wishes = Wishes {
+        let scheduler_request = SchedulerRequest {
             asks,
             blacklist_additions: add.into(),
             blacklist_removals: remove.into(),
-            ..Wishes::default()
+            ..SchedulerRequest::default()
         };
-        self.allocate(app, wishes).await.map(drop)
+        self.allocate(app, scheduler_request).await.map(drop)
     }
 
     /// Newest first. The AM collects before it looks, since only a container that it has launched can end.
     async fn newest_tasks(&mut self, app: usize, count: usize) -> CallResult<Vec<Arc<Container>>> {
-        self.allocate(app, Wishes::default()).await?;
+        self.allocate(app, SchedulerRequest::default()).await?;
         let containers = self.cluster.containers(self.apps[app].id).await?;
         let tasks: Vec<_> =
             containers.into_iter().rev().filter(|container| !container.is_am).take(count).collect();
@@ -160,14 +167,19 @@ impl Stage {
 
     pub async fn release(&mut self, app: usize, count: usize) -> CallResult<()> {
         let releases = self.newest_tasks(app, count).await?.iter().map(|task| task.id).collect();
-        self.allocate(app, Wishes { releases, ..Wishes::default() }).await.map(drop)
+        self.allocate(app, SchedulerRequest { releases, ..SchedulerRequest::default() }).await.map(drop)
     }
 
     pub async fn resize_container(&mut self, app: usize, size: Resources) -> CallResult<()> {
         let newest = self.newest_tasks(app, 1).await?;
         let resizes =
             newest.iter().map(|task| Resize { container: task.id, version: task.version, size }).collect();
-        match self.allocate(app, Wishes { resizes, ..Wishes::default() }).await?.resize_faults.first() {
+        match self
+            .allocate(app, SchedulerRequest { resizes, ..SchedulerRequest::default() })
+            .await?
+            .resize_faults
+            .first()
+        {
             Some((_, fault)) => {
                 Err(ErrorKind::InvalidAsk.because(format!("The resize was refused: {fault:?}.")))
             }

@@ -11,7 +11,7 @@ mod steps;
 use std::path::{Path, PathBuf};
 
 use actix::{System, SystemRunner};
-use heddle_actors::cluster::{CallError, Cluster, ClusterSetup, ErrorKind, LifeSettings};
+use heddle_actors::cluster::{CallError, Cluster, ClusterSetup, ErrorKind, LifecycleSettings};
 use heddle_conf::{Report, Source};
 use heddle_policy::AppId;
 use heddle_policy::config::SchedulerConfig;
@@ -72,7 +72,7 @@ impl Player {
 
     /// [`Self::new`] on these queues, with Hadoop's defaults and no timeouts.
     pub fn with_config(config: SchedulerConfig, options: Options) -> Result<Self, StoryError> {
-        let settings = as_in_stories(LifeSettings::default());
+        let settings = as_in_stories(LifecycleSettings::default());
         let setup =
             ClusterSetup { settings, shortcuts: options.shortcuts, ..ClusterSetup::simulated(config.into()) };
         Self::new(setup, options.audit)
@@ -142,8 +142,8 @@ impl Player {
     }
 }
 
-fn as_in_stories(settings: LifeSettings) -> LifeSettings {
-    LifeSettings { max_completed_apps: usize::MAX, ..settings.without_expiry() }
+fn as_in_stories(settings: LifecycleSettings) -> LifecycleSettings {
+    LifecycleSettings { max_completed_apps: usize::MAX, ..settings.without_expiry() }
 }
 
 /// Plays the story in `folder` to its end.

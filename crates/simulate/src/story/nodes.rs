@@ -1,8 +1,8 @@
 //! The player as the story's nodes and their administrator.
 
 use heddle_actors::cluster::{
-    CallError, CallResult, Departure, ErrorKind, Exit, Heartbeat, HostLists, LaunchBy, NodeRegistration,
-    NodeReport,
+    CallError, CallResult, DecommissionType, ErrorKind, Exit, Heartbeat, HostLists, LaunchBy,
+    NodeRegistration, NodeReport,
 };
 use heddle_policy::container::Container;
 use heddle_policy::{ContainerId, Name, NodeId, Resources};
@@ -64,7 +64,7 @@ impl Stage {
         self.report(id, Vec::new(), true).await
     }
 
-    pub async fn exclude(&self, id: &NodeId, departure: Departure) -> CallResult<()> {
+    pub async fn exclude(&self, id: &NodeId, departure: DecommissionType) -> CallResult<()> {
         let mut lists = HostLists::clone(&self.cluster.host_lists());
         lists.exclude.insert(id.host.clone(), None);
         self.cluster.refresh_nodes(lists, departure).await
@@ -73,7 +73,7 @@ impl Stage {
     pub async fn readmit(&self, id: &NodeId) -> CallResult<()> {
         let mut lists = HostLists::clone(&self.cluster.host_lists());
         lists.exclude.remove(&id.host);
-        self.cluster.refresh_nodes(lists, Departure::Graceful(None)).await
+        self.cluster.refresh_nodes(lists, DecommissionType::Graceful(None)).await
     }
 
     pub fn start_container(&mut self, container: &Container) {

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use heddle_actors::cluster::{
-    CallError, CallResult, Cluster, ClusterSetup, Departure, ErrorKind, LaunchOrder,
+    CallError, CallResult, Cluster, ClusterSetup, DecommissionType, ErrorKind, LaunchOrder,
 };
 use heddle_api::model::Amount;
 use heddle_conf::{Report, Source};
@@ -75,7 +75,8 @@ impl Stage {
             Step::Decommission { node, graceful, seconds } => {
                 let timeout = seconds.map(|seconds| Millis::from(seconds) * SECOND);
                 let is_graceful = *graceful || timeout.is_some();
-                let departure = if is_graceful { Departure::Graceful(timeout) } else { Departure::Now };
+                let departure =
+                    if is_graceful { DecommissionType::Graceful(timeout) } else { DecommissionType::Now };
                 self.exclude(&self.node(node)?, departure).await
             }
             Step::Recommission { node } => self.readmit(&node_id(node)).await,

@@ -12,9 +12,11 @@ use crate::run::Run;
 fn plan(run: &Run, conf: &Conf, seconds: u32) -> Plan {
     let folder = tempfile::tempdir().unwrap();
     conf.write(folder.path());
-    let (config, fork) =
-        (heddle_conf::load(&Source::folder(folder.path())).unwrap(), run.player.run(Cluster::fork).unwrap());
-    std::thread::spawn(move || heddle_simulate::plan(fork, config.scheduler, seconds).unwrap())
+    let (config, copy) = (
+        heddle_conf::load(&Source::folder(folder.path())).unwrap(),
+        run.player.run(Cluster::copy_scheduler).unwrap(),
+    );
+    std::thread::spawn(move || heddle_simulate::plan(copy, config.scheduler, seconds).unwrap())
         .join()
         .unwrap()
 }

@@ -1,4 +1,4 @@
-//! A story told step by step through the real actors, with the books added up after each step.
+//! A story told step by step through the real actors, with an audit after each step.
 
 use std::sync::Arc;
 

@@ -6,7 +6,7 @@ use heddle_actors::clock::Clock;
 use heddle_actors::cluster::*;
 use heddle_policy::config::{CapacityQueueSpec, SchedulerConfig};
 use heddle_policy::reason::Reason;
-use heddle_policy::request::Wishes;
+use heddle_policy::request::SchedulerRequest;
 use heddle_policy::{AppId, ContainerId, NodeId};
 use heddle_testing::scene::{MINUTE, Node, Scene, ann, asking, gib, kind, one_queue};
 
@@ -87,7 +87,7 @@ async fn running_containers_come_back_and_scheduling_resumes_with_the_last_known
     assert_eq!(run.held_by(app).await, [am, task, fresh]);
     assert_eq!((task.epoch(), fresh.epoch()), (0, 1));
     assert!(run.scene.0.new_app_id().cluster_timestamp > app.cluster_timestamp);
-    run.scene.assert_books_balance().await;
+    run.scene.assert_audit_passes().await;
 }
 
 #[actix::test]
@@ -131,7 +131,7 @@ async fn an_am_hears_what_ended_meanwhile_and_a_grant_that_was_not_launched_is_r
         run.scene.register(ended.app()).await.completed().await,
         [(ended, 7), (unlaunched, exit::ABORTED)]
     );
-    run.scene.assert_books_balance().await;
+    run.scene.assert_audit_passes().await;
 }
 
 #[actix::test]
@@ -142,7 +142,7 @@ async fn a_container_that_is_released_before_its_node_is_back_is_stopped_when_it
 
     let run = run.restart(&mut [&mut node]).await;
     let mut master = run.scene.register(task.app()).await;
-    master.allocate(Wishes { releases: vec![task], ..Wishes::default() }).await.unwrap();
+    master.allocate(SchedulerRequest { releases: vec![task], ..SchedulerRequest::default() }).await.unwrap();
     node.register().await.unwrap();
     assert_eq!(node.beat().await.stop, [task]);
     assert_eq!(master.completed().await, [(task, exit::ABORTED)]);
@@ -192,7 +192,7 @@ async fn a_running_application_outlasts_tighter_limits_and_one_whose_queue_is_go
     node.register().await.unwrap();
     assert_eq!(node.beat().await.stop, []);
     assert_eq!(&*tighter.scene.app(moves).queue, "root.default");
-    tighter.scene.assert_books_balance().await;
+    tighter.scene.assert_audit_passes().await;
 
     let foreign = tighter.restart_with(queues(&["root.other"], None), &mut [&mut node]).await;
     let app = foreign.scene.app(stays);
@@ -211,14 +211,14 @@ async fn labels_and_a_graceful_decommissioning_go_on_where_they_were() {
     cluster.declare_labels(&[("gpu".into(), false)]).await.unwrap();
     cluster.assign_labels(&[(node.id.clone(), "gpu".into())]).await.unwrap();
     let lists = HostLists { exclude: [("n".into(), None)].into(), ..HostLists::default() };
-    cluster.refresh_nodes(lists, Departure::Graceful(Some(MINUTE))).await.unwrap();
+    cluster.refresh_nodes(lists, DecommissionType::Graceful(Some(MINUTE))).await.unwrap();
     cluster.advance(MINUTE / 2).await;
 
     let run = run.restart(&mut [&mut node]).await;
     node.register().await.unwrap();
     assert_eq!((node.state(), run.held_by(task.app()).await), (NodeState::Decommissioning, vec![task]));
     assert_eq!(&*run.scene.0.node(&node.id).unwrap().label, "gpu");
-    run.scene.assert_books_balance().await;
+    run.scene.assert_audit_passes().await;
     run.scene.0.advance(MINUTE / 2).await;
     assert_eq!(node.state(), NodeState::Decommissioned);
 }
@@ -250,7 +250,7 @@ async fn a_leader_whose_lease_has_run_out_hands_out_nothing() {
     node.beat().await;
 
     run.disk.depose();
-    assert_eq!(kind(master.allocate(Wishes::default()).await), ErrorKind::Standby);
+    assert_eq!(kind(master.allocate(SchedulerRequest::default()).await), ErrorKind::Standby);
     assert_eq!(kind(node.report(NodeReport::default()).await), ErrorKind::Standby);
 }
 

@@ -12,7 +12,7 @@ use super::recovery::Run;
 use crate::faults::disk::{Disk, Records};
 
 async fn history(run: &Run, app: AppId) -> Vec<(ContainerId, String, Option<i32>)> {
-    let stays = run.scene.0.roll(app, None).await.unwrap().stays;
+    let stays = run.scene.0.history(app, None).await.unwrap().runs;
     stays.iter().map(|stay| (stay.container, stay.node.id.host.to_string(), stay.exit_status)).collect()
 }
 
@@ -75,7 +75,8 @@ async fn where_tasks_ran_is_known_after_a_restart_until_their_application_is_for
 async fn an_endless_job_takes_bounded_room_and_no_torn_commit_loses_or_revives_a_task() {
     let (disk, recovery) = Disk::open(Records::new(), 0);
     disk.commit_at_once();
-    let settings = LifeSettings { max_live_stays: 100, ..LifeSettings::default() }.without_expiry();
+    let settings =
+        LifecycleSettings { max_live_history: 100, ..LifecycleSettings::default() }.without_expiry();
     let simulated = ClusterSetup::simulated(SchedulerConfig::fifo().into());
     let scene = Scene::on(ClusterSetup { settings, recovery: Some(recovery), ..simulated }).await;
     let (mut node, mut master) = (scene.node("n").await, scene.unmanaged().await);

@@ -3,18 +3,18 @@
 use std::mem;
 use std::sync::Arc;
 
-use super::{App, AppEffect, AppState, AppWorld, AttemptRecord, AttemptState, FinalStatus};
+use super::{AppContext, AppEffect, AppState, AttemptRecord, AttemptState, FinalStatus, RmApp};
 use crate::lifecycle::{NEVER, exit, tail};
 use crate::{Name, Resources};
 
 /// An AM that is preempted costs no attempt, so an application may make any number of them.
 const ATTEMPTS_KEPT: usize = 100;
 
-impl App {
-    pub(super) fn start_attempt(&mut self, number: u32, world: &mut impl AppWorld) {
-        let (id, now) = (self.record.id.attempt(number), world.wall());
-        let is_few = |share: f32| (self.suspect_hosts.len() as f32) < share * world.view().nodes as f32;
-        let avoids = world.settings().am_blacklisting.is_some_and(is_few);
+impl RmApp {
+    pub(super) fn start_attempt(&mut self, number: u32, context: &mut impl AppContext) {
+        let (id, now) = (self.record.id.attempt(number), context.wall());
+        let is_few = |share: f32| (self.suspect_hosts.len() as f32) < share * context.view().nodes as f32;
+        let avoids = context.settings().am_blacklisting.is_some_and(is_few);
         let avoid = if avoids { self.suspect_hosts.clone() } else { Vec::new() };
         let mut attempt = AttemptRecord::new(id, now, avoid.clone());
         if self.record.details.unmanaged {
@@ -25,13 +25,13 @@ impl App {
         }
         self.change_record().attempts.push(Arc::new(attempt));
         (self.record.state, self.record.progress) = (AppState::Accepted, 0.0);
-        self.master.hear(world);
-        world.emit(AppEffect::StartAttempt { attempt: id, avoid });
+        self.session.hear(context);
+        context.emit(AppEffect::StartAttempt { attempt: id, avoid });
     }
 
     /// Ends the attempt as if its AM had exited with `status`, and starts another if one is left.
-    pub(super) fn fail(&mut self, why: &str, status: i32, world: &mut impl AppWorld) {
-        let (now, limit) = (world.wall(), world.settings().diagnostics_limit);
+    pub(super) fn fail(&mut self, why: &str, status: i32, context: &mut impl AppContext) {
+        let (now, limit) = (context.wall(), context.settings().diagnostics_limit);
         let details = self.record.details.clone();
         let attempt = self.change_attempt();
         attempt.diagnostics = tail(why, limit).into();
@@ -49,31 +49,29 @@ impl App {
                 false => format!("Application {} failed {} times", id.app, self.failures.len()),
             };
             let why = tail(&format!("{verdict} due to {why}. Failing the application."), limit);
-            self.conclude(AppState::Failed, FinalStatus::Failed, why.into(), world);
-            return self.leave(AttemptState::Failed, world);
+            self.conclude(AppState::Failed, FinalStatus::Failed, why.into(), context);
+            return self.leave(AttemptState::Failed, context);
         }
         self.record.outcome = self.record.attempt().diagnostics.clone();
-        self.close_attempt(AttemptState::Failed, details.keep_containers, world);
+        self.close_attempt(AttemptState::Failed, details.keep_containers, context);
         let keep = self.containers().iter().map(|container| container.id).collect();
-        world.emit(AppEffect::EndAttempt { attempt: id, keep });
-        self.start_attempt(id.number + 1, world);
+        context.emit(AppEffect::EndAttempt { attempt: id, keep });
+        self.start_attempt(id.number + 1, context);
     }
 
-    fn close_attempt(&mut self, state: AttemptState, keep_tasks: bool, world: &impl AppWorld) {
+    fn close_attempt(&mut self, state: AttemptState, keep_tasks: bool, context: &impl AppContext) {
         let attempt = self.change_attempt();
-        (attempt.state, attempt.finished) = (state, Some(world.wall()));
-        for container in
-            self.holdings.select(|held| !keep_tasks || !held.is_fetched() || held.container.is_am)
-        {
-            if self.holdings.remove(container.id).is_some_and(|held| held.is_fetched()) {
-                self.roll.note(container.id, &container.node, exit::KILLED_AFTER_APP);
+        (attempt.state, attempt.finished) = (state, Some(context.wall()));
+        for container in self.live.select(|held| !keep_tasks || !held.is_fetched() || held.container.is_am) {
+            if self.live.remove(container.id).is_some_and(|held| held.is_fetched()) {
+                self.history.note(container.id, &container.node, exit::KILLED_AFTER_APP);
                 self.events.ended((!container.is_am).then_some((container.id, exit::KILLED_AFTER_APP)));
             }
-            self.meter(Resources::NONE - container.size, world.now());
+            self.meter(Resources::NONE - container.size, context.now());
         }
-        let ended = mem::take(&mut self.master);
+        let ended = mem::take(&mut self.session);
         if keep_tasks {
-            self.master.completed = ended.completed;
+            self.session.completed = ended.completed;
         } else {
             self.events.ended(ended.completed.iter().map(|exit| (exit.container, exit.status)));
             self.give_up_awaited();
@@ -86,18 +84,18 @@ impl App {
         state: AppState,
         status: FinalStatus,
         outcome: Name,
-        world: &impl AppWorld,
+        context: &impl AppContext,
     ) {
         (self.record.state, self.record.final_status, self.record.outcome) = (state, status, outcome);
-        self.change_record().finished = Some(world.wall());
-        (self.record.progress, self.patience_ends) = (1.0, NEVER);
+        self.change_record().finished = Some(context.wall());
+        (self.record.progress, self.wait_deadline) = (1.0, NEVER);
     }
 
     /// Gives up everything. Only the record stays.
-    pub(super) fn leave(&mut self, last_attempt: AttemptState, world: &mut impl AppWorld) {
-        self.close_attempt(last_attempt, false, world);
-        (self.holdings, self.launch, self.am_asks, self.recovered) = Default::default();
-        self.roll.close();
-        world.emit(AppEffect::Leave);
+    pub(super) fn leave(&mut self, last_attempt: AttemptState, context: &mut impl AppContext) {
+        self.close_attempt(last_attempt, false, context);
+        (self.live, self.launch, self.am_asks, self.recovered) = Default::default();
+        self.history.close();
+        context.emit(AppEffect::Leave);
     }
 }

@@ -3,12 +3,11 @@
 use std::sync::Arc;
 
 use super::FinalStatus;
+use crate::acl::{Acl, Identity};
 use crate::container::Container;
-use crate::gang::GangAsk;
 use crate::lifecycle::exit::Exit;
 use crate::lifecycle::node::{NodeRecord, Resized};
-use crate::placement::{Acl, Identity};
-use crate::request::{Ask, Resize, ResizeFault, Wishes};
+use crate::request::{Ask, GangAsk, Resize, ResizeFault, SchedulerRequest};
 use crate::{AppId, ContainerId, Millis, Name, Resources};
 
 #[derive(Clone, Debug)]
@@ -111,7 +110,7 @@ pub struct AllocateRequest {
     pub response_id: i32,
     /// It is held between 0 and 1.
     pub progress: f32,
-    pub wishes: Wishes,
+    pub scheduler_request: SchedulerRequest,
     pub gang: Option<GangAsk>,
     pub tracking_url: Option<Name>,
 }

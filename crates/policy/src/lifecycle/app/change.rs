@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use super::master::checked_url;
-use super::{AmFinish, App, AppEffect, AppRecord, AppState, AppWorld, SavedApp};
+use super::am_calls::checked_url;
+use super::{AmFinish, AppContext, AppEffect, AppRecord, AppState, RmApp, SavedApp};
 use crate::lifecycle::node::NodeRecord;
-use crate::lifecycle::{CallError, ErrorKind, LifeSettings, exit};
+use crate::lifecycle::{CallError, ErrorKind, LifecycleSettings, exit};
 use crate::view::SchedulerView;
 use crate::{AttemptId, Millis, Name};
 
@@ -21,9 +21,9 @@ pub enum AppChange {
     Finish(AttemptId, AmFinish),
 }
 
-impl App {
+impl RmApp {
     /// Killing an application, or failing an attempt, that has ended is no error.
-    pub fn check(&self, change: &AppChange, world: &impl AppWorld) -> Result<(), CallError> {
+    pub fn check(&self, change: &AppChange, context: &impl AppContext) -> Result<(), CallError> {
         match change {
             AppChange::Kill(_) => Ok(()),
             &AppChange::FailAttempt(attempt) => {
@@ -33,7 +33,7 @@ impl App {
             AppChange::Priority(_) => self.require_live("given a new priority"),
             &AppChange::Expiry(expires) => {
                 self.require_live("given a new lifetime")?;
-                if expires <= world.wall() {
+                if expires <= context.wall() {
                     return Err(
                         ErrorKind::Invalid.because("The new end of the lifetime is not in the future.")
                     );
@@ -53,17 +53,17 @@ impl App {
     }
 
     /// A change that the application's end, or its attempt's, has overtaken does nothing.
-    pub fn apply(&mut self, change: AppChange, world: &mut impl AppWorld) {
+    pub fn apply(&mut self, change: AppChange, context: &mut impl AppContext) {
         match change {
             _ if self.record.state.is_final() => {}
             AppChange::FailAttempt(attempt) | AppChange::Finish(attempt, _)
                 if self.live_state(attempt).is_err() => {}
-            AppChange::Kill(why) => self.kill(&why, world),
-            AppChange::FailAttempt(_) => self.fail("Attempt failed by user.", exit::KILLED_BY_AM, world),
+            AppChange::Kill(why) => self.kill(&why, context),
+            AppChange::FailAttempt(_) => self.fail("Attempt failed by user.", exit::KILLED_BY_AM, context),
             AppChange::Move(queue) => self.moved(queue),
             AppChange::Priority(priority) => self.change_record().priority = priority,
-            AppChange::Expiry(expires) => self.set_expiry(expires, world),
-            AppChange::Finish(_, finish) => self.finish(finish, world),
+            AppChange::Expiry(expires) => self.set_expiry(expires, context),
+            AppChange::Finish(_, finish) => self.finish(finish, context),
         }
     }
 
@@ -78,17 +78,17 @@ impl App {
     }
 
     /// What to store, if that has changed since the last call.
-    pub fn take_unsaved(&mut self, world: &impl AppWorld) -> Option<SavedApp> {
+    pub fn take_unsaved(&mut self, context: &impl AppContext) -> Option<SavedApp> {
         if !std::mem::take(&mut self.is_unsaved) {
             return None;
         }
-        self.saved_at = world.now();
-        let Some(change) = &self.proposed else { return Some(self.saved(world)) };
-        let mut copy = Self::new(self.record.clone(), self.launch.clone(), self.am_asks.clone(), world);
+        self.saved_at = context.now();
+        let Some(change) = &self.proposed else { return Some(self.saved(context)) };
+        let mut copy = Self::new(self.record.clone(), self.launch.clone(), self.am_asks.clone(), context);
         (copy.failures, copy.suspect_hosts) = (self.failures.clone(), self.suspect_hosts.clone());
         copy.submitted = self.submitted;
-        copy.apply(AppChange::clone(change), &mut DryRun(world));
-        Some(copy.saved(world))
+        copy.apply(AppChange::clone(change), &mut NoEffects(context));
+        Some(copy.saved(context))
     }
 
     /// `action` completes "cannot be".
@@ -102,10 +102,10 @@ impl App {
     }
 }
 
-/// The same world, in which nothing has any effect.
-struct DryRun<'a, W>(&'a W);
+/// The same context, in which nothing has any effect.
+struct NoEffects<'a, W>(&'a W);
 
-impl<W: AppWorld> AppWorld for DryRun<'_, W> {
+impl<W: AppContext> AppContext for NoEffects<'_, W> {
     fn now(&self) -> Millis {
         self.0.now()
     }
@@ -114,12 +114,12 @@ impl<W: AppWorld> AppWorld for DryRun<'_, W> {
         self.0.wall_offset()
     }
 
-    fn settings(&self) -> &LifeSettings {
+    fn settings(&self) -> &LifecycleSettings {
         self.0.settings()
     }
 
-    fn lapsed(&self) -> Millis {
-        self.0.lapsed()
+    fn paused(&self) -> Millis {
+        self.0.paused()
     }
 
     fn view(&self) -> Arc<SchedulerView> {

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::App;
+use super::RmApp;
 use crate::ContainerId;
 use crate::container::NodeInfo;
 
@@ -38,17 +38,17 @@ pub(super) struct ContainerEvents {
 }
 
 impl ContainerEvents {
-    pub fn new(has_store: bool) -> Self {
+    pub(crate) fn new(has_store: bool) -> Self {
         Self { unsaved: has_store.then(Vec::new), needs_confirming: false, forgotten_at_checkpoint: 0 }
     }
 
-    pub fn fetched<'a>(&mut self, tasks: impl IntoIterator<Item = (ContainerId, &'a Arc<NodeInfo>)>) {
+    pub(crate) fn fetched<'a>(&mut self, tasks: impl IntoIterator<Item = (ContainerId, &'a Arc<NodeInfo>)>) {
         if let Some(unsaved) = &mut self.unsaved {
             unsaved.extend(tasks.into_iter().map(|(id, node)| ContainerEvent::Fetched(id, node.clone())));
         }
     }
 
-    pub fn ended(&mut self, tasks: impl IntoIterator<Item = (ContainerId, i32)>) {
+    pub(crate) fn ended(&mut self, tasks: impl IntoIterator<Item = (ContainerId, i32)>) {
         if let Some(unsaved) = &mut self.unsaved {
             let before = unsaved.len();
             unsaved.extend(tasks.into_iter().map(|(id, status)| ContainerEvent::Ended(id, status)));
@@ -56,26 +56,26 @@ impl ContainerEvents {
         }
     }
 
-    pub fn confirm(&mut self) {
+    pub(crate) fn confirm(&mut self) {
         if let Some(unsaved) = self.unsaved.as_mut().filter(|_| mem::take(&mut self.needs_confirming)) {
             unsaved.push(ContainerEvent::Confirmed);
         }
     }
 }
 
-impl App {
+impl RmApp {
     pub fn take_container_events(&mut self) -> Vec<ContainerEvent> {
         self.events.unsaved.as_mut().map(mem::take).unwrap_or_default()
     }
 
     /// Call it only while no end waits to be told to the AM.
     pub(super) fn checkpoint_if_due(&mut self) {
-        let forgotten = self.roll.forgotten - self.events.forgotten_at_checkpoint;
-        let is_due = forgotten >= FORGOTTEN_PER_CHECKPOINT.max(self.holdings.count() as u64);
+        let forgotten = self.history.forgotten - self.events.forgotten_at_checkpoint;
+        let is_due = forgotten >= FORGOTTEN_PER_CHECKPOINT.max(self.live.count() as u64);
         let Some(unsaved) = self.events.unsaved.as_mut().filter(|_| is_due) else { return };
-        unsaved.push(ContainerEvent::Checkpoint { ended_kept: self.roll.count() });
-        (self.events.forgotten_at_checkpoint, self.events.needs_confirming) = (self.roll.forgotten, true);
-        let tasks = self.holdings.select(|held| held.is_fetched() && !held.container.is_am);
+        unsaved.push(ContainerEvent::Checkpoint { ended_kept: self.history.count() });
+        (self.events.forgotten_at_checkpoint, self.events.needs_confirming) = (self.history.forgotten, true);
+        let tasks = self.live.select(|held| held.is_fetched() && !held.container.is_am);
         let awaited = self.recovered.iter().flat_map(|recovered| &recovered.awaited);
         self.events.fetched(tasks.iter().map(|task| (task.id, &task.node)));
         self.events.fetched(awaited.map(|(&id, node)| (id, node)));
@@ -83,7 +83,7 @@ impl App {
 }
 
 /// A task that has ended, with its node and exit status.
-pub type EndedTask = (ContainerId, Arc<NodeInfo>, i32);
+pub(crate) type EndedTask = (ContainerId, Arc<NodeInfo>, i32);
 
 /// What the stored events of one application add up to.
 #[derive(Clone, Debug, Default)]

@@ -1,27 +1,27 @@
 //! The life of an application.
 
+mod am_calls;
 mod attempts;
 mod calls;
 mod change;
 mod container_events;
+mod context;
 mod deadlines;
 mod gang;
-mod holdings;
-mod life;
-mod master;
+mod history;
+mod live;
 mod record;
 mod recovery;
-mod roll;
+mod rm_app;
 mod submission;
-mod world;
 
+pub use am_calls::Allocation;
 pub use calls::*;
 pub use change::AppChange;
 pub use container_events::{ContainerEvent, SavedTasks};
-pub use life::App;
-pub use master::Allocation;
+pub use context::{AppContext, AppEffect, RmContainerEvent};
+pub use history::{ContainerHistory, ContainerRun, HistoryBudget, longest_history};
 pub use record::*;
 pub use recovery::SavedApp;
-pub use roll::{Roll, RollBudget, Stay, longest_roll};
-pub use submission::Checked;
-pub use world::{AppEffect, AppWorld, News};
+pub use rm_app::RmApp;
+pub use submission::CheckedSubmission;

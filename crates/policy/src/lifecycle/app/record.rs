@@ -3,9 +3,9 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
+use crate::acl::{Acl, Identity};
 use crate::container::Container;
 use crate::lifecycle::named_states;
-use crate::placement::{Acl, Identity};
 use crate::request::Admitted;
 use crate::spec::Right;
 use crate::view::SchedulerView;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::submission::bytes_of;
-use super::{App, AppEffect, AppRecord, AppWorld, AttemptState, Launch, Meter, SavedTasks};
+use super::{AppContext, AppEffect, AppRecord, AttemptState, Launch, Meter, RmApp, SavedTasks};
 use crate::container::{Container, NodeInfo};
 use crate::lifecycle::exit::{self, Exit};
 use crate::request::{Admission, Ask, Readmission};
@@ -81,22 +81,26 @@ impl SavedApp {
             am_asks: self.am_asks.to_vec(),
             label: record.details.label.clone(),
         };
-        let (avoid, has_master) = (attempt.avoided.clone(), self.master().is_some());
-        Readmission { admission, attempt: attempt.id, started: attempt.started, arrival, avoid, has_master }
+        let (avoid, has_am) = (attempt.avoided.clone(), self.master().is_some());
+        Readmission { admission, attempt: attempt.id, started: attempt.started, arrival, avoid, has_am }
     }
 }
 
-impl App {
+impl RmApp {
     /// Its AM has the whole expiry, from now, to register again.
-    pub fn recover(saved: SavedApp, epoch: u32, world: &impl AppWorld) -> Self {
+    pub fn recover(saved: SavedApp, epoch: u32, context: &impl AppContext) -> Self {
         let SavedApp { mut record, launch, am_asks, failures, suspect_hosts, saved_at, tasks } = saved;
-        let metered_until = saved_at.saturating_add_signed(-world.wall_offset()).min(world.now());
+        let metered_until = saved_at.saturating_add_signed(-context.wall_offset()).min(context.now());
         record.meter = Meter::stopped(record.meter.millis(saved_at), metered_until);
-        let mut app = Self::new(record, launch, am_asks, world);
+        let mut app = Self::new(record, launch, am_asks, context);
         (app.failures, app.suspect_hosts) = (failures, suspect_hosts);
         for attempt in app.record.attempts.iter().filter(|attempt| attempt.state.is_final()) {
             if let Some(master) = &attempt.am_container {
-                app.roll.note(master.id, &master.node, attempt.exit_status.unwrap_or(exit::KILLED_AFTER_APP));
+                app.history.note(
+                    master.id,
+                    &master.node,
+                    attempt.exit_status.unwrap_or(exit::KILLED_AFTER_APP),
+                );
             }
         }
         if !app.record.attempt().state.is_final() {
@@ -108,39 +112,39 @@ impl App {
         if app.record.attempt().state == AttemptState::Allocated {
             app.change_attempt().state = AttemptState::Launched;
         }
-        app.master.hear(world);
-        app.review_patience(world);
+        app.session.hear(context);
+        app.update_wait_deadline(context);
         app
     }
 
     fn recover_tasks(&mut self, tasks: SavedTasks) {
         let SavedTasks { running, ended, confirmed, forgotten, .. } = tasks;
-        self.roll.forgotten += forgotten;
+        self.history.forgotten += forgotten;
         for (at, (container, node, status)) in ended.into_iter().enumerate() {
-            self.roll.note(container, &node, status);
+            self.history.note(container, &node, status);
             let Some(recovered) = &mut self.recovered else { continue };
             // The reply that told of it may have been lost with the server.
             if recovered.ended.insert(container) && at >= confirmed && is_current(&self.record, container) {
-                self.master.completed.push(Exit { container, status, diagnostics: None });
+                self.session.completed.push(Exit { container, status, diagnostics: None });
             }
         }
         for (id, node) in running {
             match self.recovered.as_mut().filter(|_| is_current(&self.record, id)) {
                 Some(recovered) => drop(recovered.awaited.insert(id, node)),
-                None => self.roll.note(id, &node, exit::KILLED_AFTER_APP),
+                None => self.history.note(id, &node, exit::KILLED_AFTER_APP),
             }
         }
     }
 
-    pub(super) fn saved(&self, world: &impl AppWorld) -> SavedApp {
-        let meter = Meter::stopped(self.record.meter.millis(world.now()), world.wall());
+    pub(super) fn saved(&self, context: &impl AppContext) -> SavedApp {
+        let meter = Meter::stopped(self.record.meter.millis(context.now()), context.wall());
         SavedApp {
             record: AppRecord { meter, ..self.record.clone() },
             launch: self.launch.clone(),
             am_asks: self.am_asks.clone(),
             failures: self.failures.clone(),
             suspect_hosts: self.suspect_hosts.clone(),
-            saved_at: world.wall(),
+            saved_at: context.wall(),
             tasks: SavedTasks::default(),
         }
     }
@@ -148,16 +152,16 @@ impl App {
     pub(super) fn note_early_releases(&mut self, releases: &[ContainerId]) {
         let Some(recovered) = &mut self.recovered else { return };
         let early =
-            releases.iter().filter(|&&id| id.epoch() < recovered.epoch && self.holdings.get(id).is_none());
+            releases.iter().filter(|&&id| id.epoch() < recovered.epoch && self.live.get(id).is_none());
         let room = MAX_EARLY_RELEASES.saturating_sub(recovered.released.len());
         recovered.released.extend(early.take(room));
     }
 
     /// Whether a container of an earlier epoch is the concern of the current attempt.
     fn claims(&self, id: ContainerId) -> bool {
-        let is_earlier_master = self.is_master(id) && id.attempt != self.record.attempt().id;
+        let is_earlier_master = self.is_am(id) && id.attempt != self.record.attempt().id;
         self.recovered.as_ref().is_some_and(|recovered| !recovered.ended.contains(&id))
-            && self.holdings.get(id).is_none()
+            && self.live.get(id).is_none()
             && is_current(&self.record, id)
             && !is_earlier_master
     }
@@ -165,7 +169,7 @@ impl App {
     /// A task that was handed out while the store was failing, or by an earlier release, is not on record yet.
     fn stop_awaiting(&mut self, id: ContainerId, node: &Arc<NodeInfo>) {
         let awaited = self.recovered.as_mut().and_then(|recovered| recovered.awaited.remove(&id));
-        if awaited.is_none() && !self.is_master(id) {
+        if awaited.is_none() && !self.is_am(id) {
             self.events.fetched([(id, node)]);
         }
     }
@@ -174,44 +178,49 @@ impl App {
     pub(super) fn give_up_awaited(&mut self) {
         let awaited = self.recovered.as_mut().map(|recovered| mem::take(&mut recovered.awaited));
         for (id, node) in awaited.into_iter().flatten() {
-            self.roll.note(id, &node, exit::KILLED_AFTER_APP);
+            self.history.note(id, &node, exit::KILLED_AFTER_APP);
             self.events.ended([(id, exit::KILLED_AFTER_APP)]);
         }
     }
 
-    pub(super) fn is_master(&self, id: ContainerId) -> bool {
+    pub(super) fn is_am(&self, id: ContainerId) -> bool {
         let master = self.record.find_attempt(id.attempt).and_then(|attempt| attempt.am_container.as_ref());
         master.is_some_and(|master| master.id == id)
     }
 
-    pub(super) fn adopt(&mut self, container: Arc<Container>, world: &mut impl AppWorld) {
+    pub(super) fn adopt(&mut self, container: Arc<Container>, context: &mut impl AppContext) {
         let id = container.id;
-        if self.holdings.get(id).is_some() {
+        if self.live.get(id).is_some() {
             return;
         }
         let is_claimed = self.claims(id);
         let Some(recovered) = self.recovered.as_mut().filter(|_| is_claimed) else {
-            return world.emit(AppEffect::Free(id));
+            return context.emit(AppEffect::Free(id));
         };
         let since = container.granted_at.max(recovered.metered_until);
         if recovered.released.remove(&id) {
-            world.emit(AppEffect::Free(id));
+            context.emit(AppEffect::Free(id));
         }
         self.stop_awaiting(id, &container.node);
         self.meter(container.size, since);
-        self.holdings.adopt(container);
+        self.live.adopt(container);
     }
 
-    pub(super) fn take_missed_exit(&mut self, node: Arc<NodeInfo>, exit: Exit, world: &mut impl AppWorld) {
+    pub(super) fn take_missed_exit(
+        &mut self,
+        node: Arc<NodeInfo>,
+        exit: Exit,
+        context: &mut impl AppContext,
+    ) {
         if !self.claims(exit.container) {
             return;
         }
         self.stop_awaiting(exit.container, &node);
-        self.roll.note(exit.container, &node, exit.status);
-        if self.is_master(exit.container) {
-            self.take_master_exit(&exit, world);
+        self.history.note(exit.container, &node, exit.status);
+        if self.is_am(exit.container) {
+            self.take_am_exit(&exit, context);
         } else {
-            self.master.completed.push(exit);
+            self.session.completed.push(exit);
         }
     }
 }

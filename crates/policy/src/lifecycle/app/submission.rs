@@ -3,11 +3,10 @@
 use std::sync::Arc;
 
 use super::{AppDetails, Launch, Submission};
+use crate::acl::Acl;
 use crate::config::DEFAULT_QUEUE;
-use crate::gang::GangAsk;
-use crate::lifecycle::{CallError, ErrorKind, LifeSettings, check_length};
-use crate::placement::Acl;
-use crate::request::{ANY, Admission, Ask, AskKey};
+use crate::lifecycle::{CallError, ErrorKind, LifecycleSettings, check_length};
+use crate::request::{ANY, Admission, Ask, AskKey, GangAsk};
 use crate::{Millis, Name};
 
 /// Some frameworks name an application after its whole query.
@@ -23,13 +22,13 @@ const ENTRY_BYTES: usize = 128;
 
 /// A submission with its defaults filled in.
 #[derive(Debug)]
-pub struct Checked {
+pub struct CheckedSubmission {
     pub admission: Admission,
     pub details: Arc<AppDetails>,
     pub launch: Arc<Launch>,
 }
 
-impl Checked {
+impl CheckedSubmission {
     pub fn bytes(&self) -> usize {
         bytes_of(&self.details, &self.launch, &self.admission.am_asks)
     }
@@ -60,7 +59,7 @@ fn or_default(text: Name, default: &str) -> Name {
 }
 
 impl Submission {
-    pub fn check(self, settings: &LifeSettings, now: Millis) -> Result<Checked, CallError> {
+    pub fn check(self, settings: &LifecycleSettings, now: Millis) -> Result<CheckedSubmission, CallError> {
         if self.owner.user.is_empty() {
             return Err(ErrorKind::Invalid.because("The application has no user."));
         }
@@ -109,7 +108,7 @@ impl Submission {
             am_asks,
             label: self.label,
         };
-        Ok(Checked { admission, details: Arc::new(details), launch: Arc::new(self.launch) })
+        Ok(CheckedSubmission { admission, details: Arc::new(details), launch: Arc::new(self.launch) })
     }
 }
 
@@ -125,7 +124,7 @@ fn am_asks(mut asks: Vec<Ask>, app_label: Option<&Name>) -> Result<Vec<Ask>, Cal
     Ok(asks.into_iter().map(|ask| Ask { key: AskKey::default(), count: 1, size, ..ask }).collect())
 }
 
-fn tags(given: &[Name], settings: &LifeSettings) -> Result<Vec<Name>, CallError> {
+fn tags(given: &[Name], settings: &LifecycleSettings) -> Result<Vec<Name>, CallError> {
     let trimmed = given.iter().map(|tag| tag.trim()).filter(|tag| !tag.is_empty());
     let mut tags: Vec<Name> = trimmed.map(|tag| tag.to_lowercase().into()).collect();
     tags.sort_unstable();
@@ -135,6 +134,6 @@ fn tags(given: &[Name], settings: &LifeSettings) -> Result<Vec<Name>, CallError>
         return Err(ErrorKind::Invalid.because(why));
     }
     tags.iter().try_for_each(|tag| check_length("A tag", tag, settings.max_tag_length))?;
-    GangAsk::from_tags(&tags).map_err(|why| ErrorKind::Invalid.because(why))?;
+    GangAsk::from_tags(&tags).map_err(|why| ErrorKind::Invalid.because(why.to_string()))?;
     Ok(tags)
 }

@@ -39,12 +39,12 @@ pub struct NodeRegistration {
     /// The applications of which it still holds files.
     pub apps: Vec<AppId>,
     /// What it knows of the containers that `report` lists as running.
-    pub survivors: Vec<Survivor>,
+    pub recovered: Vec<RecoveredContainer>,
 }
 
 /// A running container that an earlier run of the server may have granted.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Survivor {
+pub struct RecoveredContainer {
     pub id: ContainerId,
     pub size: Resources,
     pub key: AskKey,
@@ -55,7 +55,7 @@ pub struct Survivor {
     pub is_labelled: bool,
 }
 
-impl Survivor {
+impl RecoveredContainer {
     pub fn of(container: &Container) -> Self {
         let Container { id, size, key, version, granted_at, origin, .. } = *container;
         Self { id, size, key, version, granted_at, is_labelled: origin.partition != Partition::DEFAULT }
@@ -76,7 +76,7 @@ impl NodeRegistration {
             takes_work_on_ask: false,
             report: NodeReport::default(),
             apps: Vec::new(),
-            survivors: Vec::new(),
+            recovered: Vec::new(),
         }
     }
 
@@ -90,7 +90,7 @@ impl NodeRegistration {
             );
         }
         check_size(self.total, &config.types)?;
-        self.survivors.iter().try_for_each(|survivor| check_size(survivor.size, &config.types))?;
+        self.recovered.iter().try_for_each(|container| check_size(container.size, &config.types))?;
         let least = Resources::new(config.min_allocation.mb(), config.min_allocation.vcores());
         if !least.fits_in(&self.total) {
             return Err(ErrorKind::NodeBarred.because(format!(

@@ -1,15 +1,15 @@
 //! The life of a node.
 
 mod calls;
-mod life;
+mod containers;
+mod context;
 mod record;
-mod tenants;
+mod rm_node;
 #[cfg(test)]
 mod tests;
 mod unconfirmed;
-mod world;
 
 pub use calls::*;
-pub use life::Node;
+pub use context::{NodeChange, NodeContext, NodeEffect};
 pub use record::*;
-pub use world::{Booking, NodeEffect, NodeWorld};
+pub use rm_node::RmNode;

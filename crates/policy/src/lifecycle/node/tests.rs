@@ -1,22 +1,22 @@
-//! Races and savings that a settled cluster never shows.
+//! Races and savings that a cluster at rest never shows.
 
 use std::mem::take;
 use std::sync::Arc;
 
 use super::*;
 use crate::container::{Container, Generation, Locality, NodeInfo, Origin};
-use crate::lifecycle::LifeSettings;
+use crate::lifecycle::LifecycleSettings;
 use crate::lifecycle::exit::Exit;
 use crate::lifecycle::hosts::HostLists;
 use crate::lifecycle::labels::Labels;
 use crate::request::AskKey;
-use crate::{AppId, ContainerId, Millis, NodeId, Partition, Resources};
+use crate::{AppId, Calculator, ContainerId, Millis, NodeId, Partition, Resources};
 
 const APP: AppId = AppId { cluster_timestamp: 1, number: 1 };
 
 #[derive(Default)]
-struct World {
-    settings: LifeSettings,
+struct TestContext {
+    settings: LifecycleSettings,
     generations: u64,
     has_demand: bool,
     app_is_over: bool,
@@ -24,20 +24,20 @@ struct World {
     /// Each report's finished containers, and whether it offered the node.
     reports: Vec<(usize, bool)>,
     handed_back: Vec<ContainerId>,
-    news: usize,
+    events: usize,
 }
 
-impl NodeWorld for World {
+impl NodeContext for TestContext {
     fn now(&self) -> Millis {
         0
     }
     fn wall_offset(&self) -> i64 {
         0
     }
-    fn settings(&self) -> &LifeSettings {
+    fn settings(&self) -> &LifecycleSettings {
         &self.settings
     }
-    fn lapsed(&self) -> Millis {
+    fn paused(&self) -> Millis {
         0
     }
     fn epoch(&self) -> u32 {
@@ -70,34 +70,36 @@ impl NodeWorld for World {
     }
     fn emit(&mut self, effect: NodeEffect<'_>) {
         match effect {
-            NodeEffect::Book(_, Booking::Add { info, .. }) => self.info = Some(info),
-            NodeEffect::Book(_, Booking::Report { finished, offer }) => {
+            NodeEffect::TellScheduler(_, NodeChange::Add { info, .. }) => self.info = Some(info),
+            NodeEffect::TellScheduler(_, NodeChange::Report { finished, offer }) => {
                 self.reports.push((finished.len(), offer))
             }
             NodeEffect::HandBack(grants) => self.handed_back.extend(grants.iter().map(|grant| grant.id)),
-            NodeEffect::News(news) => self.news += news.len(),
+            NodeEffect::HandBackGrowth { grown, .. } => self.handed_back.push(grown.id),
+            NodeEffect::ContainerEvents(events) => self.events += events.len(),
             _ => {}
         }
     }
 }
 
 struct Scene {
-    node: Node,
-    world: World,
+    node: RmNode,
+    context: TestContext,
     response_id: i32,
 }
 
 impl Scene {
     fn new(has_demand: bool) -> Self {
-        let node = Node::new(NodeId { host: "n1".into(), port: 1 });
-        let mut scene = Self { node, world: World { has_demand, ..World::default() }, response_id: 0 };
+        let node = RmNode::new(NodeId { host: "n1".into(), port: 1 });
+        let mut scene =
+            Self { node, context: TestContext { has_demand, ..TestContext::default() }, response_id: 0 };
         scene.register();
         scene
     }
 
     fn register(&mut self) {
         let registration = NodeRegistration::new(self.node.record().id.clone(), Resources::new(8192, 8));
-        self.node.register(registration, &mut self.world).unwrap();
+        self.node.register(registration, &mut self.context).unwrap();
         self.response_id = 0;
     }
 
@@ -106,13 +108,13 @@ impl Scene {
         let report = NodeReport { running: running.into(), finished, ..NodeReport::default() };
         let beat = Heartbeat { response_id: self.response_id, report, withhold_offer: false };
         self.response_id += 1;
-        self.node.heartbeat(beat, &mut self.world).unwrap()
+        self.node.heartbeat(beat, &mut self.context).unwrap()
     }
 
     fn grant(&self, sequence: u64) -> Arc<Container> {
         Arc::new(Container {
             id: APP.attempt(1).container(0, sequence),
-            node: self.world.info.clone().unwrap(),
+            node: self.context.info.clone().unwrap(),
             size: Resources::new(1024, 1),
             key: AskKey::default(),
             locality: Locality::Any,
@@ -125,7 +127,7 @@ impl Scene {
 
     fn place(&mut self, sequence: u64) -> ContainerId {
         let grant = self.grant(sequence);
-        self.node.commit(vec![grant.clone()], false, &mut self.world);
+        self.node.commit(vec![grant.clone()], false, Calculator::Memory, &mut self.context);
         grant.id
     }
 }
@@ -134,15 +136,15 @@ impl Scene {
 fn an_idle_heartbeat_ends_at_its_node() {
     let mut scene = Scene::new(false);
     scene.beat(&[], &[]);
-    assert_eq!(scene.world.reports, []);
+    assert_eq!(scene.context.reports, []);
 }
 
 #[test]
 fn a_reserved_node_is_offered_even_when_nothing_else_is_wanted() {
     let mut scene = Scene::new(false);
-    scene.node.commit(Vec::new(), true, &mut scene.world);
+    scene.node.commit(Vec::new(), true, Calculator::Memory, &mut scene.context);
     scene.beat(&[], &[]);
-    assert_eq!(scene.world.reports, [(0, true)]);
+    assert_eq!(scene.context.reports, [(0, true)]);
 }
 
 #[test]
@@ -151,10 +153,10 @@ fn a_slow_allocator_has_one_offer_from_a_node_however_often_it_beats() {
     for _ in 0..5 {
         scene.beat(&[], &[]);
     }
-    scene.node.offer_answered(Vec::new(), false, &mut scene.world);
-    assert_eq!(take(&mut scene.world.reports), [(0, true)]);
+    scene.node.offer_answered(Vec::new(), false, Calculator::Memory, &mut scene.context);
+    assert_eq!(take(&mut scene.context.reports), [(0, true)]);
     scene.beat(&[], &[]);
-    assert_eq!(scene.world.reports, [(0, true)]);
+    assert_eq!(scene.context.reports, [(0, true)]);
 }
 
 #[test]
@@ -163,8 +165,8 @@ fn room_that_is_freed_behind_an_offer_is_offered_as_soon_as_that_is_answered() {
     let task = scene.place(1);
     scene.beat(&[task], &[]);
     scene.beat(&[], &[task]);
-    scene.node.offer_answered(Vec::new(), false, &mut scene.world);
-    assert_eq!(scene.world.reports, [(0, true), (1, false), (0, true)]);
+    scene.node.offer_answered(Vec::new(), false, Calculator::Memory, &mut scene.context);
+    assert_eq!(scene.context.reports, [(0, true), (1, false), (0, true)]);
 }
 
 #[test]
@@ -172,21 +174,21 @@ fn a_grant_for_a_node_that_has_left_and_come_back_is_handed_back() {
     let mut scene = Scene::new(true);
     scene.beat(&[], &[]);
     let late = scene.grant(1);
-    scene.node.unregister(&mut scene.world);
+    scene.node.unregister(&mut scene.context);
     scene.register();
-    scene.node.offer_answered(vec![late.clone()], false, &mut scene.world);
-    assert_eq!(scene.world.handed_back, [late.id]);
-    assert_eq!((scene.world.news, scene.node.record().containers), (0, 0));
+    scene.node.offer_answered(vec![late.clone()], false, Calculator::Memory, &mut scene.context);
+    assert_eq!(scene.context.handed_back, [late.id]);
+    assert_eq!((scene.context.events, scene.node.record().containers), (0, 0));
 }
 
 #[test]
 fn a_container_that_is_evicted_and_reported_finished_twice_ends_once() {
     let mut scene = Scene::new(false);
     let task = scene.place(1);
-    scene.node.evict(vec![Exit::success(task)], &mut scene.world);
+    scene.node.evict(vec![Exit::success(task)], &mut scene.context);
     scene.beat(&[], &[task, task]);
-    assert_eq!((scene.world.news, scene.node.record().used), (2, Resources::NONE));
-    assert_eq!(scene.world.reports, []);
+    assert_eq!((scene.context.events, scene.node.record().used), (2, Resources::NONE));
+    assert_eq!(scene.context.reports, []);
 }
 
 #[test]
@@ -203,7 +205,27 @@ fn a_node_that_missed_the_list_of_ended_applications_still_cleans_up() {
     let mut scene = Scene::new(false);
     let task = scene.place(1);
     assert_eq!(scene.beat(&[], &[task]).orders().clean_up, []);
-    scene.world.app_is_over = true;
+    scene.context.app_is_over = true;
     assert_eq!(scene.beat(&[], &[]).orders().clean_up, [APP]);
     assert_eq!(scene.beat(&[], &[]).orders().clean_up, []);
+}
+
+#[test]
+fn grants_that_no_longer_fit_after_a_resize_are_handed_back() {
+    let mut scene = Scene::new(true);
+    let grants = [1, 2, 3].map(|sequence| scene.grant(sequence));
+    scene.node.resize(Resources::new(2560, 8), &mut scene.context).unwrap();
+    scene.node.commit(grants.to_vec(), false, Calculator::Memory, &mut scene.context);
+    assert_eq!(scene.context.handed_back, [grants[2].id]);
+    assert_eq!((scene.context.events, scene.node.free()), (2, Resources::new(512, 6)));
+}
+
+#[test]
+fn a_grant_is_checked_only_in_the_resources_that_the_calculator_counts() {
+    for (calculator, kept) in [(Calculator::Memory, 2), (Calculator::Dominant, 1)] {
+        let mut scene = Scene::new(true);
+        scene.node.resize(Resources::new(8192, 1), &mut scene.context).unwrap();
+        scene.node.commit(vec![scene.grant(1), scene.grant(2)], false, calculator, &mut scene.context);
+        assert_eq!(scene.node.record().containers, kept);
+    }
 }

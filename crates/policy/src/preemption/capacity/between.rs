@@ -4,105 +4,110 @@ use std::cmp::Reverse;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::ideal::{Pass, Standing, Standings, tolerated};
+use super::ideal::{SelectionPass, TempQueue, TempQueues, tolerated};
 use super::{Selection, Taken, budget};
 use crate::config::{AppOrdering, CapacityPreemption};
 use crate::container::Reservation;
-use crate::preemption::guard::Terms;
-use crate::preemption::ledger::{Candidate, Ledger, lineage};
-use crate::preemption::matcher::Matcher;
+use crate::preemption::guard::VictimPolicy;
+use crate::preemption::matcher::VictimMatcher;
+use crate::preemption::projection::{Candidate, Projection, lineage};
 use crate::preemption::record::{Obstacle, Rule};
 use crate::view::Stage;
 use crate::{AppId, Millis, Partition, Resources};
 
-pub struct Ideals<'r> {
-    pub standings: &'r Standings,
+pub(crate) struct InterQueuePolicy<'r> {
+    pub temp_queues: &'r TempQueues,
     pub settings: &'r CapacityPreemption,
-    pub losers: &'r FxHashSet<AppId>,
-    pub pass: Pass,
+    pub preempted_apps: &'r FxHashSet<AppId>,
+    pub pass: SelectionPass,
 }
 
-impl Ideals<'_> {
-    fn of(&self, queue: usize, partition: Partition) -> &Standing {
-        &self.standings[partition.index()][queue]
+impl InterQueuePolicy<'_> {
+    fn of(&self, queue: usize, partition: Partition) -> &TempQueue {
+        &self.temp_queues[partition.index()][queue]
     }
 
-    fn is_short(&self, ledger: &Ledger, queue: usize, partition: Partition) -> bool {
-        let scale = ledger.view.config.calculator().on(&ledger.view.partitions[partition.index()].total);
-        scale.less(&ledger.allocated(queue, partition), &self.of(queue, partition).ideal)
+    fn is_short(&self, projection: &Projection, queue: usize, partition: Partition) -> bool {
+        let scale =
+            projection.view.config.calculator().on(&projection.view.partitions[partition.index()].total);
+        scale.less(&projection.allocated(queue, partition), &self.of(queue, partition).ideal)
     }
 
     /// Whether the request would make its own queue a target, after its app has been one. Allowing that
     /// would let two queues take one container back and forth.
-    fn would_bounce(&self, ledger: &Ledger, want: usize) -> bool {
-        let want = &ledger.wants[want];
-        let scale = ledger.view.config.calculator().on(&ledger.view.total);
-        let standing = self.of(want.leaf, want.partition);
-        let safe = scale.max(standing.ideal, tolerated(self.settings, standing));
-        self.losers.contains(&want.app.id)
-            && scale.greater(&(ledger.allocated(want.leaf, want.partition) + want.size), &safe)
+    fn would_bounce(&self, projection: &Projection, want: usize) -> bool {
+        let want = &projection.wants[want];
+        let scale = projection.view.config.calculator().on(&projection.view.total);
+        let temp_queue = self.of(want.leaf, want.partition);
+        let safe = scale.max(temp_queue.ideal, tolerated(self.settings, temp_queue));
+        self.preempted_apps.contains(&want.app.id)
+            && scale.greater(&(projection.allocated(want.leaf, want.partition) + want.size), &safe)
     }
 }
 
-impl Terms for Ideals<'_> {
-    fn is_owed(&self, ledger: &Ledger, want: usize) -> bool {
-        let request = &ledger.wants[want];
-        self.is_short(ledger, request.leaf, request.partition) && !self.would_bounce(ledger, want)
+impl VictimPolicy for InterQueuePolicy<'_> {
+    fn is_owed(&self, projection: &Projection, want: usize) -> bool {
+        let request = &projection.wants[want];
+        self.is_short(projection, request.leaf, request.partition) && !self.would_bounce(projection, want)
     }
 
     /// Below their common ancestor, every queue on the victim's side must be borrowing and every queue
     /// on the request's side must be short.
-    fn may_take(&self, ledger: &Ledger, victim: Candidate, want: usize) -> bool {
-        let (view, want, partition) = (ledger.view, &ledger.wants[want], victim.partition);
+    fn may_take(&self, projection: &Projection, victim: Candidate, want: usize) -> bool {
+        let (view, want, partition) = (projection.view, &projection.wants[want], victim.partition);
         let calculator = view.config.calculator();
         let scale = calculator.on(&view.partitions[partition.index()].total);
         let only_above = |leaf, other| {
             lineage(view, leaf).take_while(move |&queue| lineage(view, other).all(|shared| shared != queue))
         };
         let own = self.of(want.leaf, partition);
-        let grown = ledger.allocated(want.leaf, partition) + want.size;
+        let grown = projection.allocated(want.leaf, partition) + want.size;
         // Only a request that its queue is wholly entitled to may take another queue below its ideal.
-        let is_entitled =
-            self.pass != Pass::Balance && !scale.greater(&grown, &scale.max(own.ideal, own.guaranteed));
+        let is_entitled = self.pass != SelectionPass::Balance
+            && !scale.greater(&grown, &scale.max(own.ideal, own.guaranteed));
         let borrows = |queue| {
-            let standing = self.of(queue, partition);
-            let keeps =
-                if is_entitled { scale.min(standing.ideal, standing.guaranteed) } else { standing.ideal };
-            scale.greater(&ledger.held(queue, partition), &keeps)
+            let temp_queue = self.of(queue, partition);
+            let keeps = if is_entitled {
+                scale.min(temp_queue.ideal, temp_queue.guaranteed)
+            } else {
+                temp_queue.ideal
+            };
+            scale.greater(&projection.held(queue, partition), &keeps)
         };
         partition == want.partition
             && victim.leaf != want.leaf
             && calculator.fits(&victim.container.size, &budget(view, self.settings))
             && only_above(victim.leaf, want.leaf).all(borrows)
-            && only_above(want.leaf, victim.leaf).all(|queue| self.is_short(ledger, queue, partition))
+            && only_above(want.leaf, victim.leaf).all(|queue| self.is_short(projection, queue, partition))
     }
 
-    fn rule(&self, _: &Ledger, _: Candidate, _: Option<usize>) -> Rule {
+    fn rule(&self, _: &Projection, _: Candidate, _: Option<usize>) -> Rule {
         match self.pass {
-            Pass::Reservations => Rule::Reservation,
-            Pass::Guarantees => Rule::Guarantee,
-            Pass::Balance => Rule::Balance,
+            SelectionPass::Reservations => Rule::Reservation,
+            SelectionPass::Guarantees => Rule::Guarantee,
+            SelectionPass::Balance => Rule::Balance,
         }
     }
 
     fn wait(&self) -> Millis {
         match self.settings.balance_max_wait_before_kill {
-            wait @ 1.. if self.pass == Pass::Balance => wait,
+            wait @ 1.. if self.pass == SelectionPass::Balance => wait,
             _ => self.settings.max_wait_before_kill,
         }
     }
 
     /// The order in which the scheduler would serve them.
-    fn rank(&self, ledger: &Ledger, want: usize) -> (f32, i64) {
-        let want = &ledger.wants[want];
-        let scale = ledger.view.config.calculator().on(&ledger.view.partitions[want.partition.index()].total);
+    fn rank(&self, projection: &Projection, want: usize) -> (f32, i64) {
+        let want = &projection.wants[want];
+        let scale =
+            projection.view.config.calculator().on(&projection.view.partitions[want.partition.index()].total);
         let guaranteed = &self.of(want.leaf, want.partition).guaranteed;
-        let spec = ledger.view.queues[want.leaf].spec.capacity();
+        let spec = projection.view.queues[want.leaf].spec.capacity();
         let evenly =
             spec.is_some_and(|spec| matches!(spec.app_ordering, AppOrdering::Fair | AppOrdering::Drf));
-        let held = want.app.usage.sum().held() + ledger.gained_by(want.app.id);
+        let held = want.app.usage.sum().held() + projection.gained_by(want.app.id);
         (
-            scale.divide(&ledger.allocated(want.leaf, want.partition), guaranteed),
+            scale.divide(&projection.allocated(want.leaf, want.partition), guaranteed),
             if evenly { held.mb() } else { 0 },
         )
     }
@@ -112,70 +117,77 @@ impl Terms for Ideals<'_> {
 struct Donor<'a> {
     leaf: usize,
     /// Those on a non-exclusive partition that their ask did not name.
-    guests: Vec<Candidate<'a>>,
+    borrowers: Vec<Candidate<'a>>,
     /// By app, last served first.
     apps: Vec<(AppId, Vec<Candidate<'a>>)>,
 }
 
 impl<'a> Donor<'a> {
-    fn new(ledger: &Ledger<'a>, leaf: usize) -> Self {
-        let active = ledger.view.queues[leaf].apps.iter().rev().filter(|app| app.stage == Stage::Active);
-        let apps: Vec<_> = active.map(|app| (app.id, ledger.of_app(app.id))).collect();
+    fn new(projection: &Projection<'a>, leaf: usize) -> Self {
+        let active = projection.view.queues[leaf].apps.iter().rev().filter(|app| app.stage == Stage::Active);
+        let apps: Vec<_> = active.map(|app| (app.id, projection.of_app(app.id))).collect();
         let all = apps.iter().flat_map(|(_, containers)| containers).copied();
-        let is_guest = |found: &Candidate| {
+        let is_borrower = |found: &Candidate| {
             found.container.origin.partition == Partition::DEFAULT && found.partition != Partition::DEFAULT
         };
-        let mut guests: Vec<_> = all.filter(is_guest).collect();
-        guests.sort_by_key(|guest| Reverse(guest.container.id));
-        Self { leaf, guests, apps }
+        let mut borrowers: Vec<_> = all.filter(is_borrower).collect();
+        borrowers.sort_by_key(|borrower| Reverse(borrower.container.id));
+        Self { leaf, borrowers, apps }
     }
 
     fn in_order(&self) -> impl Iterator<Item = Candidate<'a>> {
-        self.guests.iter().chain(self.apps.iter().flat_map(|(_, containers)| containers)).copied()
+        self.borrowers.iter().chain(self.apps.iter().flat_map(|(_, containers)| containers)).copied()
     }
 }
 
-struct Sweep<'s, 'r, 'a> {
+struct VictimSearch<'s, 'r, 'a> {
     selection: &'s mut Selection<'r, 'a>,
-    matcher: Matcher<'a, Ideals<'s>>,
+    matcher: VictimMatcher<'a, InterQueuePolicy<'s>>,
     /// What is left of each queue's target, by partition.
     targets: Vec<Vec<Resources>>,
     reservations: FxHashMap<AppId, Vec<&'a Reservation>>,
 }
 
-pub fn choose(selection: &mut Selection, standings: &Standings, pass: Pass) {
+pub(crate) fn choose(selection: &mut Selection, temp_queues: &TempQueues, pass: SelectionPass) {
     let (view, calculator) = (selection.view, selection.view.config.calculator());
-    let gives = |leaf: usize, queues: &Vec<Standing>| calculator.any_positive(&queues[leaf].target);
-    let leaves = (0..view.queues.len()).filter(|&leaf| standings.iter().any(|queues| gives(leaf, queues)));
-    let donors: Vec<Donor> = leaves.map(|leaf| Donor::new(&selection.round.ledger, leaf)).collect();
+    let gives = |leaf: usize, queues: &Vec<TempQueue>| calculator.any_positive(&queues[leaf].target);
+    let leaves = (0..view.queues.len()).filter(|&leaf| temp_queues.iter().any(|queues| gives(leaf, queues)));
+    let donors: Vec<Donor> = leaves.map(|leaf| Donor::new(&selection.round.projection, leaf)).collect();
     if donors.is_empty() {
         return;
     }
     let pool = donors.iter().flat_map(Donor::in_order);
-    let pool: Vec<_> = pool.filter(|found| gives(found.leaf, &standings[found.partition.index()])).collect();
+    let pool: Vec<_> =
+        pool.filter(|found| gives(found.leaf, &temp_queues[found.partition.index()])).collect();
 
-    let terms = Ideals { standings, settings: selection.settings, losers: selection.losers, pass };
+    let policy = InterQueuePolicy {
+        temp_queues,
+        settings: selection.settings,
+        preempted_apps: selection.preempted_apps,
+        pass,
+    };
     let round = &mut *selection.round;
-    for (want, request) in round.ledger.wants.iter().enumerate() {
-        if terms.is_short(&round.ledger, request.leaf, request.partition)
-            && terms.would_bounce(&round.ledger, want)
+    for (want, request) in round.projection.wants.iter().enumerate() {
+        if policy.is_short(&round.projection, request.leaf, request.partition)
+            && policy.would_bounce(&round.projection, want)
         {
             round.obstacles.insert(request.app.id, Obstacle::RequestExceedsDebt);
         }
     }
-    let matcher = Matcher::new(round, terms, 0..round.ledger.wants.len(), &pool);
+    let matcher = VictimMatcher::new(round, policy, 0..round.projection.wants.len(), &pool);
     let mut reservations = FxHashMap::<AppId, Vec<_>>::default();
     for reservation in &view.reservations {
         if !selection.unreserve.iter().any(|dropped| dropped.id == reservation.id) {
             reservations.entry(reservation.id.app()).or_default().push(reservation);
         }
     }
-    let targets = standings.iter().map(|queues| queues.iter().map(|queue| queue.target).collect()).collect();
-    let mut sweep = Sweep { selection, matcher, targets, reservations };
-    donors.iter().for_each(|donor| sweep.take_from(donor));
+    let targets =
+        temp_queues.iter().map(|queues| queues.iter().map(|queue| queue.target).collect()).collect();
+    let mut search = VictimSearch { selection, matcher, targets, reservations };
+    donors.iter().for_each(|donor| search.take_from(donor));
 }
 
-impl<'a> Sweep<'_, '_, 'a> {
+impl<'a> VictimSearch<'_, '_, 'a> {
     fn is_done(&self, leaf: usize) -> bool {
         let calculator = self.selection.view.config.calculator();
         (self.selection.round.guarded && !self.matcher.is_anyone_waiting())
@@ -183,10 +195,10 @@ impl<'a> Sweep<'_, '_, 'a> {
     }
 
     fn take_from(&mut self, donor: &Donor<'a>) {
-        for &guest in &donor.guests {
-            self.try_take(guest);
+        for &borrower in &donor.borrowers {
+            self.try_take(borrower);
         }
-        let mut masters = Vec::new();
+        let mut ams = Vec::new();
         for (app, containers) in &donor.apps {
             for reservation in self.reservations.remove(app).unwrap_or_default() {
                 if !self.is_done(donor.leaf) {
@@ -198,23 +210,23 @@ impl<'a> Sweep<'_, '_, 'a> {
                     return;
                 } else if !victim.container.is_am {
                     self.try_take(victim);
-                } else if !self.selection.round.ledger.is_taken(victim) {
-                    masters.push(victim);
+                } else if !self.selection.round.projection.is_taken(victim) {
+                    ams.push(victim);
                 }
             }
         }
-        self.take_masters(donor.leaf, &masters);
+        self.take_ams(donor.leaf, &ams);
     }
 
     /// AMs go only while they hold more than the queue's AM share of its guarantee.
-    fn take_masters(&mut self, leaf: usize, masters: &[Candidate<'a>]) {
+    fn take_ams(&mut self, leaf: usize, ams: &[Candidate<'a>]) {
         let view = self.selection.view;
         let queue = &view.queues[leaf];
         let percent = queue.spec.capacity().map_or(0.0, |spec| spec.max_am_percent);
         let allowed =
             queue.partitions[Partition::DEFAULT.index()].entitlement.guaranteed.scaled(percent.into());
-        let mut held: Resources = masters.iter().map(|master| master.container.size).sum();
-        for &master in masters {
+        let mut held: Resources = ams.iter().map(|master| master.container.size).sum();
+        for &master in ams {
             if view.config.calculator().on(&view.total).greater(&held, &allowed) && self.try_take(master) {
                 held -= master.container.size;
             }
@@ -238,7 +250,7 @@ impl<'a> Sweep<'_, '_, 'a> {
 
     /// Returns whether the container was taken.
     fn try_take(&mut self, chosen: Candidate<'a>) -> bool {
-        if self.selection.round.ledger.is_taken(chosen)
+        if self.selection.round.projection.is_taken(chosen)
             || !self.serves(chosen.leaf, chosen.partition, &chosen.container.size)
         {
             return false;
@@ -247,6 +259,6 @@ impl<'a> Sweep<'_, '_, 'a> {
             self.targets[victim.partition.index()][victim.leaf] -= victim.container.size;
             self.selection.note(victim);
         }
-        self.selection.round.ledger.is_taken(chosen)
+        self.selection.round.projection.is_taken(chosen)
     }
 }

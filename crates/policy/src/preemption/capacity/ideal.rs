@@ -10,7 +10,7 @@ use crate::{Calculator, Partition, Resources};
 
 /// The purposes for which ideals are worked out, in the order they run.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Pass {
+pub(crate) enum SelectionPass {
     /// Reserved requests count as pending, and the whole excess may go at once.
     Reservations,
     Guarantees,
@@ -19,7 +19,7 @@ pub enum Pass {
 }
 
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Standing {
+pub(crate) struct TempQueue {
     pub used: Resources,
     pub guaranteed: Resources,
     /// Within each user's limit.
@@ -41,32 +41,32 @@ pub struct Standing {
     protected: Resources,
 }
 
-/// By partition, then by position in the view.
-pub type Standings = Vec<Vec<Standing>>;
+/// By groupition, then by position in the view.
+pub(crate) type TempQueues = Vec<Vec<TempQueue>>;
 
-pub fn is_protected(queue: &QueueView) -> bool {
+pub(crate) fn is_protected(queue: &QueueView) -> bool {
     queue.spec.capacity().is_none_or(|spec| spec.preemption_disabled)
 }
 
-pub fn standings(
+pub(crate) fn temp_queues(
     view: &SchedulerView,
     settings: &CapacityPreemption,
-    pass: Pass,
+    pass: SelectionPass,
     budget: Resources,
-) -> Standings {
+) -> TempQueues {
     let on_partition = |index: usize| {
         let mut queues = measure(view, Partition(index as u16));
         queues[0].ideal = queues[0].guaranteed;
         for (parent, queue) in view.queues.iter().enumerate().filter(|(_, queue)| !queue.children.is_empty())
         {
             let total = queues[parent].ideal;
-            let mut children: Vec<Standing> = queue.children.iter().map(|&child| queues[child]).collect();
+            let mut children: Vec<TempQueue> = queue.children.iter().map(|&child| queues[child]).collect();
             Siblings { scale: view.config.calculator().on(&total), pass }.share(&mut children, budget);
-            queue.children.iter().zip(children).for_each(|(&child, standing)| queues[child] = standing);
+            queue.children.iter().zip(children).for_each(|(&child, temp_queue)| queues[child] = temp_queue);
         }
-        for (queue, standing) in view.queues.iter().zip(&mut queues) {
+        for (queue, temp_queue) in view.queues.iter().zip(&mut queues) {
             if queue.is_leaf && !is_protected(queue) {
-                standing.target = target(view, settings, pass, standing);
+                temp_queue.target = target(view, settings, pass, temp_queue);
             }
         }
         queues
@@ -75,16 +75,21 @@ pub fn standings(
 }
 
 /// The most that a queue may hold and be left alone.
-pub fn tolerated(settings: &CapacityPreemption, standing: &Standing) -> Resources {
-    standing.guaranteed.scaled(1.0 + settings.max_ignored_over_capacity)
+pub(crate) fn tolerated(settings: &CapacityPreemption, temp_queue: &TempQueue) -> Resources {
+    temp_queue.guaranteed.scaled(1.0 + settings.max_ignored_over_capacity)
 }
 
-fn target(view: &SchedulerView, settings: &CapacityPreemption, pass: Pass, leaf: &Standing) -> Resources {
+fn target(
+    view: &SchedulerView,
+    settings: &CapacityPreemption,
+    pass: SelectionPass,
+    leaf: &TempQueue,
+) -> Resources {
     let scale = view.config.calculator().on(&view.total);
     if !scale.greater(&leaf.used, &tolerated(settings, leaf)) {
         return Resources::NONE;
     }
-    let factor = if pass == Pass::Reservations { 1.0 } else { settings.natural_termination_factor };
+    let factor = if pass == SelectionPass::Reservations { 1.0 } else { settings.natural_termination_factor };
     match scale.calculator {
         Calculator::Memory => Resources::new((leaf.excess.mb() as f64 * factor + 0.5) as i64, 0),
         Calculator::Dominant => leaf.excess.map(|amount| ((amount as f64 * factor) as f32).ceil() as i64),
@@ -92,41 +97,41 @@ fn target(view: &SchedulerView, settings: &CapacityPreemption, pass: Pass, leaf:
 }
 
 /// Every queue's use and demand, summed from the leaves up.
-fn measure(view: &SchedulerView, partition: Partition) -> Vec<Standing> {
+fn measure(view: &SchedulerView, partition: Partition) -> Vec<TempQueue> {
     let whole = &view.partitions[partition.index()];
     let scale = view.config.calculator().on(&whole.total);
-    let mut queues = vec![Standing::default(); view.queues.len()];
+    let mut queues = vec![TempQueue::default(); view.queues.len()];
     for (position, queue) in view.queues.iter().enumerate().rev() {
         let entitlement = &queue.partitions[partition.index()].entitlement;
         let lent = !whole.exclusive && entitlement.maximum.is_none();
         let by_priority = queue.parent.and_then(|parent| view.queues[parent].spec.capacity());
         let by_priority =
             by_priority.is_some_and(|spec| spec.queue_ordering == QueueOrdering::PriorityUtilization);
-        let mut standing = Standing {
+        let mut temp_queue = TempQueue {
             used: queue.usage[partition].held(),
             guaranteed: entitlement.guaranteed,
             maximum: if lent { whole.total } else { entitlement.maximum },
             fraction: entitlement.abs_capacity,
             priority: queue.spec.capacity().filter(|_| by_priority).map_or(0, |spec| spec.priority),
             is_leaf: queue.children.is_empty(),
-            ..Standing::default()
+            ..TempQueue::default()
         };
-        let extra = scale.max(standing.used - standing.guaranteed, Resources::NONE);
-        if standing.is_leaf {
-            standing.pending = pending_within_limits(queue, partition, false);
-            standing.pending_unreserved = pending_within_limits(queue, partition, true);
-            *if is_protected(queue) { &mut standing.protected } else { &mut standing.takeable } = extra;
+        let extra = scale.max(temp_queue.used - temp_queue.guaranteed, Resources::NONE);
+        if temp_queue.is_leaf {
+            temp_queue.pending = pending_within_limits(queue, partition, false);
+            temp_queue.pending_unreserved = pending_within_limits(queue, partition, true);
+            *if is_protected(queue) { &mut temp_queue.protected } else { &mut temp_queue.takeable } = extra;
         } else {
-            let sum = |part: fn(&Standing) -> Resources| {
+            let sum = |part: fn(&TempQueue) -> Resources| {
                 queue.children.iter().map(|&child| part(&queues[child])).sum()
             };
-            standing.pending = sum(|child| child.pending);
-            standing.pending_unreserved = sum(|child| child.pending_unreserved);
+            temp_queue.pending = sum(|child| child.pending);
+            temp_queue.pending_unreserved = sum(|child| child.pending_unreserved);
             let below: Resources = sum(|child| child.takeable);
-            standing.takeable = scale.min(below, extra);
-            standing.protected = if scale.less(&below, &extra) { extra - below } else { Resources::NONE };
+            temp_queue.takeable = scale.min(below, extra);
+            temp_queue.protected = if scale.less(&below, &extra) { extra - below } else { Resources::NONE };
         }
-        queues[position] = standing;
+        queues[position] = temp_queue;
     }
     queues
 }
@@ -147,7 +152,7 @@ fn pending_within_limits(leaf: &QueueView, partition: Partition, less_reserved: 
 /// Shares a parent's ideal, which is the scale's total, among its children.
 struct Siblings<'a> {
     scale: Scale<'a>,
-    pass: Pass,
+    pass: SelectionPass,
 }
 
 impl Siblings<'_> {
@@ -155,7 +160,7 @@ impl Siblings<'_> {
         self.scale.greater(amount, &Resources::NONE)
     }
 
-    fn share(&self, queues: &mut [Standing], budget: Resources) {
+    fn share(&self, queues: &mut [TempQueue], budget: Resources) {
         let scale = &self.scale;
         let (guaranteed, others): (Vec<_>, Vec<_>) =
             (0..queues.len()).partition(|&at| self.is_some(&queues[at].guaranteed));
@@ -177,7 +182,7 @@ impl Siblings<'_> {
     }
 
     /// Starts each member at what it uses of its guarantee, then pours the pool into the neediest.
-    fn fill(&self, queues: &mut [Standing], mut members: Vec<usize>, pool: &mut Resources) {
+    fn fill(&self, queues: &mut [TempQueue], mut members: Vec<usize>, pool: &mut Resources) {
         members.retain(|&at| {
             let queue = &mut queues[at];
             let borrows = self.scale.greater(&queue.used, &queue.guaranteed);
@@ -206,7 +211,7 @@ impl Siblings<'_> {
     }
 
     /// Lowest first: queues short of their guarantee, then by priority, then by how full they are.
-    fn need(&self, queue: &Standing) -> (bool, i64, u32) {
+    fn need(&self, queue: &TempQueue) -> (bool, i64, u32) {
         let is_guaranteed = self.is_some(&queue.guaranteed);
         let fullness =
             if is_guaranteed { self.scale.divide(&queue.ideal, &queue.guaranteed) } else { f32::MAX };
@@ -214,12 +219,13 @@ impl Siblings<'_> {
         (fullness >= 1.0, -i64::from(queue.priority), fullness.max(0.0).to_bits())
     }
 
-    fn accept(&self, queue: &Standing, offered: Resources) -> Resources {
+    fn accept(&self, queue: &TempQueue, offered: Resources) -> Resources {
         let scale = &self.scale;
-        let pending = if self.pass == Pass::Reservations { queue.pending } else { queue.pending_unreserved };
+        let pending =
+            if self.pass == SelectionPass::Reservations { queue.pending } else { queue.pending_unreserved };
         let wanted = queue.used + pending - queue.ideal;
         let mut accepted = queue.maximum.beyond(queue.ideal).min_each(scale.min(offered, wanted));
-        if queue.is_leaf && self.pass != Pass::Balance {
+        if queue.is_leaf && self.pass != SelectionPass::Balance {
             let ceiling = scale.max(queue.used, queue.guaranteed) - queue.ideal;
             accepted = scale.min(accepted, scale.max(ceiling, Resources::NONE));
         }
@@ -237,7 +243,7 @@ struct Parts {
 }
 
 impl Parts {
-    fn among<'a>(queues: impl Iterator<Item = &'a Standing> + Clone) -> Self {
+    fn among<'a>(queues: impl Iterator<Item = &'a TempQueue> + Clone) -> Self {
         let guaranteed: Resources = queues.clone().map(|queue| queue.guaranteed).sum();
         let rounded_away = |kind: usize| {
             guaranteed[kind] != 0
@@ -251,7 +257,7 @@ impl Parts {
         }
     }
 
-    fn of(&self, queue: &Standing, pool: Resources, calculator: Calculator) -> Resources {
+    fn of(&self, queue: &TempQueue, pool: Resources, calculator: Calculator) -> Resources {
         let exact = |kind: usize| {
             let part = if self.by_fraction[kind] {
                 queue.fraction / self.fraction

@@ -1,19 +1,19 @@
 //! The Capacity scheduler's proportional preemption policy.
 
 mod between;
-mod deal;
 mod declined;
 mod ideal;
+mod intra_queue_plan;
 mod reserved;
 mod within;
 
 use rustc_hash::FxHashSet;
 
-pub use self::declined::obstacles;
-use self::ideal::{Pass, Standings, is_protected, standings};
-use super::eviction::{Eviction, Pace};
-use super::guard::{Round, Terms};
-use super::ledger::{Candidate, Ledger};
+pub(crate) use self::declined::obstacles;
+use self::ideal::{SelectionPass, TempQueues, is_protected, temp_queues};
+use super::eviction::{Eviction, KillLimits};
+use super::guard::{PreemptionRound, VictimPolicy};
+use super::projection::{Candidate, Projection};
 use super::record::Rule;
 use crate::config::CapacityPreemption;
 use crate::container::Reservation;
@@ -22,7 +22,7 @@ use crate::view::SchedulerView;
 use crate::{AppId, Calculator, Millis, Partition, Resources};
 
 /// A lazy kill waits for a request that can use the space, which is the guard's own rule.
-pub fn is_guarded(view: &SchedulerView, settings: &CapacityPreemption) -> bool {
+pub(crate) fn is_guarded(view: &SchedulerView, settings: &CapacityPreemption) -> bool {
     view.config.preemption_guard || settings.lazy
 }
 
@@ -30,8 +30,8 @@ fn budget(view: &SchedulerView, settings: &CapacityPreemption) -> Resources {
     view.total.scaled(settings.total_preemption_per_round.into())
 }
 
-pub fn pace(view: &SchedulerView, settings: &CapacityPreemption) -> Pace {
-    Pace {
+pub(crate) fn kill_limits(view: &SchedulerView, settings: &CapacityPreemption) -> KillLimits {
+    KillLimits {
         budget: budget(view, settings),
         calculator: view.config.calculator(),
         memory: settings.max_wait_before_kill.saturating_mul(2),
@@ -40,20 +40,20 @@ pub fn pace(view: &SchedulerView, settings: &CapacityPreemption) -> Pace {
     }
 }
 
-fn passes(settings: &CapacityPreemption) -> impl Iterator<Item = Pass> {
-    let reservations = settings.select_based_on_reserved_containers.then_some(Pass::Reservations);
-    let balance = settings.balance_after_satisfied.then_some(Pass::Balance);
-    [reservations, Some(Pass::Guarantees), balance].into_iter().flatten()
+fn passes(settings: &CapacityPreemption) -> impl Iterator<Item = SelectionPass> {
+    let reservations = settings.select_based_on_reserved_containers.then_some(SelectionPass::Reservations);
+    let balance = settings.balance_after_satisfied.then_some(SelectionPass::Balance);
+    [reservations, Some(SelectionPass::Guarantees), balance].into_iter().flatten()
 }
 
-/// Whether a round would look for victims. This needs no census.
-pub fn has_targets(view: &SchedulerView, settings: &CapacityPreemption) -> bool {
+/// Whether a round would look for victims. This needs no full view.
+pub(crate) fn has_targets(view: &SchedulerView, settings: &CapacityPreemption) -> bool {
     let (calculator, budget) = (view.config.calculator(), budget(view, settings));
     settings.enabled
         && passes(settings).any(|pass| {
-            let standings = standings(view, settings, pass, budget);
-            standings.iter().flatten().any(|queue| calculator.any_positive(&queue.target))
-                || within::has_targets(view, settings, &standings, budget)
+            let temp_queues = temp_queues(view, settings, pass, budget);
+            temp_queues.iter().flatten().any(|queue| calculator.any_positive(&queue.target))
+                || within::has_targets(view, settings, &temp_queues, budget)
         })
 }
 
@@ -68,10 +68,10 @@ struct Taken {
 
 /// What the passes of one round share.
 struct Selection<'r, 'a> {
-    round: &'r mut Round<'a>,
+    round: &'r mut PreemptionRound<'a>,
     view: &'a SchedulerView,
     settings: &'r CapacityPreemption,
-    losers: &'r FxHashSet<AppId>,
+    preempted_apps: &'r FxHashSet<AppId>,
     budget: Resources,
     taken: Vec<Taken>,
     unreserve: Vec<Reservation>,
@@ -111,18 +111,18 @@ fn is_all_positive(view: &SchedulerView, amount: &Resources) -> bool {
 }
 
 /// An eviction that has cost a container is finished as long as its request waits.
-struct Finishing;
+struct FinishBegun;
 
-impl Terms for Finishing {
-    fn is_owed(&self, _: &Ledger, _: usize) -> bool {
+impl VictimPolicy for FinishBegun {
+    fn is_owed(&self, _: &Projection, _: usize) -> bool {
         true
     }
 
-    fn may_take(&self, ledger: &Ledger, victim: Candidate, want: usize) -> bool {
-        victim.leaf == ledger.wants[want].leaf || !is_protected(&ledger.view.queues[victim.leaf])
+    fn may_take(&self, projection: &Projection, victim: Candidate, want: usize) -> bool {
+        victim.leaf == projection.wants[want].leaf || !is_protected(&projection.view.queues[victim.leaf])
     }
 
-    fn rule(&self, _: &Ledger, _: Candidate, _: Option<usize>) -> Rule {
+    fn rule(&self, _: &Projection, _: Candidate, _: Option<usize>) -> Rule {
         Rule::Guarantee
     }
 
@@ -132,20 +132,21 @@ impl Terms for Finishing {
 }
 
 /// Chooses this round's victims, and returns the reservations to drop at once.
-pub fn choose(
-    round: &mut Round,
+pub(crate) fn choose(
+    round: &mut PreemptionRound,
     settings: &CapacityPreemption,
-    standing: &[Eviction],
-    losers: &FxHashSet<AppId>,
+    in_progress: &[Eviction],
+    preempted_apps: &FxHashSet<AppId>,
 ) -> Vec<Reservation> {
     if !settings.enabled {
         return Vec::new();
     }
-    let view = round.ledger.view;
+    let view = round.projection.view;
     let has_begun = |eviction: &&Eviction| {
-        eviction.begun || eviction.victims.iter().any(|victim| round.ledger.live(&victim.container).is_none())
+        eviction.begun
+            || eviction.victims.iter().any(|victim| round.projection.live(&victim.container).is_none())
     };
-    let mut begun: Vec<Eviction> = standing.iter().filter(has_begun).cloned().collect();
+    let mut begun: Vec<Eviction> = in_progress.iter().filter(has_begun).cloned().collect();
     // A claim on what a large victim leaves over goes with that victim.
     let nodes: FxHashSet<_> = begun.iter().filter_map(|eviction| Some(eviction.hold?.node)).collect();
     let follows = |eviction: &&Eviction| {
@@ -153,17 +154,17 @@ pub fn choose(
             && eviction.victims.is_empty()
             && eviction.hold.is_some_and(|hold| nodes.contains(&hold.node))
     };
-    begun.extend(standing.iter().filter(follows).cloned());
-    let carried = if round.guarded { round.review(&Finishing, &begun) } else { Vec::new() };
+    begun.extend(in_progress.iter().filter(follows).cloned());
+    let carried = if round.guarded { round.review(&FinishBegun, &begun) } else { Vec::new() };
 
     let budget = budget(view, settings);
     let mut selection =
-        Selection { round, view, settings, losers, budget, taken: Vec::new(), unreserve: Vec::new() };
+        Selection { round, view, settings, preempted_apps, budget, taken: Vec::new(), unreserve: Vec::new() };
     carried.into_iter().for_each(|victim| selection.note(victim));
 
-    let mut last = Standings::new();
+    let mut last = TempQueues::new();
     for pass in passes(settings) {
-        let mut current = standings(view, settings, pass, selection.budget.max_each(Resources::NONE));
+        let mut current = temp_queues(view, settings, pass, selection.budget.max_each(Resources::NONE));
         for taken in &selection.taken {
             selection.deduct(&mut current[taken.partition.index()][taken.leaf].target, taken.size);
         }
@@ -171,8 +172,10 @@ pub fn choose(
             now.underserved |= before.underserved;
         }
         match pass {
-            Pass::Reservations => reserved::choose(&mut selection, &current),
-            Pass::Guarantees | Pass::Balance => between::choose(&mut selection, &current, pass),
+            SelectionPass::Reservations => reserved::choose(&mut selection, &current),
+            SelectionPass::Guarantees | SelectionPass::Balance => {
+                between::choose(&mut selection, &current, pass)
+            }
         }
         last = current;
     }

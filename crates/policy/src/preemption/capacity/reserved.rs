@@ -5,11 +5,11 @@ use std::cmp::Reverse;
 use rustc_hash::FxHashMap;
 
 use super::Selection;
-use super::between::Ideals;
-use super::ideal::{Pass, Standings};
+use super::between::InterQueuePolicy;
+use super::ideal::{SelectionPass, TempQueues};
 use crate::preemption::eviction::Eviction;
-use crate::preemption::guard::Terms;
-use crate::preemption::ledger::Candidate;
+use crate::preemption::guard::VictimPolicy;
+use crate::preemption::projection::Candidate;
 use crate::preemption::record::Rule;
 use crate::{Partition, Resources};
 
@@ -17,19 +17,19 @@ use crate::{Partition, Resources};
 type Given = FxHashMap<(usize, Partition), Resources>;
 
 /// Serves the reservations that cost least, for their size, first.
-pub fn choose(selection: &mut Selection, standings: &Standings) {
-    let terms = Ideals {
-        standings,
+pub(crate) fn choose(selection: &mut Selection, temp_queues: &TempQueues) {
+    let policy = InterQueuePolicy {
+        temp_queues,
         settings: selection.settings,
-        losers: selection.losers,
-        pass: Pass::Reservations,
+        preempted_apps: selection.preempted_apps,
+        pass: SelectionPass::Reservations,
     };
-    let nodes = &selection.round.ledger.census.nodes;
+    let nodes = &selection.round.projection.full_view.nodes;
     let calculator = selection.view.config.calculator();
     let mut given = Given::default();
     let priced = nodes.iter().enumerate().filter_map(|(node, counted)| {
         let reservation = counted.reservation.as_ref()?;
-        let victims = clear(selection, standings, &given, node, &reservation.size)?;
+        let victims = clear(selection, temp_queues, &given, node, &reservation.size)?;
         let cost: Resources = victims.iter().map(|victim| victim.container.size).sum();
         Some((calculator.ratio(&cost, &reservation.size), node, reservation))
     });
@@ -37,21 +37,21 @@ pub fn choose(selection: &mut Selection, standings: &Standings) {
     priced.sort_by(|left, right| left.0.total_cmp(&right.0));
 
     for (_, node, reservation) in priced {
-        let Some(mut victims) = clear(selection, standings, &given, node, &reservation.size) else {
+        let Some(mut victims) = clear(selection, temp_queues, &given, node, &reservation.size) else {
             continue;
         };
         let round = &mut *selection.round;
-        let want = round.ledger.want(reservation.id.app(), reservation.key);
+        let want = round.projection.want(reservation.id.app(), reservation.key);
         if round.guarded {
-            let Some(want) = want.filter(|&want| round.is_eligible(&terms, want)) else { continue };
-            let Some(needed) = round.make_room(&terms, (want, node), victims) else { continue };
-            round.hold(&terms, (want, node), &needed);
+            let Some(want) = want.filter(|&want| round.is_eligible(&policy, want)) else { continue };
+            let Some(needed) = round.make_room(&policy, (want, node), victims) else { continue };
+            round.hold(&policy, (want, node), &needed);
             victims = needed;
         } else {
             for &victim in &victims {
-                round.ledger.take(victim);
+                round.projection.take(victim);
                 let described = round.describe(victim, Rule::Reservation, want);
-                round.evictions.push(Eviction::new(vec![described], None, terms.wait()));
+                round.evictions.push(Eviction::new(vec![described], None, policy.wait()));
             }
         }
         for victim in victims {
@@ -64,18 +64,18 @@ pub fn choose(selection: &mut Selection, standings: &Standings) {
 /// The node's newest tasks that make room, each wholly within its queue's target and the budget.
 fn clear<'a>(
     selection: &Selection<'_, 'a>,
-    standings: &Standings,
+    temp_queues: &TempQueues,
     given: &Given,
     node: usize,
     size: &Resources,
 ) -> Option<Vec<Candidate<'a>>> {
-    let (ledger, calculator) = (&selection.round.ledger, selection.view.config.calculator());
-    let mut room = ledger.census.nodes[node].free;
+    let (projection, calculator) = (&selection.round.projection, selection.view.config.calculator());
+    let mut room = projection.full_view.nodes[node].free;
     if calculator.fits(size, &room) {
         return None;
     }
-    let mut tasks = ledger.on_node(node);
-    tasks.retain(|&task| !task.container.is_am && !ledger.is_taken(task));
+    let mut tasks = projection.on_node(node);
+    tasks.retain(|&task| !task.container.is_am && !projection.is_taken(task));
     tasks.sort_by_key(|task| Reverse(task.container.id));
 
     let (mut victims, mut budget) = (Vec::<Candidate>::new(), selection.budget);
@@ -86,7 +86,7 @@ fn clear<'a>(
             .filter(|victim| victim.leaf == task.leaf)
             .map(|victim| victim.container.size)
             .sum();
-        let target = standings[task.partition.index()][task.leaf].target - earlier - here;
+        let target = temp_queues[task.partition.index()][task.leaf].target - earlier - here;
         if calculator.fits(&task.container.size, &target.min_each(budget)) {
             budget -= task.container.size;
             room += task.container.size;

@@ -2,19 +2,23 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::deal::Deal;
-use super::ideal::{Standing, Standings};
+use super::ideal::{TempQueue, TempQueues};
+use super::intra_queue_plan::IntraQueuePlan;
 use super::{Selection, budget, is_guarded};
 use crate::config::{CapacityPreemption, IntraQueueOrder};
-use crate::preemption::guard::Terms;
-use crate::preemption::ledger::{Candidate, Ledger};
-use crate::preemption::matcher::Matcher;
+use crate::preemption::guard::VictimPolicy;
+use crate::preemption::matcher::VictimMatcher;
+use crate::preemption::projection::{Candidate, Projection};
 use crate::preemption::record::{Obstacle, Rule};
 use crate::view::{QueueView, SchedulerView};
 use crate::{AppId, Millis, Partition, Resources};
 
 /// Why no app of this leaf may take from another.
-pub fn closed(settings: &CapacityPreemption, leaf: &QueueView, partition: Partition) -> Option<Obstacle> {
+pub(crate) fn closed(
+    settings: &CapacityPreemption,
+    leaf: &QueueView,
+    partition: Partition,
+) -> Option<Obstacle> {
     if !settings.intra_queue.enabled
         || leaf.spec.capacity().is_none_or(|spec| spec.intra_queue_preemption_disabled)
     {
@@ -29,32 +33,32 @@ pub fn closed(settings: &CapacityPreemption, leaf: &QueueView, partition: Partit
 fn open_leaves<'a, 's>(
     view: &'a SchedulerView,
     settings: &CapacityPreemption,
-    standings: &'s Standings,
-) -> impl Iterator<Item = (&'a QueueView, Partition, &'s Standing)> {
-    let partitions = (0..).map(Partition).zip(standings);
+    temp_queues: &'s TempQueues,
+) -> impl Iterator<Item = (&'a QueueView, Partition, &'s TempQueue)> {
+    let partitions = (0..).map(Partition).zip(temp_queues);
     let all = partitions.flat_map(|(partition, queues)| {
-        view.queues.iter().zip(queues).map(move |(leaf, standing)| (leaf, partition, standing))
+        view.queues.iter().zip(queues).map(move |(leaf, temp_queue)| (leaf, partition, temp_queue))
     });
-    all.filter(move |&(leaf, partition, standing)| {
+    all.filter(move |&(leaf, partition, temp_queue)| {
         let wants_more =
-            standing.underserved || (is_guarded(view, settings) && leaf.usage[partition].is_asking());
+            temp_queue.underserved || (is_guarded(view, settings) && leaf.usage[partition].is_asking());
         leaf.apps.len() > 1 && wants_more && closed(settings, leaf, partition).is_none()
     })
 }
 
-pub fn has_targets(
+pub(crate) fn has_targets(
     view: &SchedulerView,
     settings: &CapacityPreemption,
-    standings: &Standings,
+    temp_queues: &TempQueues,
     budget: Resources,
 ) -> bool {
-    open_leaves(view, settings, standings).any(|place| {
-        let deal = Deal::new(view, &settings.intra_queue, place, budget, |_| Resources::NONE);
-        deal.hands.iter().any(|hand| deal.is_some(&hand.target))
+    open_leaves(view, settings, temp_queues).any(|place| {
+        let plan = IntraQueuePlan::new(view, &settings.intra_queue, place, budget, |_| Resources::NONE);
+        plan.apps.iter().any(|temp_app| plan.is_some(&temp_app.target))
     })
 }
 
-pub fn choose(selection: &mut Selection, standings: &Standings) {
+pub(crate) fn choose(selection: &mut Selection, temp_queues: &TempQueues) {
     let (view, settings) = (selection.view, selection.settings);
     let mut by_app = FxHashMap::<(AppId, Partition), Resources>::default();
     let mut by_leaf = FxHashMap::<(&str, Partition), Vec<Resources>>::default();
@@ -63,51 +67,51 @@ pub fn choose(selection: &mut Selection, standings: &Standings) {
         by_leaf.entry((&view.queues[taken.leaf].path, taken.partition)).or_default().push(taken.size);
     }
     let budget = selection.budget;
-    for place @ (leaf, partition, _) in open_leaves(view, settings, standings) {
+    for place @ (leaf, partition, _) in open_leaves(view, settings, temp_queues) {
         let taken = |app| by_app.get(&(app, partition)).copied().unwrap_or_default();
-        let mut deal = Deal::new(view, &settings.intra_queue, place, budget, taken);
+        let mut plan = IntraQueuePlan::new(view, &settings.intra_queue, place, budget, taken);
         let taken_here = by_leaf.get(&(&*leaf.path, partition)).map_or(&[][..], Vec::as_slice);
-        for hand in deal.hands.iter_mut().filter(|hand| hand.target.any_positive()) {
-            taken_here.iter().for_each(|&size| selection.deduct(&mut hand.target, size));
+        for temp_app in plan.apps.iter_mut().filter(|temp_app| temp_app.target.any_positive()) {
+            taken_here.iter().for_each(|&size| selection.deduct(&mut temp_app.target, size));
         }
-        take(selection, &deal, partition);
+        take(selection, &plan, partition);
     }
 }
 
-fn take(selection: &mut Selection, deal: &Deal, partition: Partition) {
-    let givers = || deal.hands.iter().rev().filter(|hand| deal.is_some(&hand.target));
-    let mut target: Resources = givers().map(|hand| hand.target).sum();
-    if !deal.is_some(&target) {
+fn take(selection: &mut Selection, plan: &IntraQueuePlan, partition: Partition) {
+    let givers = || plan.apps.iter().rev().filter(|temp_app| plan.is_some(&temp_app.target));
+    let mut target: Resources = givers().map(|temp_app| temp_app.target).sum();
+    if !plan.is_some(&target) {
         return;
     }
-    let ledger = &selection.round.ledger;
+    let projection = &selection.round.projection;
     let tasks_of = |app| {
-        let mut tasks = ledger.of_app(app);
+        let mut tasks = projection.of_app(app);
         tasks.retain(|task| !task.container.is_am && task.partition == partition);
         tasks
     };
-    let tasks: Vec<Vec<Candidate>> = givers().map(|hand| tasks_of(hand.app.id)).collect();
-    let wants = deal.hands.iter().flat_map(|hand| ledger.wants_of(hand.app.id));
-    let wants: Vec<usize> = wants.filter(|&want| ledger.wants[want].partition == partition).collect();
-    let terms = Pecking {
-        deal,
-        places: deal.hands.iter().enumerate().map(|(at, hand)| (hand.app.id, at)).collect(),
-        lost_before: deal.hands.iter().map(|hand| ledger.lost_by(hand.app.id)).collect(),
+    let tasks: Vec<Vec<Candidate>> = givers().map(|temp_app| tasks_of(temp_app.app.id)).collect();
+    let wants = plan.apps.iter().flat_map(|temp_app| projection.wants_of(temp_app.app.id));
+    let wants: Vec<usize> = wants.filter(|&want| projection.wants[want].partition == partition).collect();
+    let policy = IntraQueuePolicy {
+        plan,
+        places: plan.apps.iter().enumerate().map(|(at, temp_app)| (temp_app.app.id, at)).collect(),
+        lost_before: plan.apps.iter().map(|temp_app| projection.lost_by(temp_app.app.id)).collect(),
         settings: selection.settings,
-        losers: selection.losers,
+        preempted_apps: selection.preempted_apps,
     };
-    let mut matcher = Matcher::new(selection.round, terms, wants, &tasks.concat());
+    let mut matcher = VictimMatcher::new(selection.round, policy, wants, &tasks.concat());
 
     for tasks in tasks {
         for chosen in tasks {
-            let ledger = &selection.round.ledger;
-            if ledger.is_taken(chosen) {
+            let projection = &selection.round.projection;
+            if projection.is_taken(chosen) {
                 continue;
             }
-            if !deal.is_some(&target) {
+            if !plan.is_some(&target) {
                 return;
             }
-            if !matcher.terms.leaves_user_above_limit(ledger, chosen) {
+            if !matcher.policy.leaves_user_above_limit(projection, chosen) {
                 break;
             }
             if selection.serves(
@@ -125,56 +129,58 @@ fn take(selection: &mut Selection, deal: &Deal, partition: Partition) {
 }
 
 /// Who may take from whom in one leaf.
-struct Pecking<'r> {
-    deal: &'r Deal<'r>,
-    /// Positions in the deal.
+struct IntraQueuePolicy<'r> {
+    plan: &'r IntraQueuePlan<'r>,
+    /// Positions in the plan.
     places: FxHashMap<AppId, usize>,
-    /// What each app had lost to other queues when the deal was made.
+    /// What each app had lost to other queues when the plan was made.
     lost_before: Vec<Resources>,
     settings: &'r CapacityPreemption,
-    losers: &'r FxHashSet<AppId>,
+    preempted_apps: &'r FxHashSet<AppId>,
 }
 
-impl Pecking<'_> {
+impl IntraQueuePolicy<'_> {
     /// Always true under `priority_first`.
-    fn leaves_user_above_limit(&self, ledger: &Ledger, victim: Candidate) -> bool {
+    fn leaves_user_above_limit(&self, projection: &Projection, victim: Candidate) -> bool {
         if self.settings.intra_queue.order == IntraQueueOrder::PriorityFirst {
             return true;
         }
-        let seat = self.deal.hands[self.places[&victim.app.id]].user;
-        let hands = self.deal.hands.iter().zip(&self.lost_before).filter(|(hand, _)| hand.user == seat);
-        let lost: Resources = hands.map(|(hand, &before)| ledger.lost_by(hand.app.id) - before).sum();
-        let user = &self.deal.users[seat];
-        let scale = ledger.view.config.calculator().on(&ledger.view.total);
+        let user_at = self.plan.apps[self.places[&victim.app.id]].user;
+        let apps =
+            self.plan.apps.iter().zip(&self.lost_before).filter(|(temp_app, _)| temp_app.user == user_at);
+        let lost: Resources =
+            apps.map(|(temp_app, &before)| projection.lost_by(temp_app.app.id) - before).sum();
+        let user = &self.plan.users[user_at];
+        let scale = projection.view.config.calculator().on(&projection.view.total);
         scale.greater(&(user.used - lost - victim.container.size), &user.limit)
     }
 }
 
-impl Terms for Pecking<'_> {
+impl VictimPolicy for IntraQueuePolicy<'_> {
     /// An app that has lost a container may not overshoot its ideal: it would lose the container again.
-    fn is_owed(&self, ledger: &Ledger, want: usize) -> bool {
-        let want = &ledger.wants[want];
-        let scale = ledger.view.config.calculator().on(&ledger.view.total);
+    fn is_owed(&self, projection: &Projection, want: usize) -> bool {
+        let want = &projection.wants[want];
+        let scale = projection.view.config.calculator().on(&projection.view.total);
         let (gained, owed) =
-            (ledger.gained_by(want.app.id), &self.deal.hands[self.places[&want.app.id]].owed);
+            (projection.gained_by(want.app.id), &self.plan.apps[self.places[&want.app.id]].owed);
         scale.less(&gained, owed)
-            && !(self.losers.contains(&want.app.id) && scale.greater(&(gained + want.size), owed))
+            && !(self.preempted_apps.contains(&want.app.id) && scale.greater(&(gained + want.size), owed))
     }
 
-    fn may_take(&self, ledger: &Ledger, victim: Candidate, want: usize) -> bool {
-        let taker = ledger.wants[want].app;
+    fn may_take(&self, projection: &Projection, victim: Candidate, want: usize) -> bool {
+        let taker = projection.wants[want].app;
         victim.app.id != taker.id
             && (victim.app.user != taker.user || victim.app.priority < taker.priority)
-            && ledger
+            && projection
                 .view
                 .config
                 .calculator()
-                .fits(&victim.container.size, &budget(ledger.view, self.settings))
-            && self.leaves_user_above_limit(ledger, victim)
+                .fits(&victim.container.size, &budget(projection.view, self.settings))
+            && self.leaves_user_above_limit(projection, victim)
     }
 
-    fn rule(&self, ledger: &Ledger, victim: Candidate, want: Option<usize>) -> Rule {
-        let outranked = want.is_some_and(|want| victim.app.priority < ledger.wants[want].app.priority);
+    fn rule(&self, projection: &Projection, victim: Candidate, want: Option<usize>) -> Rule {
+        let outranked = want.is_some_and(|want| victim.app.priority < projection.wants[want].app.priority);
         if outranked { Rule::AppPriority } else { Rule::UserLimit }
     }
 

@@ -7,20 +7,20 @@ use std::sync::Arc;
 use rustc_hash::FxHashSet;
 
 use super::{Debts, Starvation, is_surplus};
-use crate::preemption::eviction::{Eviction, Hold};
-use crate::preemption::guard::Round;
-use crate::preemption::ledger::Candidate;
-use crate::preemption::plan::Lifted;
+use crate::claim::Lifted;
+use crate::preemption::eviction::{Eviction, PlannedClaim};
+use crate::preemption::guard::PreemptionRound;
+use crate::preemption::projection::Candidate;
 use crate::preemption::record::Obstacle;
 use crate::request::{ANY, Ask};
-use crate::view::DemandCensus;
+use crate::view::DemandView;
 use crate::{AppId, Resources};
 
-/// What the guard did not choose gets no second look: a victim stays doomed for as long as it runs.
-pub fn carry_on(round: &mut Round, standing: &[Eviction], starvation: &Starvation) {
-    for mut eviction in standing.iter().filter(|eviction| eviction.guarding_claim().is_none()).cloned() {
+/// What the guard did not choose gets no second look: a victim stays marked for as long as it runs.
+pub(crate) fn carry_on(round: &mut PreemptionRound, in_progress: &[Eviction], starvation: &Starvation) {
+    for mut eviction in in_progress.iter().filter(|eviction| eviction.guarding_claim().is_none()).cloned() {
         eviction.victims.retain(|victim| {
-            round.ledger.live(&victim.container).map(|live| round.ledger.take(live)).is_some()
+            round.projection.live(&victim.container).map(|live| round.projection.take(live)).is_some()
         });
         eviction.hold = eviction.hold.filter(|hold| {
             starvation.keeps_claims(hold.attempt)
@@ -30,14 +30,14 @@ pub fn carry_on(round: &mut Round, standing: &[Eviction], starvation: &Starvatio
     }
 }
 
-pub fn choose(round: &mut Round, debts: &Debts, starved: &[AppId]) {
+pub(crate) fn choose(round: &mut PreemptionRound, debts: &Debts, starved: &[AppId]) {
     let mut search = Search::new(round, debts);
     for &app in starved {
         let debt = debts.owed[&app].total();
         let mut left =
-            if search.round.guarded { debt.beyond(search.round.ledger.gained_by(app)) } else { debt };
+            if search.round.guarded { debt.beyond(search.round.projection.gained_by(app)) } else { debt };
         let (before, mut any_fits) = (left, false);
-        for want in search.round.ledger.wants_of(app) {
+        for want in search.round.projection.wants_of(app) {
             any_fits |= if search.round.guarded {
                 search.serve(want, &mut left)
             } else {
@@ -58,39 +58,39 @@ fn draw(debt: &mut Resources, size: &Resources, wanted: u32) -> u32 {
 }
 
 struct Search<'r, 'a> {
-    round: &'r mut Round<'a>,
+    round: &'r mut PreemptionRound<'a>,
     debts: &'r Debts,
     /// Each node's containers, newest first and AMs last. With the guard, those that are spent drop out.
     containers: Vec<Vec<Candidate<'a>>>,
     has_surplus: Vec<bool>,
     /// Without the guard: what each node's reservation and claims lay hold of.
-    spoken_for: Vec<Resources>,
+    reserved_or_claimed: Vec<Resources>,
 }
 
 type Clearing<'a> = (usize, Vec<Candidate<'a>>);
 
-fn masters(clearing: &Clearing) -> usize {
+fn ams(clearing: &Clearing) -> usize {
     clearing.1.iter().filter(|victim| victim.container.is_am).count()
 }
 
 impl<'r, 'a> Search<'r, 'a> {
-    fn new(round: &'r mut Round<'a>, debts: &'r Debts) -> Self {
-        let ledger = &round.ledger;
+    fn new(round: &'r mut PreemptionRound<'a>, debts: &'r Debts) -> Self {
+        let projection = &round.projection;
         let in_order = |node| {
-            let mut containers = ledger.on_node(node);
+            let mut containers = projection.on_node(node);
             containers.sort_by_key(|found| {
                 (found.container.is_am, Reverse((found.container.granted_at, found.container.id)))
             });
             containers
         };
-        let containers: Vec<_> = (0..ledger.census.nodes.len()).map(in_order).collect();
+        let containers: Vec<_> = (0..projection.full_view.nodes.len()).map(in_order).collect();
         let has_surplus =
-            containers.iter().map(|all| all.iter().any(|&one| is_surplus(ledger, one))).collect();
-        let spoken_for = ledger.census.nodes.iter().map(|node| {
+            containers.iter().map(|all| all.iter().any(|&one| is_surplus(projection, one))).collect();
+        let reserved_or_claimed = projection.full_view.nodes.iter().map(|node| {
             let reserved = node.reservation.iter().map(|reservation| reservation.size);
             reserved.chain(node.claims.iter().map(|claim| claim.size)).sum()
         });
-        Self { containers, has_surplus, spoken_for: spoken_for.collect(), round, debts }
+        Self { containers, has_surplus, reserved_or_claimed: reserved_or_claimed.collect(), round, debts }
     }
 
     /// The first node that costs no AM, else the first that costs fewest. A node that cannot be cleared
@@ -102,14 +102,14 @@ impl<'r, 'a> Search<'r, 'a> {
     ) -> Option<Clearing<'a>> {
         let mut best: Option<Clearing> = None;
         let mut at = 0;
-        while at < nodes.len() && best.as_ref().is_none_or(|best| masters(best) > 0) {
+        while at < nodes.len() && best.as_ref().is_none_or(|best| ams(best) > 0) {
             let Some(victims) = clear(self, nodes[at]) else {
                 nodes.remove(at);
                 continue;
             };
             self.round.spare_all(&victims);
             let found = (nodes[at], victims);
-            if best.as_ref().is_none_or(|best| masters(&found) < masters(best)) {
+            if best.as_ref().is_none_or(|best| ams(&found) < ams(best)) {
                 best = Some(found);
             }
             at += 1;
@@ -119,20 +119,21 @@ impl<'r, 'a> Search<'r, 'a> {
 
     /// With the guard. Free space is used before any victim. Returns whether the debt covers a container.
     fn serve(&mut self, want: usize, debt: &mut Resources) -> bool {
-        let ledger = &self.round.ledger;
-        let request = &ledger.wants[want];
-        if request.is_barred() {
+        let projection = &self.round.projection;
+        let request = &projection.wants[want];
+        if request.is_blocked() {
             self.round.give_up(want);
             return true;
         }
         let size = request.size;
         let count = draw(debt, &size, request.left());
         let mut allowed: Vec<_> = (0..self.containers.len())
-            .filter_map(|node| Some((ledger.locality(want, node)?, node)))
+            .filter_map(|node| Some((projection.locality(want, node)?, node)))
             .collect();
         allowed.sort_unstable();
         let allowed = allowed.into_iter().map(|(_, node)| node);
-        let mut roomy: VecDeque<_> = allowed.clone().filter(|&node| ledger.has_room(node, &size)).collect();
+        let mut roomy: VecDeque<_> =
+            allowed.clone().filter(|&node| projection.has_room(node, &size)).collect();
         let may_clear = |&node: &usize| self.has_surplus[node] && !self.containers[node].is_empty();
         let mut clearable: VecDeque<_> = allowed.filter(may_clear).collect();
 
@@ -148,13 +149,13 @@ impl<'r, 'a> Search<'r, 'a> {
                 }
                 break;
             };
-            victims.iter().for_each(|&victim| self.round.ledger.take(victim));
+            victims.iter().for_each(|&victim| self.round.projection.take(victim));
             self.containers[node]
                 .retain(|one| !victims.iter().any(|it| Arc::ptr_eq(it.container, one.container)));
             self.round.hold(self.debts, (want, node), &victims);
             // As in Hadoop, the app also goes first for whatever else its victims held.
             let freed: Resources = victims.iter().map(|victim| victim.container.size).sum();
-            let rest = self.first_refusal(want, node, freed.beyond(size));
+            let rest = self.soft_claim(want, node, freed.beyond(size));
             self.round.evictions.extend(rest.map(|rest| Eviction::new(Vec::new(), Some(rest), 0)));
         }
         count > 0
@@ -164,32 +165,32 @@ impl<'r, 'a> Search<'r, 'a> {
     fn clear(&mut self, want: usize, node: usize) -> Option<Vec<Candidate<'a>>> {
         let victims = self.round.make_room(self.debts, (want, node), self.containers[node].iter().copied());
         if victims.is_none() {
-            let ledger = &self.round.ledger;
-            self.containers[node].retain(|&one| !ledger.is_taken(one) && is_surplus(ledger, one));
+            let projection = &self.round.projection;
+            self.containers[node].retain(|&one| !projection.is_taken(one) && is_surplus(projection, one));
         }
         victims
     }
 
     /// As Hadoop does it, with no regard for blacklists and limits.
     fn serve_blindly(&mut self, want: usize, debt: &mut Resources) -> bool {
-        let (census, request) = (self.round.ledger.census, &self.round.ledger.wants[want]);
-        let demands = &census.apps[&request.app.id].demands;
+        let (full_view, request) = (self.round.projection.full_view, &self.round.projection.wants[want]);
+        let demands = &full_view.apps[&request.app.id].demands;
         let Some(demand) = demands.iter().find(|demand| demand.key == request.key) else { return false };
         let mut any_fits = false;
         for ask in self.narrowest_asks(demand) {
             let is_named = |&node: &usize| {
-                let info = &census.nodes[node].info;
+                let info = &full_view.nodes[node].info;
                 &*ask.location == ANY || ask.location == info.id.host || ask.location == info.rack
             };
             let (mut named, mut others): (VecDeque<_>, VecDeque<_>) =
-                (0..census.nodes.len()).partition(is_named);
+                (0..full_view.nodes.len()).partition(is_named);
             let clear = |search: &mut Self, node| search.clear_blindly(node, &ask.size);
             for _ in 0..draw(debt, &ask.size, ask.count) {
                 any_fits = true;
                 let Some(mut best) = self.best(&mut named, clear) else { break };
-                if ask.relax && masters(&best) > 0 {
+                if ask.relax && ams(&best) > 0 {
                     let spare = self.best(&mut others, clear);
-                    best = spare.filter(|spare| masters(spare) < masters(&best)).unwrap_or(best);
+                    best = spare.filter(|spare| ams(spare) < ams(&best)).unwrap_or(best);
                 }
                 self.evict_blindly(want, best);
             }
@@ -198,11 +199,12 @@ impl<'r, 'a> Search<'r, 'a> {
     }
 
     /// A key's hosts, the racks in which it names no host, or failing both its ask for any node.
-    fn narrowest_asks(&self, demand: &'a DemandCensus) -> Vec<&'a Ask> {
+    fn narrowest_asks(&self, demand: &'a DemandView) -> Vec<&'a Ask> {
         let places = || demand.places.iter().filter(|ask| ask.count > 0);
         let named: FxHashSet<&str> = places().map(|ask| &*ask.location).collect();
-        let nodes =
-            || self.round.ledger.census.nodes.iter().map(|node| (&*node.info.id.host, &*node.info.rack));
+        let nodes = || {
+            self.round.projection.full_view.nodes.iter().map(|node| (&*node.info.id.host, &*node.info.rack))
+        };
         let (mut chosen, covered): (FxHashSet<_>, FxHashSet<_>) =
             nodes().filter(|(host, _)| named.contains(host)).unzip();
         chosen.extend(nodes().map(|(_, rack)| rack).filter(|rack| !covered.contains(rack)));
@@ -212,18 +214,18 @@ impl<'r, 'a> Search<'r, 'a> {
 
     /// Hadoop looks for a fit only after each container, so it may take one that it does not need.
     fn clear_blindly(&mut self, node: usize, size: &Resources) -> Option<Vec<Candidate<'a>>> {
-        let ledger = &mut self.round.ledger;
-        let mut room = ledger.census.nodes[node].free.beyond(self.spoken_for[node]);
+        let projection = &mut self.round.projection;
+        let mut room = projection.full_view.nodes[node].free.beyond(self.reserved_or_claimed[node]);
         if !self.has_surplus[node] && !size.fits_in(&room) {
             return None;
         }
         let mut victims = Vec::new();
         for &candidate in &self.containers[node] {
-            if ledger.is_taken(candidate) {
+            if projection.is_taken(candidate) {
                 continue;
             }
-            if is_surplus(ledger, candidate) {
-                ledger.take(candidate);
+            if is_surplus(projection, candidate) {
+                projection.take(candidate);
                 victims.push(candidate);
                 room += candidate.container.size;
             }
@@ -236,10 +238,11 @@ impl<'r, 'a> Search<'r, 'a> {
     }
 
     /// A claim that holds nothing back.
-    fn first_refusal(&self, want: usize, node: usize, size: Resources) -> Option<Hold> {
-        let ledger = &self.round.ledger;
-        let (node, attempt) = (ledger.census.nodes[node].info.generation, ledger.wants[want].attempt);
-        (!size.is_none()).then(|| Hold {
+    fn soft_claim(&self, want: usize, node: usize, size: Resources) -> Option<PlannedClaim> {
+        let projection = &self.round.projection;
+        let (node, attempt) =
+            (projection.full_view.nodes[node].info.generation, projection.wants[want].attempt);
+        (!size.is_none()).then(|| PlannedClaim {
             node,
             number: None,
             attempt,
@@ -251,12 +254,12 @@ impl<'r, 'a> Search<'r, 'a> {
 
     fn evict_blindly(&mut self, want: usize, (node, victims): Clearing<'a>) {
         let freed = victims.iter().map(|victim| victim.container.size).sum();
-        let hold = self.first_refusal(want, node, freed);
-        self.spoken_for[node] += freed;
+        let hold = self.soft_claim(want, node, freed);
+        self.reserved_or_claimed[node] += freed;
         let round = &mut *self.round;
-        let rule = self.debts.rule_for(&round.ledger, round.ledger.wants[want].app.id);
-        round.ledger.credit(want, round.ledger.wants[want].size);
-        victims.iter().for_each(|&victim| round.ledger.take(victim));
+        let rule = self.debts.rule_for(&round.projection, round.projection.wants[want].app.id);
+        round.projection.credit(want, round.projection.wants[want].size);
+        victims.iter().for_each(|&victim| round.projection.take(victim));
         let victims = victims.iter().map(|&victim| round.describe(victim, rule, Some(want))).collect();
         round.evictions.push(Eviction::new(victims, hold, self.debts.wait));
     }

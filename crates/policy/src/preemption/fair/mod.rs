@@ -7,17 +7,17 @@ mod starvation;
 use rustc_hash::FxHashMap;
 
 use self::starvation::Debt;
-pub use self::starvation::Starvation;
-use super::eviction::{Eviction, Pace};
-use super::guard::{Round, Terms};
-use super::ledger::{Candidate, Ledger};
+pub(crate) use self::starvation::Starvation;
+use super::eviction::{Eviction, KillLimits};
+use super::guard::{PreemptionRound, VictimPolicy};
+use super::projection::{Candidate, Projection};
 use super::record::{Obstacle, Rule};
 use crate::config::{FairPolicy, FairPreemption, FairQueueSpec, Rules};
 use crate::view::{AppView, SchedulerView};
 use crate::{AppId, Calculator, Millis, Resources};
 
 /// Fair has no budget, and a withdrawn warning is forgotten.
-pub const PACE: Pace = Pace {
+pub(crate) const KILL_LIMITS: KillLimits = KillLimits {
     budget: Resources::UNLIMITED,
     calculator: Calculator::Dominant,
     memory: 0,
@@ -38,12 +38,12 @@ fn usage(app: &AppView) -> Resources {
 }
 
 /// Whether the container's queue allows it, and its app would still hold its own fair share.
-fn is_surplus(ledger: &Ledger, victim: Candidate) -> bool {
-    let Some(spec) = ledger.view.queues[victim.leaf].spec.fair() else { return false };
-    let left = usage(victim.app) - ledger.lost_by(victim.app.id) - victim.container.size;
+fn is_surplus(projection: &Projection, victim: Candidate) -> bool {
+    let Some(spec) = projection.view.queues[victim.leaf].spec.fair() else { return false };
+    let left = usage(victim.app) - projection.lost_by(victim.app.id) - victim.container.size;
     spec.preemptable
         && (spec.am_preemptable || !victim.container.is_am)
-        && !is_below(ledger.view, spec, &left, &victim.app.fair.fair_share)
+        && !is_below(projection.view, spec, &left, &victim.app.fair.fair_share)
 }
 
 struct Debts {
@@ -52,34 +52,34 @@ struct Debts {
 }
 
 impl Debts {
-    fn rule_for(&self, ledger: &Ledger, app: AppId) -> Rule {
+    fn rule_for(&self, projection: &Projection, app: AppId) -> Rule {
         let fair_share = self.owed.get(&app).map_or(0, |debt| debt.fair_share.mb());
-        if ledger.gained_by(app).mb() < fair_share { Rule::FairShare } else { Rule::MinShare }
+        if projection.gained_by(app).mb() < fair_share { Rule::FairShare } else { Rule::MinShare }
     }
 }
 
-impl Terms for Debts {
-    fn is_owed(&self, ledger: &Ledger, want: usize) -> bool {
-        let app = ledger.wants[want].app.id;
-        self.owed.get(&app).is_some_and(|debt| ledger.gained_by(app).mb() < debt.total().mb())
+impl VictimPolicy for Debts {
+    fn is_owed(&self, projection: &Projection, want: usize) -> bool {
+        let app = projection.wants[want].app.id;
+        self.owed.get(&app).is_some_and(|debt| projection.gained_by(app).mb() < debt.total().mb())
     }
 
     /// A queue's minimum is not served from the queue itself or from another's minimum: the two would
     /// trade containers for ever.
-    fn may_take(&self, ledger: &Ledger, victim: Candidate, want: usize) -> bool {
-        let want = &ledger.wants[want];
+    fn may_take(&self, projection: &Projection, victim: Candidate, want: usize) -> bool {
+        let want = &projection.wants[want];
         let keeps_minimum = |spec: &FairQueueSpec| {
-            let left = ledger.allocated(victim.leaf, victim.partition) - victim.container.size;
-            victim.leaf != want.leaf && !is_below(ledger.view, spec, &left, &spec.min_resources)
+            let left = projection.allocated(victim.leaf, victim.partition) - victim.container.size;
+            victim.leaf != want.leaf && !is_below(projection.view, spec, &left, &spec.min_resources)
         };
         victim.app.id != want.app.id
-            && is_surplus(ledger, victim)
-            && (self.rule_for(ledger, want.app.id) == Rule::FairShare
-                || ledger.view.queues[victim.leaf].spec.fair().is_some_and(keeps_minimum))
+            && is_surplus(projection, victim)
+            && (self.rule_for(projection, want.app.id) == Rule::FairShare
+                || projection.view.queues[victim.leaf].spec.fair().is_some_and(keeps_minimum))
     }
 
-    fn rule(&self, ledger: &Ledger, _: Candidate, want: Option<usize>) -> Rule {
-        want.map_or(Rule::FairShare, |want| self.rule_for(ledger, ledger.wants[want].app.id))
+    fn rule(&self, projection: &Projection, _: Candidate, want: Option<usize>) -> Rule {
+        want.map_or(Rule::FairShare, |want| self.rule_for(projection, projection.wants[want].app.id))
     }
 
     fn wait(&self) -> Millis {
@@ -87,29 +87,29 @@ impl Terms for Debts {
     }
 }
 
-/// Carries on the standing evictions, and finds victims for the apps that have begun to starve.
-pub fn choose(
-    round: &mut Round,
+/// Carries on the evictions in progress, and finds victims for the apps that have begun to starve.
+pub(crate) fn choose(
+    round: &mut PreemptionRound,
     settings: &FairPreemption,
-    standing: &[Eviction],
+    in_progress: &[Eviction],
     starvation: &mut Starvation,
 ) {
     if !settings.enabled {
         return;
     }
-    let view = round.ledger.view;
+    let view = round.projection.view;
     let wait = settings.wait_before_kill;
-    let claimants = standing.iter().filter_map(claimant).filter_map(|app| view.app(app));
+    let claimants = in_progress.iter().filter_map(claimant).filter_map(|app| view.app(app));
     let owed = claimants.map(|(leaf, app)| (app.id, Debt::at_most(view, leaf, app))).collect();
     let classic = view.config.rules == Rules::Classic;
     let earlier = Debts { owed, wait };
     if round.guarded {
-        round.review(&earlier, standing);
+        round.review(&earlier, in_progress);
     } else if classic {
-        classic::carry_on(round, &earlier, standing);
+        classic::carry_on(round, &earlier, in_progress);
     }
     if !classic {
-        by_node::carry_on(round, standing, starvation);
+        by_node::carry_on(round, in_progress, starvation);
     }
 
     let pause = wait.saturating_add(settings.wait_before_next_starvation_check);
@@ -125,7 +125,7 @@ pub fn choose(
         by_node::choose(round, &debts, &apps);
     }
     for app in apps {
-        let unhelped = round.ledger.gained_by(app).is_none().then_some(Obstacle::NoVictims);
+        let unhelped = round.projection.gained_by(app).is_none().then_some(Obstacle::NoVictims);
         starvation.set_obstacle(app, round.obstacles.get(&app).copied().or(unhelped));
     }
 }

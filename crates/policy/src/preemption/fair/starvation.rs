@@ -11,18 +11,18 @@ use crate::{AppId, AttemptId, Millis, Name, Resources};
 
 /// What an app is owed.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Debt {
+pub(crate) struct Debt {
     pub fair_share: Resources,
     pub min_share: Resources,
 }
 
 impl Debt {
-    pub fn total(&self) -> Resources {
+    pub(crate) fn total(&self) -> Resources {
         self.fair_share + self.min_share
     }
 
     /// The most that an app could be owed now, whatever the timeouts say.
-    pub fn at_most(view: &SchedulerView, leaf: &QueueView, app: &AppView) -> Self {
+    pub(crate) fn at_most(view: &SchedulerView, leaf: &QueueView, app: &AppView) -> Self {
         let Some(spec) = leaf.spec.fair() else { return Self::default() };
         let pending = app.usage.sum().pending.amount;
         let queue = leaf.usage.sum();
@@ -84,7 +84,7 @@ impl AppClock {
 }
 
 /// As in Hadoop, a clock is reset only by a check that finds its owner satisfied.
-pub struct Starvation {
+pub(crate) struct Starvation {
     last_update: Millis,
     last_classic_check: Millis,
     last_at_min_share: FxHashMap<Name, Millis>,
@@ -94,7 +94,7 @@ pub struct Starvation {
 }
 
 impl Starvation {
-    pub fn new(now: Millis) -> Self {
+    pub(crate) fn new(now: Millis) -> Self {
         Self {
             last_update: now,
             last_classic_check: now,
@@ -104,7 +104,7 @@ impl Starvation {
         }
     }
 
-    pub fn update(&mut self, view: &SchedulerView, shares: &Shares, settings: &FairPreemption) {
+    pub(crate) fn update(&mut self, view: &SchedulerView, shares: &Shares, settings: &FairPreemption) {
         if !settings.enabled {
             *self = Self::new(view.at);
             return;
@@ -223,7 +223,7 @@ impl Starvation {
     }
 
     /// The apps to find victims for, smallest debt first. None is checked again before `next_check`.
-    pub fn take_starved(&mut self, next_check: Millis) -> Vec<(AppId, Debt)> {
+    pub(crate) fn take_starved(&mut self, next_check: Millis) -> Vec<(AppId, Debt)> {
         let mut starved = Vec::new();
         let mut seen = rustc_hash::FxHashSet::default();
         for app in self.starved.drain(..).filter(|&app| seen.insert(app)) {
@@ -239,30 +239,30 @@ impl Starvation {
     }
 
     /// Whether someone has begun to starve, or has stopped while holding an unguarded claim.
-    pub fn has_news(&self, standing: &[Eviction]) -> bool {
-        let mut holds = standing.iter().filter_map(|eviction| eviction.hold);
+    pub(crate) fn has_changed(&self, in_progress: &[Eviction]) -> bool {
+        let mut holds = in_progress.iter().filter_map(|eviction| eviction.hold);
         !self.starved.is_empty() || holds.any(|hold| hold.key.is_none() && !self.keeps_claims(hold.attempt))
     }
 
     /// Hadoop's test for going first on the nodes that were cleared for it.
-    pub fn keeps_claims(&self, attempt: AttemptId) -> bool {
+    pub(crate) fn keeps_claims(&self, attempt: AttemptId) -> bool {
         self.apps.get(&attempt.app).is_some_and(|clock| {
             let starves = clock.below_share || !clock.debt.min_share.is_none();
             clock.attempt == Some(attempt) && starves && !clock.debt.total().is_none()
         })
     }
 
-    pub fn is_below_min_share(&self, app: AppId) -> bool {
+    pub(crate) fn is_below_min_share(&self, app: AppId) -> bool {
         self.apps.get(&app).is_some_and(|clock| !clock.debt.min_share.is_none())
     }
 
-    pub fn set_obstacle(&mut self, app: AppId, obstacle: Option<Obstacle>) {
+    pub(crate) fn set_obstacle(&mut self, app: AppId, obstacle: Option<Obstacle>) {
         if let Some(clock) = self.apps.get_mut(&app) {
             clock.obstacle = obstacle;
         }
     }
 
-    pub fn obstacles(&self) -> FxHashMap<AppId, Obstacle> {
+    pub(crate) fn obstacles(&self) -> FxHashMap<AppId, Obstacle> {
         self.apps.iter().filter_map(|(&app, clock)| Some((app, clock.obstacle?))).collect()
     }
 }

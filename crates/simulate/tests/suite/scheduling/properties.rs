@@ -80,7 +80,7 @@ fn assert_users_overshoot_by_one_container_at_most(old: &QueueView, queue: &Queu
 }
 
 #[test]
-fn the_books_add_up_and_no_limit_is_passed() {
+fn the_audit_passes_and_no_limit_is_passed() {
     let mut placed = 0;
     for_each_seed(|mut dice| {
         let mut run = Run::new(&dice.conf());

@@ -92,7 +92,7 @@ impl World {
                 }
                 Change::Drain(host) => {
                     let lists = HostLists { exclude: [(host, None)].into(), ..HostLists::default() };
-                    cluster.refresh_nodes(lists, Departure::Graceful(Some(20_000))).await
+                    cluster.refresh_nodes(lists, DecommissionType::Graceful(Some(20_000))).await
                 }
             };
             outcome.set(reply.map_err(|error| error.kind)).unwrap();

@@ -34,7 +34,7 @@ pub struct Job {
     pub is_doomed: bool,
     /// Its unmanaged AM has died.
     pub may_fail: bool,
-    /// Its kill or its AM's last word has been acknowledged.
+    /// Its kill or its AM's `finishApplicationMaster` has been acknowledged.
     pub has_ended: bool,
     is_seen_ended: bool,
 }

@@ -1,11 +1,12 @@
 //! A store that commits only when told to. It holds the real records, and a failure tears a commit.
 
+use heddle_actors::journal::StoreError;
 use std::collections::BTreeMap;
 use std::mem;
 use std::sync::Arc;
 
 use heddle_actors::cluster::{CallResult, SavedApp};
-use heddle_actors::journal::{Change, Journal, Receipt, Recovery};
+use heddle_actors::journal::{Change, Journal, Recovery, SyncCallback};
 use heddle_policy::AppId;
 use heddle_policy::config::ResourceTypes;
 use heddle_store::{Contents, Draft, Entry, Run, check_size};
@@ -20,7 +21,7 @@ pub struct Disk(Mutex<State>);
 struct State {
     records: Records,
     draft: Draft,
-    receipts: Vec<Receipt>,
+    callbacks: Vec<SyncCallback>,
     patient: Vec<Box<dyn FnOnce() + Send>>,
     has_failed: bool,
     commits_at_once: bool,
@@ -39,8 +40,8 @@ impl Disk {
         let Contents { apps, nodes, labels, unreadable, .. } = contents;
         assert_eq!(unreadable, []);
         draft.add(Entry::Run(run));
-        let (receipts, patient, has_failed, commits_at_once, is_deposed) = Default::default();
-        let state = State { records, draft, receipts, patient, has_failed, commits_at_once, is_deposed };
+        let (callbacks, patient, has_failed, commits_at_once, is_deposed) = Default::default();
+        let state = State { records, draft, callbacks, patient, has_failed, commits_at_once, is_deposed };
         let disk = Arc::new(Self(state.into()));
         disk.commit();
         (
@@ -81,9 +82,9 @@ impl Disk {
         let mut state = self.0.lock();
         state.write(|| true);
         state.has_failed = false;
-        let (receipts, patient) = (mem::take(&mut state.receipts), mem::take(&mut state.patient));
+        let (callbacks, patient) = (mem::take(&mut state.callbacks), mem::take(&mut state.patient));
         drop(state);
-        receipts.into_iter().for_each(|receipt| receipt(Ok(())));
+        callbacks.into_iter().for_each(|done| done(Ok(())));
         patient.into_iter().for_each(|then| then());
     }
 
@@ -93,16 +94,16 @@ impl Disk {
         let batch = state.write(lands);
         state.draft.put_back(batch);
         state.has_failed = true;
-        let receipts = mem::take(&mut state.receipts);
+        let callbacks = mem::take(&mut state.callbacks);
         drop(state);
-        receipts.into_iter().for_each(|receipt| receipt(Err("the disk is full".into())));
+        callbacks.into_iter().for_each(|done| done(Err(StoreError::new("the disk is full"))));
     }
 
     /// What the next run finds.
     pub fn crash(&self, lands: impl FnMut() -> bool) -> Records {
         let mut state = self.0.lock();
         state.write(lands);
-        (state.receipts, state.patient) = Default::default();
+        (state.callbacks, state.patient) = Default::default();
         state.records.clone()
     }
 }
@@ -125,13 +126,13 @@ impl Journal for Disk {
         self.0.lock().draft.add(Entry::Cluster(change));
     }
 
-    fn sync(&self, receipt: Receipt) {
-        self.0.lock().receipts.push(receipt);
+    fn sync(&self, done: SyncCallback) {
+        self.0.lock().callbacks.push(done);
         self.hurry();
     }
 
-    fn sync_soon(&self, receipt: Receipt) {
-        self.sync(receipt);
+    fn sync_soon(&self, done: SyncCallback) {
+        self.sync(done);
     }
 
     fn once_saved(&self, then: Box<dyn FnOnce() + Send>) {
@@ -143,8 +144,8 @@ impl Journal for Disk {
         check_size(change, &ResourceTypes::default(), MAX_RECORD)
     }
 
-    fn fault(&self) -> Option<String> {
-        self.0.lock().has_failed.then(|| "the disk is full".into())
+    fn fault(&self) -> Option<StoreError> {
+        self.0.lock().has_failed.then(|| StoreError::new("the disk is full"))
     }
 
     fn is_leading(&self) -> bool {

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use heddle_actors::cluster::*;
 use heddle_policy::container::Container;
-use heddle_policy::gang::GangAsk;
-use heddle_policy::request::{Ask, Wishes};
+use heddle_policy::request::GangAsk;
+use heddle_policy::request::{Ask, SchedulerRequest};
 use heddle_policy::{AttemptId, ContainerId};
 use heddle_testing::scene::gib;
 use rand::Rng;
@@ -131,11 +131,14 @@ impl World {
             master.releases.extend(master.tasks.pop_first().map(|(id, _)| id));
         }
         let asks = vec![Ask::anywhere(1, size, left.saturating_sub(master.tasks.len() as u32))];
-        let wishes =
-            Wishes { asks, releases: master.releases.iter().copied().collect(), ..Wishes::default() };
+        let scheduler_request = SchedulerRequest {
+            asks,
+            releases: master.releases.iter().copied().collect(),
+            ..SchedulerRequest::default()
+        };
         Some(Request::Allocate(
             attempt,
-            AllocateRequest { response_id, wishes, gang, ..AllocateRequest::default() },
+            AllocateRequest { response_id, scheduler_request, gang, ..AllocateRequest::default() },
         ))
     }
 

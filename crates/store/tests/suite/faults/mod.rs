@@ -32,12 +32,12 @@ fn play(seed: u64) -> Vec<String> {
 }
 
 #[test]
-fn the_books_balance_and_the_work_finishes_on_even_seeds() {
+fn the_audit_passes_and_the_work_finishes_on_even_seeds() {
     seeds().filter(|seed| seed % 2 == 0).for_each(|seed| drop(play(seed)));
 }
 
 #[test]
-fn the_books_balance_and_the_work_finishes_on_odd_seeds() {
+fn the_audit_passes_and_the_work_finishes_on_odd_seeds() {
     seeds().filter(|seed| seed % 2 == 1).for_each(|seed| drop(play(seed)));
 }
 

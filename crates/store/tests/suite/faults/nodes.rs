@@ -96,7 +96,11 @@ impl Node {
             None => Request::Register(Box::new(NodeRegistration {
                 launch_by: self.launch_by,
                 takes_work_on_ask: self.id.port % 3 == 2,
-                survivors: self.running.values().map(|(container, _)| Survivor::of(container)).collect(),
+                recovered: self
+                    .running
+                    .values()
+                    .map(|(container, _)| RecoveredContainer::of(container))
+                    .collect(),
                 report,
                 ..NodeRegistration::new(self.id.clone(), gib(SIZE))
             })),
@@ -114,8 +118,8 @@ impl World {
         match (request, reply) {
             (Request::Register(sent), Reply::Registered(epoch)) => {
                 (node.epoch, node.response_id) = (Some(epoch), 0);
-                if !sent.survivors.is_empty() {
-                    self.note(format!("n{number} registers with {} survivors", sent.survivors.len()));
+                if !sent.recovered.is_empty() {
+                    self.note(format!("n{number} registers with {} survivors", sent.recovered.len()));
                 }
             }
             (Request::Heartbeat(_, sent), Reply::Orders(reply)) => {

@@ -91,12 +91,12 @@ async fn boot(
     records: Records,
 ) -> (Cluster, Arc<Disk>) {
     let (clock, (disk, recovery)) = (Clock::manual(wall), Disk::open(records, wall));
-    let settings = LifeSettings {
+    let settings = LifecycleSettings {
         node_expiry: 30_000,
         am_expiry: 40_000,
         container_expiry: 25_000,
         max_attempts: 1000,
-        ..LifeSettings::default()
+        ..LifecycleSettings::default()
     };
     let setup =
         ClusterSetup { settings, hosts, clock, recovery: Some(recovery), ..ClusterSetup::simulated(config) };
@@ -169,7 +169,7 @@ impl World {
             );
             self.pass_a_second().await;
         }
-        self.assert_books_balance().await;
+        self.assert_audit_passes().await;
         self.assert_each_job_ended_as_it_should();
         assert_eq!(self.cluster.fresh_view().await.unwrap().root().usage.sum(), Default::default());
         self.trace
@@ -211,11 +211,11 @@ impl World {
         self.cluster.advance(1000).await;
         self.second += 1;
         if self.befalls(0.2) {
-            self.assert_books_balance().await;
+            self.assert_audit_passes().await;
         }
     }
 
-    async fn assert_books_balance(&mut self) {
+    async fn assert_audit_passes(&mut self) {
         assert_eq!(self.cluster.audit().await.unwrap(), [""; 0]);
         if self.second >= self.disk_fails_until {
             // An application holds no container of its own until its submission is stored.
