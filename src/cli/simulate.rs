@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use heddle_api::text::{counted, plain};
 use heddle_conf::{Loaded, Source, parse_override};
-use heddle_simulate::{Comparison, MAX_NODES, Options, Setting, Workload};
+use heddle_simulate::{Comparison, MAX_NODES, Options, ReplaySetup, Workload};
 use indicatif::{ProgressBar, ProgressStyle};
 
 use super::{Outcome, print};
@@ -102,7 +102,7 @@ impl Replays {
     }
 
     /// Every configuration on every size of cluster.
-    fn settings(&self, configurations: &[(String, Loaded)], workload: &Workload) -> Vec<Setting> {
+    fn settings(&self, configurations: &[(String, Loaded)], workload: &Workload) -> Vec<ReplaySetup> {
         let sizes: Vec<_> = self.nodes.iter().map(|&nodes| Some(nodes as usize)).collect();
         let sizes = if sizes.is_empty() { vec![None] } else { sizes };
         let setting = |(name, loaded): &(String, Loaded), size| {
@@ -114,7 +114,7 @@ impl Replays {
             };
             let renamed =
                 self.map_queue.iter().map(|(old, new)| (old.as_str().into(), new.trim().into())).collect();
-            Setting { name, loaded: loaded.clone(), nodes, renamed }
+            ReplaySetup { name, loaded: loaded.clone(), nodes, renamed }
         };
         configurations.iter().flat_map(|it| sizes.iter().map(|&size| setting(it, size))).collect()
     }

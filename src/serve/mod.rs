@@ -13,7 +13,7 @@ use heddle_api::logs;
 use heddle_conf::{HA_ID, Loaded, Source};
 use heddle_rpc::RpcServer;
 use heddle_service::{Addresses, Failover, Security};
-use heddle_store::disk::Disk;
+use heddle_store::disk::DiskStore;
 use heddle_store::{Backend, zookeeper};
 use heddle_web::WebPort;
 use start::Startup;
@@ -44,7 +44,7 @@ pub async fn run(mut source: Source, data_dir: Option<PathBuf>, with_agent: bool
 
     let state_dir = state_dir(data_dir.clone(), &loaded)?;
     let keeps_own_store = loaded.server.recovers && loaded.server.ha.is_none();
-    let disk = state_dir.as_deref().filter(|_| keeps_own_store).map(Disk::open).transpose()?;
+    let disk = state_dir.as_deref().filter(|_| keeps_own_store).map(DiskStore::open).transpose()?;
     let security = Security::open(&loaded, state_dir.as_deref())?;
     if with_agent {
         security.expect_own_agent();
@@ -119,7 +119,7 @@ pub async fn run(mut source: Source, data_dir: Option<PathBuf>, with_agent: bool
         () = signalled => {}
         Some(why) = async { deposed.as_mut()?.await.ok() } => {
             tokio::time::sleep(standby::LAST_REPLIES).await;
-            return standby::step_down(&why, &security);
+            return standby::step_down(&why.to_string(), &security);
         }
         ended = &mut web => return Err(format!("the web server ended by itself: {ended:?}").into()),
     }

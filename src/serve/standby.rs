@@ -12,7 +12,7 @@ use std::time::Duration;
 use heddle_conf::HaSettings;
 use heddle_service::Security;
 use heddle_store::zookeeper;
-use heddle_store::zookeeper::{Elector, Leadership};
+use heddle_store::zookeeper::{Elector, Leadership, StepDownReason};
 use heddle_web::WebPort;
 use tokio::sync::oneshot;
 
@@ -56,7 +56,7 @@ pub async fn wait(
 }
 
 /// Hands the lead on, so that no other server need wait for this one's session to expire.
-pub async fn resign(elector: Option<&Elector>, deposed: Option<&mut oneshot::Receiver<String>>) {
+pub async fn resign(elector: Option<&Elector>, deposed: Option<&mut oneshot::Receiver<StepDownReason>>) {
     if let Some((elector, deposed)) = elector.zip(deposed) {
         elector.become_standby().await;
         let _ = deposed.await;
@@ -71,7 +71,7 @@ pub fn step_down(why: &str, security: &Security) -> Outcome {
     // The link holds even after an upgrade has replaced the file.
     let mut fresh = Command::new("/proc/self/exe");
     fresh.arg0(arguments.next().unwrap_or_default()).args(arguments).env(STEPPED_DOWN, "1");
-    if let Err(why) = heddle_conf::last_valid::hand_on(&mut fresh) {
+    if let Err(why) = heddle_conf::last_valid::pass_to(&mut fresh) {
         tracing::warn!("the last valid configuration files cannot be kept: {why}");
     }
     Err(format!("cannot become a standby: {}", fresh.exec()).into())

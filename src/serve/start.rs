@@ -8,7 +8,7 @@ use heddle_actors::journal::{Change, ConfEdits, Recovery};
 use heddle_conf::{FORGET_SCHEDULER_CONF, Loaded, Source};
 use heddle_service::{Addresses, Issuer, Parts, Security, Service};
 use heddle_store::zookeeper::Elector;
-use heddle_store::{Backend, Contents, Entry, Lease, Run, Store};
+use heddle_store::{Backend, Contents, Entry, Lease, RmEpoch, Store};
 
 use super::Outcome;
 
@@ -48,8 +48,8 @@ impl Startup {
         let mut recovery = None;
         if let Some(store) = &store {
             self.take_scheduler_conf(scheduler_conf, store)?;
-            let Run { epoch, timestamp } = Run::after(run, clock.now());
-            store.put(Entry::Run(Run { epoch, timestamp }));
+            let RmEpoch { epoch, timestamp } = RmEpoch::after(run, clock.now());
+            store.put(Entry::Run(RmEpoch { epoch, timestamp }));
             store.put(Entry::Keys(issuer.saved()));
             store.flush().await?;
             tracing::info!(epoch, apps = apps.len(), nodes = nodes.len(), "the store is open");
@@ -58,7 +58,7 @@ impl Startup {
         let Self { source, loaded, addresses, security, elector, shards } = self;
         let cluster = Cluster::start(ClusterSetup {
             config: loaded.scheduler.clone(),
-            settings: loaded.server.life.clone(),
+            settings: loaded.server.lifecycle.clone(),
             hosts: loaded.server.nodes.hosts.clone(),
             clock,
             threads: Threads::Own { shards },

@@ -2,11 +2,11 @@
 
 use heddle_policy::acl::Acl;
 
-use crate::reader::Reader;
-use crate::report::{Fault, fault, quoted};
+use crate::reader::ConfReader;
+use crate::report::{Problem, problem, quoted};
 
 /// The list, and a warning if its spacing turns users into groups or joins two groups.
-pub(super) fn parse(text: &str) -> (Acl, Option<Fault>) {
+pub(super) fn parse(text: &str) -> (Acl, Option<Problem>) {
     let acl = Acl::parse(text);
     let (users, groups) = text.split_once(' ').unwrap_or((text, ""));
     let is_accident = users.ends_with([',', '\n']) || groups.trim_start().len() + 1 < groups.len();
@@ -17,21 +17,21 @@ pub(super) fn parse(text: &str) -> (Acl, Option<Fault>) {
         }
         None => None,
     };
-    (acl, message.map(|message| fault(message, "Write users, one space, then groups: ann,bob dev,ops")))
+    (acl, message.map(|message| problem(message, "Write users, one space, then groups: ann,bob dev,ops")))
 }
 
-pub(super) fn read(reader: &Reader, key: &str) -> Option<Acl> {
-    let (acl, surprise) = parse(&reader.text(key)?);
-    surprise.into_iter().for_each(|warning| reader.warn(key, warning));
+pub(super) fn read(reader: &ConfReader, key: &str) -> Option<Acl> {
+    let (acl, warning) = parse(&reader.text(key)?);
+    warning.into_iter().for_each(|warning| reader.warn(key, warning));
     Some(acl)
 }
 
 /// A warning for a list of submitters that keeps nobody out, since root lets everybody in.
-pub(super) fn overridden_by_root(list: &Acl, roots: [&Acl; 2]) -> Option<Fault> {
+pub(super) fn overridden_by_root(list: &Acl, roots: [&Acl; 2]) -> Option<Problem> {
     let names_some = !list.everybody && *list != Acl::nobody();
     (names_some && roots.iter().any(|acl| acl.everybody)).then(|| {
         let message =
             "No queue's list keeps anyone out, because everybody may submit to root or administer it.";
-        fault(message, "Set both of root's lists to one space, or to its administrators.")
+        problem(message, "Set both of root's lists to one space, or to its administrators.")
     })
 }

@@ -2,12 +2,11 @@
 
 use std::fmt;
 
-use crate::ha::HA_ID;
-use crate::reader::Reader;
-use crate::report::{Fault, fault, quoted};
-use crate::server::RM;
+use crate::reader::ConfReader;
+use crate::report::{Problem, problem, quoted};
+use crate::rm_keys::{HA_ID, RM, is_ha_enabled};
+use crate::web;
 use crate::web::{HttpPolicy, is_loopback};
-use crate::{ha, web};
 
 pub(super) const LOOPBACK: &str = "127.0.0.1";
 
@@ -67,13 +66,13 @@ impl Port {
     pub const HTTPS: Self = Self("webapp.https.address", 8090, true);
 
     /// The web port that links and clients use.
-    pub fn web(reader: &Reader) -> Self {
+    pub fn web(reader: &ConfReader) -> Self {
         if web::policy(reader) == HttpPolicy::HttpsOnly { Self::HTTPS } else { Self::HTTP }
     }
 }
 
 /// A file written for several ResourceManagers gives each its own keys, which end in its id.
-fn key_of(reader: &Reader, setting: &str, id: Option<&str>) -> String {
+fn key_of(reader: &ConfReader, setting: &str, id: Option<&str>) -> String {
     let shared = format!("{RM}{setting}");
     reader.mark_used(&shared);
     reader
@@ -83,12 +82,12 @@ fn key_of(reader: &Reader, setting: &str, id: Option<&str>) -> String {
     id.map(|id| format!("{shared}.{id}")).filter(|own| reader.is_set(own)).unwrap_or(shared)
 }
 
-pub(super) fn address(reader: &Reader, port: Port) -> Address {
-    address_of(reader, port, reader.word(HA_ID).filter(|_| ha::is_enabled(reader)).as_deref())
+pub(super) fn address(reader: &ConfReader, port: Port) -> Address {
+    address_of(reader, port, reader.word(HA_ID).filter(|_| is_ha_enabled(reader)).as_deref())
 }
 
 pub(super) fn address_of(
-    reader: &Reader,
+    reader: &ConfReader,
     Port(setting, default_port, tls): Port,
     id: Option<&str>,
 ) -> Address {
@@ -103,7 +102,7 @@ pub(super) fn address_of(
     Address { host, port, bind_host, tls }
 }
 
-pub(super) fn host_and_port(text: &str, default_port: u16) -> Result<(String, u16), Fault> {
+pub(super) fn host_and_port(text: &str, default_port: u16) -> Result<(String, u16), Problem> {
     let bare = text.split_once("://").map_or(text, |(_, rest)| rest).trim_end_matches('/');
     let (host, port) = match bare.rsplit_once(':').filter(|_| !bare.ends_with(']')) {
         Some((host, port)) => (host, port.parse().ok()),
@@ -113,7 +112,7 @@ pub(super) fn host_and_port(text: &str, default_port: u16) -> Result<(String, u1
     let is_name = !host.is_empty() && host.chars().all(|c| c.is_alphanumeric() || "._-".contains(c));
     let host = in_brackets.or(is_name.then_some(host)).map(str::to_owned);
     host.zip(port).ok_or_else(|| {
-        fault(
+        problem(
             format!("{} is not an address.", quoted(text)),
             format!("Write host:port, as in rm1:{default_port}."),
         )

@@ -4,12 +4,11 @@ use std::fmt;
 use std::time::Duration;
 
 use crate::address::{Address, Port, address_of};
-use crate::reader::Reader;
-use crate::report::{Fault, fault, quoted};
-use crate::server::RM;
+use crate::reader::ConfReader;
+use crate::report::{Problem, problem, quoted};
+use crate::rm_keys::{HA_ID, RM, is_ha_enabled};
 use crate::values;
 
-pub const HA_ID: &str = "yarn.resourcemanager.ha.id";
 const IDS: &str = "yarn.resourcemanager.ha.rm-ids";
 const CLUSTER_ID: &str = "yarn.resourcemanager.cluster-id";
 const SMALLEST_ZNODE: i64 = 256 << 10;
@@ -20,13 +19,13 @@ pub struct HaSettings {
     /// `None` unless the operator has said which server this is.
     pub own_id: Option<String>,
     /// Every server, this one too.
-    pub peers: Vec<Peer>,
+    pub peers: Vec<HaPeer>,
     pub is_automatic: bool,
     pub zookeeper: ZooKeeperSettings,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Peer {
+pub struct HaPeer {
     pub id: String,
     pub client: Address,
     pub scheduler: Address,
@@ -56,16 +55,12 @@ impl fmt::Debug for ZooKeeperSettings {
     }
 }
 
-pub(super) fn is_enabled(reader: &Reader) -> bool {
-    reader.flag(&format!("{RM}ha.enabled"), false)
-}
-
 /// Empty unless failover is on.
-pub(super) fn peers(reader: &Reader) -> Vec<Peer> {
-    let ids = if is_enabled(reader) { reader.list(IDS) } else { Vec::new() };
+pub(super) fn peers(reader: &ConfReader) -> Vec<HaPeer> {
+    let ids = if is_ha_enabled(reader) { reader.list(IDS) } else { Vec::new() };
     let peer = |id: String| {
         let address = |port| address_of(reader, port, Some(&id));
-        Peer {
+        HaPeer {
             client: address(Port::CLIENT),
             scheduler: address(Port::SCHEDULER),
             tracker: address(Port::TRACKER),
@@ -78,30 +73,36 @@ pub(super) fn peers(reader: &Reader) -> Vec<Peer> {
 }
 
 impl HaSettings {
-    pub(super) fn read(reader: &Reader) -> Option<Self> {
-        if !is_enabled(reader) {
+    pub(super) fn read(reader: &ConfReader) -> Option<Self> {
+        if !is_ha_enabled(reader) {
             return None;
         }
         let (peers, own_id) = (peers(reader), reader.word(HA_ID));
         if peers.len() < 2 {
-            reader
-                .error(IDS, fault("Failover needs at least two servers.", "List their ids, as in rm1,rm2."));
+            reader.error(
+                IDS,
+                problem("Failover needs at least two servers.", "List their ids, as in rm1,rm2."),
+            );
         } else if let Some(id) = own_id.as_ref().filter(|id| peers.iter().all(|peer| peer.id != **id)) {
-            reader
-                .error(HA_ID, fault(format!("{} is not in {IDS}.", quoted(id)), "Use one of the ids there."));
+            reader.error(
+                HA_ID,
+                problem(format!("{} is not in {IDS}.", quoted(id)), "Use one of the ids there."),
+            );
         }
-        for Peer { id, .. } in &peers {
+        for HaPeer { id, .. } in &peers {
             let hostname = format!("{RM}hostname.{id}");
             if !reader.is_set(&hostname) && !reader.is_set(&format!("{RM}address.{id}")) {
                 reader.error(
                     &hostname,
-                    fault(format!("The server {} has no address.", quoted(id)), "Name its host."),
+                    problem(format!("The server {} has no address.", quoted(id)), "Name its host."),
                 );
             }
         }
         let cluster_id = reader.word(CLUSTER_ID).filter(|id| !id.contains('/')).unwrap_or_else(|| {
-            reader
-                .error(CLUSTER_ID, fault("Failover needs the cluster's name.", "Give one without a slash."));
+            reader.error(
+                CLUSTER_ID,
+                problem("Failover needs the cluster's name.", "Give one without a slash."),
+            );
             String::new()
         });
         let is_automatic = reader.flag(&format!("{RM}ha.automatic-failover.enabled"), true);
@@ -110,7 +111,7 @@ impl HaSettings {
 }
 
 impl ZooKeeperSettings {
-    fn read(reader: &Reader) -> Self {
+    fn read(reader: &ConfReader) -> Self {
         let key = |setting: &str| {
             let spellings = [format!("{RM}zk-{setting}"), format!("hadoop.zk.{setting}")];
             spellings.iter().for_each(|key| reader.mark_used(key));
@@ -120,7 +121,7 @@ impl ZooKeeperSettings {
             let absolute = |text: &str| match text.trim() {
                 path if path.starts_with('/') => Ok(path.trim_end_matches('/').to_owned()),
                 path => {
-                    Err(fault(format!("{} is not a znode's path.", quoted(path)), "Start it with a slash."))
+                    Err(problem(format!("{} is not a znode's path.", quoted(path)), "Start it with a slash."))
                 }
             };
             reader.parsed(&format!("{RM}{setting}"), absolute).unwrap_or_else(|| default.to_owned())
@@ -129,18 +130,21 @@ impl ZooKeeperSettings {
         if address.is_empty() {
             reader.error(
                 &key("address"),
-                fault("Failover needs ZooKeeper.", "List its servers, as in zk1:2181,zk2:2181."),
+                problem("Failover needs ZooKeeper.", "List its servers, as in zk1:2181,zk2:2181."),
             );
         }
         for secure in ["hadoop.zk.ssl.enabled", "yarn.resourcemanager.zk-client-ssl.enabled"] {
             if reader.flag(secure, false) {
                 let fix = "Set it to false only if this cluster may run without that protection.";
-                reader.error(secure, fault("Heddle does not speak TLS to ZooKeeper.", fix));
+                reader.error(secure, problem("Heddle does not speak TLS to ZooKeeper.", fix));
             }
         }
-        let acl =
-            reader.parsed(&key("acl"), |text| acl(&followed(reader, text)?)).filter(|acl| !acl.is_empty());
-        let auth = reader.parsed(&key("auth"), |text| auth(&followed(reader, text)?)).unwrap_or_default();
+        let acl = reader
+            .parsed(&key("acl"), |text| acl(&resolve_file_reference(reader, text)?))
+            .filter(|acl| !acl.is_empty());
+        let auth = reader
+            .parsed(&key("auth"), |text| auth(&resolve_file_reference(reader, text)?))
+            .unwrap_or_default();
         let all_rights = |scheme, id| vec![[scheme, id, "rwcda"].map(String::from)];
         let has_login = auth.iter().any(|(scheme, _)| scheme == "digest");
         let store_default = if has_login { all_rights("auth", "") } else { all_rights("world", "anyone") };
@@ -164,16 +168,16 @@ impl ZooKeeperSettings {
 }
 
 /// A value of `@FILE` stands for that file's text.
-fn followed(reader: &Reader, text: &str) -> Result<String, Fault> {
+fn resolve_file_reference(reader: &ConfReader, text: &str) -> Result<String, Problem> {
     let Some(name) = text.trim().strip_prefix('@') else { return Ok(text.to_owned()) };
-    let file = reader.disk.read(&reader.folder.join(name.trim())).map_err(|finding| {
-        fault(format!("{}: {}", quoted(name), finding.message), "Name a file of this account's.")
+    let file = reader.file_access.read(&reader.folder.join(name.trim())).map_err(|finding| {
+        problem(format!("{}: {}", quoted(name), finding.message), "Name a file of this account's.")
     })?;
     Ok(file.text.clone())
 }
 
 /// Neither of these quotes its input, which holds secrets.
-fn acl(text: &str) -> Result<Vec<[String; 3]>, Fault> {
+fn acl(text: &str) -> Result<Vec<[String; 3]>, Problem> {
     let entry = |entry: &str| {
         let (scheme, rest) = entry.split_once(':')?;
         let (id, rights) = rest
@@ -182,12 +186,12 @@ fn acl(text: &str) -> Result<Vec<[String; 3]>, Fault> {
         Some([scheme, id, rights].map(String::from))
     };
     let entries: Option<_> = values::list(text).map(entry).collect();
-    entries.ok_or_else(|| fault("An entry is not scheme:id:rights.", "Write it as in world:anyone:rwcda."))
+    entries.ok_or_else(|| problem("An entry is not scheme:id:rights.", "Write it as in world:anyone:rwcda."))
 }
 
-fn auth(text: &str) -> Result<Vec<(String, String)>, Fault> {
+fn auth(text: &str) -> Result<Vec<(String, String)>, Problem> {
     let entry =
         |entry: &str| entry.split_once(':').map(|(scheme, secret)| (scheme.to_owned(), secret.to_owned()));
     let entries: Option<_> = values::list(text).map(entry).collect();
-    entries.ok_or_else(|| fault("An entry is not scheme:secret.", "Write it as in digest:user:password."))
+    entries.ok_or_else(|| problem("An entry is not scheme:secret.", "Write it as in digest:user:password."))
 }

@@ -12,17 +12,17 @@ use std::sync::{Arc, LazyLock};
 use parking_lot::Mutex;
 use rustix::fs::{MemfdFlags, memfd_create};
 
-use crate::{Loaded, Report, Source, StandIns};
+use crate::{FileOverlay, Loaded, Report, Source};
 
 /// Set for a program that has the files on its standard input.
-const HANDED_ON: &str = "HEDDLE_LAST_VALID_FILES";
+const FILES_ON_STDIN: &str = "HEDDLE_LAST_VALID_FILES";
 
 type Copies = BTreeMap<PathBuf, String>;
 
 static LAST_VALID: LazyLock<Mutex<Option<Copies>>> = LazyLock::new(|| Mutex::new(received()));
 
 fn received() -> Option<Copies> {
-    std::env::var_os(HANDED_ON)?;
+    std::env::var_os(FILES_ON_STDIN)?;
     let mut json = Vec::new();
     io::stdin().read_to_end(&mut json).ok()?;
     serde_json::from_slice(&json).ok()
@@ -30,7 +30,7 @@ fn received() -> Option<Copies> {
 
 fn load_copies(source: &Source, copies: Copies) -> Result<Loaded, Report> {
     crate::load(&Source {
-        stand_ins: Some(Arc::new(StandIns { copies, ..StandIns::default() })),
+        overlay: Some(Arc::new(FileOverlay { copies, ..FileOverlay::default() })),
         ..source.clone()
     })
 }
@@ -40,7 +40,7 @@ pub fn load(source: &Source) -> Result<Loaded, Report> {
     let loaded = crate::load(source)?;
     if loaded.server.ha.is_some() {
         // A file may have changed since it was read.
-        let copies = StandIns::copies_of(&loaded.files);
+        let copies = FileOverlay::copies_of(&loaded.files);
         if load_copies(source, copies.clone()).is_ok() {
             *LAST_VALID.lock() = Some(copies);
         }
@@ -59,10 +59,10 @@ pub fn load_or_last_valid(source: &Source) -> Result<Loaded, Report> {
 }
 
 /// Gives the copy to the program that replaces this one. It may hold secrets, so it stays in memory.
-pub fn hand_on(fresh: &mut Command) -> io::Result<()> {
+pub fn pass_to(fresh: &mut Command) -> io::Result<()> {
     let mut file = File::from(memfd_create(c"heddle-files", MemfdFlags::CLOEXEC)?);
     file.write_all(&serde_json::to_vec(&*LAST_VALID.lock())?)?;
     file.rewind()?;
-    fresh.stdin(file).env(HANDED_ON, "1");
+    fresh.stdin(file).env(FILES_ON_STDIN, "1");
     Ok(())
 }

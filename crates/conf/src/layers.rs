@@ -7,9 +7,9 @@ use heddle_policy::config::{Rules, keys};
 
 use crate::address::LOOPBACK;
 use crate::properties::{Layer, Property};
-use crate::reader::Reader;
-use crate::report::{Place, SourceFile, fault};
-use crate::{ConfChange, Scheduler, Source, capacity, fair, site, xml};
+use crate::reader::ConfReader;
+use crate::report::{Place, SourceFile, problem};
+use crate::{ConfChange, SchedulerType, Source, capacity, fair, site, xml};
 
 pub(super) const SITE_FILES: [&str; 3] = ["core-site.xml", "yarn-site.xml", "resource-types.xml"];
 pub(super) const CAPACITY_FILE: &str = "capacity-scheduler.xml";
@@ -26,8 +26,8 @@ const DEFAULTS: [(&str, &str); 6] = [
     ("yarn.scheduler.minimum-allocation-vcores", "1"),
 ];
 
-/// What stands for the operator's files.
-pub(super) enum Files<'a> {
+/// The operator's files: a folder, one file, or none.
+pub(super) enum ConfFiles<'a> {
     None,
     Folder(&'a Path),
     Site(Arc<SourceFile>),
@@ -39,33 +39,35 @@ fn is_allocations(file: &Arc<SourceFile>) -> bool {
     xml::parse(file).is_ok_and(|document| xml::tag(document.root_element()) == "allocations")
 }
 
-impl Files<'_> {
+impl ConfFiles<'_> {
     /// What a file by itself is, and the scheduler that it implies.
-    pub fn single(file: Arc<SourceFile>, chosen: Option<Scheduler>) -> (Self, Option<Scheduler>) {
+    pub fn single(file: Arc<SourceFile>, chosen: Option<SchedulerType>) -> (Self, Option<SchedulerType>) {
         let name = Path::new(&file.name).file_name().unwrap_or_default().to_string_lossy().to_lowercase();
         let is_site = SITE_FILES.iter().any(|site| name.starts_with(site.trim_end_matches(".xml")));
         let implied = if is_allocations(&file) {
-            Some(Scheduler::Fair)
-        } else if is_site || chosen == Some(Scheduler::Fifo) {
+            Some(SchedulerType::Fair)
+        } else if is_site || chosen == Some(SchedulerType::Fifo) {
             None
         } else if chosen.is_some() || file.text.contains(keys::SCHEDULER_CLASS) {
             chosen
         } else if name.contains("capacity") || file.text.contains(keys::CAPACITY) {
-            Some(Scheduler::Capacity)
+            Some(SchedulerType::Capacity)
         } else {
-            (name.starts_with("fair") && !file.text.contains(keys::FAIR)).then_some(Scheduler::Fair)
+            (name.starts_with("fair") && !file.text.contains(keys::FAIR)).then_some(SchedulerType::Fair)
         };
         let files = if implied.is_some() { Self::Scheduler(file) } else { Self::Site(file) };
         (files, chosen.or(implied))
     }
 
-    fn in_folder(&self, reader: &Reader, name: &str) -> Option<Arc<SourceFile>> {
+    fn in_folder(&self, reader: &ConfReader, name: &str) -> Option<Arc<SourceFile>> {
         let Self::Folder(folder) = self else { return None };
         // A link to nowhere is a fault, and not a file that was left out.
-        Some(folder.join(name)).filter(|path| reader.disk.lists(path)).and_then(|path| reader.open(&path))
+        Some(folder.join(name))
+            .filter(|path| reader.file_access.lists(path))
+            .and_then(|path| reader.open(&path))
     }
 
-    pub fn add_site(&self, reader: &mut Reader, overrides: &[(String, String)]) {
+    pub fn add_site(&self, reader: &mut ConfReader, overrides: &[(String, String)]) {
         for (key, value) in DEFAULTS {
             reader.set(key, Property::new(value, Layer::Default, Place::BuiltIn));
         }
@@ -76,20 +78,21 @@ impl Files<'_> {
         match self {
             Self::Site(file) => files.push(file.clone()),
             Self::Folder(folder) if !folder.is_dir() => {
-                let missing = fault("There is no such folder.", "Name the folder that holds yarn-site.xml.");
+                let missing =
+                    problem("There is no such folder.", "Name the folder that holds yarn-site.xml.");
                 reader.note_error(missing.at(&Place::file(folder), None));
             }
             _ => {}
         }
         files.iter().for_each(|file| reader.add(file, Layer::File));
-        if site::rules(reader) == Rules::Classic && site::scheduler(reader) == Scheduler::Fair {
+        if site::rules(reader) == Rules::Classic && site::scheduler(reader) == SchedulerType::Fair {
             let settings = self.in_folder(reader, FAIR_FILE).filter(|file| !is_allocations(file));
             settings.iter().for_each(|file| reader.add(file, Layer::File));
         }
     }
 
     /// The shuffle's keys are usually here. Call it before [`Self::add_site`], whose files then beat it.
-    pub fn add_mapreduce(&self, reader: &mut Reader) {
+    pub fn add_mapreduce(&self, reader: &mut ConfReader) {
         if let Some(file) = self.in_folder(reader, "mapred-site.xml") {
             let properties = reader.properties_of(&file, Layer::File).into_iter();
             for (key, property) in properties.filter(|(key, _)| key.starts_with("mapreduce.shuffle.")) {
@@ -99,7 +102,7 @@ impl Files<'_> {
     }
 
     /// Returns the edits that make a difference.
-    pub fn add_capacity(&self, reader: &mut Reader, source: &Source) -> Vec<ConfChange> {
+    pub fn add_capacity(&self, reader: &mut ConfReader, source: &Source) -> Vec<ConfChange> {
         let (file, layer) = match (&source.capacity_xml, self) {
             (Some(text), _) => {
                 (Some(SourceFile::new(CAPACITY_FILE.to_owned(), text.clone())), Layer::Request)
@@ -121,7 +124,7 @@ impl Files<'_> {
                 changes.push(ConfChange { key: key.clone(), value: value.clone(), in_files });
             }
             if reader.properties.is_locked(key) {
-                let locked = fault(
+                let locked = problem(
                     "The key is final, or set with -D, so it cannot be changed.",
                     "Change it where it is set.",
                 );
@@ -135,7 +138,7 @@ impl Files<'_> {
         changes
     }
 
-    fn add_default_queue(&self, reader: &mut Reader) {
+    fn add_default_queue(&self, reader: &mut ConfReader) {
         let capacity = keys::of_queue("root.default", "capacity");
         for (key, value) in [(capacity::ROOT_QUEUES, "default"), (&capacity, "100")] {
             if !reader.is_set(key) {
@@ -143,7 +146,7 @@ impl Files<'_> {
             }
         }
         if let Self::Folder(folder) = self {
-            let missing = fault(
+            let missing = problem(
                 "The file does not exist, so there is one queue, root.default.",
                 "Create it to add queues.",
             );
@@ -152,7 +155,7 @@ impl Files<'_> {
     }
 
     /// FIFO takes its ACLs from Capacity's file, and nothing else.
-    pub fn add_fifo_acls(&self, reader: &mut Reader) {
+    pub fn add_fifo_acls(&self, reader: &mut ConfReader) {
         let Some(file) = self.in_folder(reader, CAPACITY_FILE) else { return };
         let wanted = capacity::fifo_acl_keys().concat();
         for (key, property) in reader.properties_of(&file, Layer::File) {
@@ -165,7 +168,7 @@ impl Files<'_> {
     /// The allocation file's path, and its text if it exists.
     pub fn allocation_file(
         &self,
-        reader: &Reader,
+        reader: &ConfReader,
         rules: Rules,
     ) -> (Option<PathBuf>, Option<Arc<SourceFile>>) {
         let named = reader.path(fair::ALLOCATION_FILE);
@@ -183,7 +186,7 @@ impl Files<'_> {
             FAIR_FILE
         };
         let path = named.unwrap_or_else(|| folder.join(usual));
-        if reader.disk.has(&path) {
+        if reader.file_access.has(&path) {
             let file = reader.open(&path);
             return (Some(path), file);
         }
@@ -194,12 +197,12 @@ impl Files<'_> {
         {
             reader.error(
                 fair::ALLOCATION_FILE,
-                fault(format!("{missing}."), "Create it, or name another with -D."),
+                problem(format!("{missing}."), "Create it, or name another with -D."),
             );
         } else {
             reader.warn(
                 fair::ALLOCATION_FILE,
-                fault(format!("{missing}, so every queue has the defaults."), "Create it."),
+                problem(format!("{missing}, so every queue has the defaults."), "Create it."),
             );
         }
         (Some(path), None)

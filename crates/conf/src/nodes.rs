@@ -8,8 +8,8 @@ use heddle_policy::lifecycle::hosts::HostLists;
 use heddle_policy::{Millis, Name};
 use roxmltree::Node;
 
-use crate::reader::Reader;
-use crate::report::{SourceFile, fault, quoted};
+use crate::reader::ConfReader;
+use crate::report::{SourceFile, problem, quoted};
 use crate::{values, xml};
 
 const DEFAULT_SCRIPT_HOSTS: usize = 100;
@@ -35,7 +35,7 @@ pub enum RackMapping {
 }
 
 impl NodeSettings {
-    pub(super) fn read(reader: &Reader) -> Self {
+    pub(super) fn read(reader: &ConfReader) -> Self {
         let mut missing_lists = Vec::new();
         let [include, exclude] = ["include", "exclude"].map(|list| {
             let key = format!("yarn.resourcemanager.nodes.{list}-path");
@@ -52,17 +52,17 @@ impl NodeSettings {
     }
 }
 
-fn open_if_present(reader: &Reader, key: &str, path: &Path) -> Option<Arc<SourceFile>> {
-    if reader.disk.has(path) {
+fn open_if_present(reader: &ConfReader, key: &str, path: &Path) -> Option<Arc<SourceFile>> {
+    if reader.file_access.has(path) {
         return reader.open(path);
     }
     let message = format!("{} does not exist, so it has no effect.", path.display());
-    reader.warn(key, fault(message, "Create the file, or remove the key."));
+    reader.warn(key, problem(message, "Create the file, or remove the key."));
     None
 }
 
 /// Each host with its own decommissioning timeout, which only the XML form can give.
-fn host_list(reader: &Reader, file: &Arc<SourceFile>) -> BTreeMap<Name, Option<Millis>> {
+fn host_list(reader: &ConfReader, file: &Arc<SourceFile>) -> BTreeMap<Name, Option<Millis>> {
     if !file.name.to_lowercase().ends_with(".xml") {
         return file.text.lines().flat_map(words).map(|host| (host.into(), None)).collect();
     }
@@ -85,7 +85,7 @@ fn host_list(reader: &Reader, file: &Arc<SourceFile>) -> BTreeMap<Name, Option<M
     document.descendants().filter(|node| xml::tag(*node) == "host").flat_map(entries).collect()
 }
 
-fn rack_mapping(reader: &Reader) -> RackMapping {
+fn rack_mapping(reader: &ConfReader) -> RackMapping {
     let (key, table_key) = ("net.topology.node.switch.mapping.impl", "net.topology.table.file.name");
     match reader.word(key).as_deref().map(values::class_name) {
         Some("TableMapping") => {
@@ -95,12 +95,13 @@ fn rack_mapping(reader: &Reader) -> RackMapping {
         None | Some("ScriptBasedMapping") => {}
         Some(other) => {
             let message = format!("Heddle cannot load the Java class {}.", quoted(other));
-            reader.warn(key, fault(message, "Use org.apache.hadoop.net.TableMapping or ScriptBasedMapping."));
+            reader
+                .warn(key, problem(message, "Use org.apache.hadoop.net.TableMapping or ScriptBasedMapping."));
         }
     }
     if reader.word(table_key).is_some() {
         let fix = format!("Set {key} to org.apache.hadoop.net.TableMapping.");
-        reader.warn(table_key, fault("The table is not used.", fix));
+        reader.warn(table_key, problem("The table is not used.", fix));
     }
     let max_hosts = reader.at_least("net.topology.script.number.args", 1).unwrap_or(DEFAULT_SCRIPT_HOSTS);
     reader.word("net.topology.script.file.name").map_or(RackMapping::None, |name| {
@@ -110,13 +111,13 @@ fn rack_mapping(reader: &Reader) -> RackMapping {
     })
 }
 
-fn rack_table(reader: &Reader, file: &Arc<SourceFile>) -> BTreeMap<Name, Name> {
+fn rack_table(reader: &ConfReader, file: &Arc<SourceFile>) -> BTreeMap<Name, Name> {
     let entry = |(number, line): (usize, &str)| match words(line).collect::<Vec<_>>()[..] {
         [] => None,
         [host, rack] => Some((host.into(), rack.into())),
         _ => {
             let message = format!("{} is not a host and its rack, and is ignored.", quoted(line));
-            reader.note_warning(fault(message, "Write: node1 /rack1").at(&file.line(number), None));
+            reader.note_warning(problem(message, "Write: node1 /rack1").at(&file.line(number), None));
             None
         }
     };

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::env;
 use std::ops::{Bound, Range};
 
-use crate::report::{Fault, Finding, Place, fault};
+use crate::report::{Finding, Place, Problem, problem};
 
 /// Hadoop's limit: a value that needs this many substitutions is an error.
 const MAX_SUBSTITUTIONS: usize = 20;
@@ -93,13 +93,13 @@ impl Properties {
         if old.is_final {
             let message = format!("This value is ignored, because the key is final at {}.", old.place);
             return Some(
-                fault(message, "Remove this setting, or the <final> there.").at(&new.place, Some(key)),
+                problem(message, "Remove this setting, or the <final> there.").at(&new.place, Some(key)),
             );
         }
         let is_repeat = old.value.is_some() && old.layer == new.layer && matches!(new.place, Place::Span(..));
         let warning = is_repeat.then(|| {
             let message = format!("The key is repeated, and this value replaces the one at {}.", old.place);
-            fault(message, "Keep only one of them.").at(&new.place, Some(key))
+            problem(message, "Keep only one of them.").at(&new.place, Some(key))
         });
         *old = new;
         warning
@@ -114,7 +114,7 @@ impl Properties {
         self.0.remove(current_name(key));
     }
 
-    pub(super) fn expanded(&self, key: &str) -> Result<Option<String>, Fault> {
+    pub(super) fn expanded(&self, key: &str) -> Result<Option<String>, Problem> {
         let Some(Property { value: Some(written), layer, .. }) = self.property(key) else { return Ok(None) };
         let (mut text, mut is_trusted) = (written.clone(), *layer != Layer::Request);
         for _ in 0..MAX_SUBSTITUTIONS {
@@ -131,10 +131,10 @@ impl Properties {
             }
             text.replace_range(span, &value);
             if text.len() > written.len() + MAX_GROWTH_BYTES {
-                return Err(fault("Its ${…} references add more than 64 KiB.", "Write the value out."));
+                return Err(problem("Its ${…} references add more than 64 KiB.", "Write the value out."));
             }
         }
-        Err(fault(
+        Err(problem(
             format!("The value needs {MAX_SUBSTITUTIONS} or more substitutions of ${{…}}."),
             "Look for keys that refer to each other.",
         ))

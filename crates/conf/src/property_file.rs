@@ -6,9 +6,9 @@ use std::sync::Arc;
 
 use roxmltree::Node;
 
-use crate::disk::Disk;
+use crate::file_access::FileAccess;
 use crate::properties::{Layer, Property};
-use crate::report::{Fault, Place, Report, SourceFile, fault, quoted};
+use crate::report::{Place, Problem, Report, SourceFile, problem, quoted};
 use crate::spelling::did_you_mean;
 use crate::xml;
 
@@ -21,43 +21,43 @@ const PARTS: [&str; 7] = ["name", "value", "final", "description", "source", "ta
 pub(super) fn read(
     file: &Arc<SourceFile>,
     folder: &Path,
-    disk: &Disk,
+    file_access: &FileAccess,
     layer: Layer,
 ) -> (Vec<(String, Property)>, Report) {
-    let mut scan = Scan {
+    let mut parser = Parser {
         folder,
-        disk,
+        file_access,
         layer,
-        open: Open::default(),
+        open: OpenProperty::default(),
         found: Vec::new(),
         report: Report::default(),
         includes: 0,
         bytes: 0,
     };
-    scan.file(file, 0);
-    (scan.found, scan.report)
+    parser.file(file, 0);
+    (parser.found, parser.report)
 }
 
 /// The property being read. Hadoop keeps just one, however the elements nest.
 #[derive(Default)]
-struct Open {
+struct OpenProperty {
     name: Option<(String, Place)>,
     value: Option<String>,
     is_final: bool,
 }
 
-struct Scan<'a> {
+struct Parser<'a> {
     folder: &'a Path,
-    disk: &'a Disk,
+    file_access: &'a FileAccess,
     layer: Layer,
-    open: Open,
+    open: OpenProperty,
     found: Vec<(String, Property)>,
     report: Report,
     includes: usize,
     bytes: usize,
 }
 
-impl Scan<'_> {
+impl Parser<'_> {
     fn file(&mut self, file: &Arc<SourceFile>, depth: usize) {
         self.bytes += file.text.len();
         let first = self.found.len();
@@ -65,14 +65,14 @@ impl Scan<'_> {
             Ok(document) => self.element(file, document.root_element(), depth),
             Err(error) => self.report.errors.push(*error),
         }
-        if self.disk.is_sent(file) {
+        if self.file_access.is_sent(file) {
             self.found[first..].iter_mut().for_each(|(_, property)| property.layer = Layer::Request);
         }
     }
 
-    fn warn(&mut self, file: &Arc<SourceFile>, element: Node<'_, '_>, fault: Fault) {
+    fn warn(&mut self, file: &Arc<SourceFile>, element: Node<'_, '_>, problem: Problem) {
         let key = self.open.name.as_ref().map(|(name, _)| name.as_str());
-        self.report.warnings.push(fault.at(&xml::place(file, element), key));
+        self.report.warnings.push(problem.at(&xml::place(file, element), key));
     }
 
     fn children(&mut self, file: &Arc<SourceFile>, parent: Node<'_, '_>, depth: usize) {
@@ -93,7 +93,7 @@ impl Scan<'_> {
                     self.warn(
                         file,
                         element,
-                        fault(format!("<{tag}> is ignored."), format!("Write <{meant}>.")),
+                        problem(format!("<{tag}> is ignored."), format!("Write <{meant}>.")),
                     );
                 }
                 self.children(file, element, depth);
@@ -107,14 +107,14 @@ impl Scan<'_> {
             if tag == "name" {
                 let message =
                     format!("{} is ignored, because it is not in a <property>.", quoted(text.trim()));
-                self.warn(file, element, fault(message, "Put each <name> and <value> in a <property>."));
+                self.warn(file, element, problem(message, "Put each <name> and <value> in a <property>."));
             }
             return;
         }
         let follows_own_kind = element.prev_siblings().skip(1).any(|earlier| xml::tag(earlier) == tag);
         if follows_own_kind {
             let message = format!("The property has more than one <{tag}>, and only the last counts.");
-            self.warn(file, element, fault(message, "Give each setting a <property> of its own."));
+            self.warn(file, element, problem(message, "Give each setting a <property> of its own."));
         }
         match tag {
             "final" => self.open.is_final = text == "true",
@@ -135,15 +135,15 @@ impl Scan<'_> {
     fn property(&mut self, file: &Arc<SourceFile>, element: Node<'_, '_>, depth: usize) {
         if self.open.name.is_some() {
             let message = "The setting is lost, because another <property> begins inside its own.";
-            self.warn(file, element, fault(message, "Close each <property> before the next."));
+            self.warn(file, element, problem(message, "Close each <property> before the next."));
         }
-        self.open = Open {
+        self.open = OpenProperty {
             name: element.attribute("name").map(|name| (name.trim().to_owned(), xml::place(file, element))),
             value: element.attribute("value").map(str::to_owned),
             is_final: element.attribute("final") == Some("true"),
         };
         self.children(file, element, depth);
-        let Open { name, value, is_final } = mem::take(&mut self.open);
+        let OpenProperty { name, value, is_final } = mem::take(&mut self.open);
         match name {
             Some((name, place))
                 if name.contains('\u{fffd}') || value.iter().any(|it| it.contains('\u{fffd}')) =>
@@ -151,14 +151,14 @@ impl Scan<'_> {
                 let fix = "Save the file as UTF-8, or name its encoding in <?xml … ?>.";
                 self.report
                     .warnings
-                    .push(fault("Some of its bytes are not valid text.", fix).at(&place, Some(&name)));
+                    .push(problem("Some of its bytes are not valid text.", fix).at(&place, Some(&name)));
                 self.found.push((name, Property { value, is_final, layer: self.layer, place }));
             }
             Some((name, place)) => {
                 self.found.push((name, Property { value, is_final, layer: self.layer, place }))
             }
             None if value.is_some() => {
-                self.warn(file, element, fault("A property has no name.", "Add its <name>."))
+                self.warn(file, element, problem("A property has no name.", "Add its <name>."))
             }
             None => {}
         }
@@ -171,28 +171,31 @@ impl Scan<'_> {
         let fallback = xml::elements(element).find(|child| xml::tag(*child) == "fallback");
         self.includes += 1;
         let refusal = if self.layer == Layer::Request {
-            fault("A configuration sent in a request cannot include files.", "Write the properties out.")
+            problem("A configuration sent in a request cannot include files.", "Write the properties out.")
         } else if depth >= MAX_INCLUDE_DEPTH {
-            fault(
+            problem(
                 format!("Includes nest more than {MAX_INCLUDE_DEPTH} deep."),
                 "Look for a file that includes itself.",
             )
         } else if self.includes > MAX_INCLUDES || self.bytes > MAX_TOTAL_BYTES {
-            fault(
+            problem(
                 format!("There are over {MAX_INCLUDES} includes, or over 128 MiB of them."),
                 "Merge the files.",
             )
         } else if candidates[0].is_none() {
-            fault(format!("{} is not a local file.", quoted(href)), "Copy it into the configuration folder.")
-        } else if let Some(path) = candidates.iter().flatten().find(|path| self.disk.has(path)) {
-            return match self.disk.read(path) {
+            problem(
+                format!("{} is not a local file.", quoted(href)),
+                "Copy it into the configuration folder.",
+            )
+        } else if let Some(path) = candidates.iter().flatten().find(|path| self.file_access.has(path)) {
+            return match self.file_access.read(path) {
                 Ok(included) => self.file(&included, depth + 1),
                 Err(error) => self.report.errors.push(*error),
             };
         } else if let Some(fallback) = fallback {
             return self.children(file, fallback, depth);
         } else {
-            fault(
+            problem(
                 format!("The included file {} does not exist.", quoted(href)),
                 "Create it, or add a <fallback/>.",
             )

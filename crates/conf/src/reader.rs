@@ -8,17 +8,17 @@ use std::sync::Arc;
 use heddle_policy::Millis;
 use heddle_policy::config::keys;
 
-use crate::disk::Disk;
+use crate::file_access::FileAccess;
 use crate::properties::{Layer, Properties, Property, current_name};
-use crate::report::{Fault, Finding, Place, Report, SourceFile, fault, quoted};
+use crate::report::{Finding, Place, Problem, Report, SourceFile, problem, quoted};
 use crate::{property_file, values, xml};
 
 /// A read that fails notes an error and answers `None`, so that one pass finds every fault.
-pub(super) struct Reader {
+pub(super) struct ConfReader {
     pub properties: Properties,
     /// Where relative paths start.
     pub folder: PathBuf,
-    pub disk: Disk,
+    pub file_access: FileAccess,
     /// The file to blame for a key that is missing.
     pub main_file: Place,
     report: RefCell<Report>,
@@ -30,12 +30,12 @@ pub(super) struct Reader {
     failed: RefCell<HashSet<String>>,
 }
 
-impl Reader {
+impl ConfReader {
     pub fn new(folder: &Path) -> Self {
         Self {
             properties: Properties::default(),
             folder: folder.to_owned(),
-            disk: Disk::default(),
+            file_access: FileAccess::default(),
             main_file: Place::BuiltIn,
             report: RefCell::default(),
             used: RefCell::default(),
@@ -45,7 +45,7 @@ impl Reader {
     }
 
     pub fn finish(self) -> (Properties, Report) {
-        (self.properties, self.report.into_inner().tidied())
+        (self.properties, self.report.into_inner().sorted())
     }
 
     pub fn set(&mut self, key: &str, property: Property) {
@@ -58,7 +58,8 @@ impl Reader {
 
     /// A file's properties, not yet laid over the others.
     pub fn properties_of(&self, file: &Arc<SourceFile>, layer: Layer) -> Vec<(String, Property)> {
-        let (found, Report { errors, warnings }) = property_file::read(file, &self.folder, &self.disk, layer);
+        let (found, Report { errors, warnings }) =
+            property_file::read(file, &self.folder, &self.file_access, layer);
         self.report.borrow_mut().errors.extend(errors);
         self.report.borrow_mut().warnings.extend(warnings);
         found
@@ -71,7 +72,7 @@ impl Reader {
     }
 
     pub fn open(&self, path: &Path) -> Option<Arc<SourceFile>> {
-        self.disk.read(path).map_err(|error| self.note_error(*error)).ok()
+        self.file_access.read(path).map_err(|error| self.note_error(*error)).ok()
     }
 
     pub fn note_error(&self, error: Finding) {
@@ -100,12 +101,12 @@ impl Reader {
         written.map_or(&self.main_file, |property| &property.place)
     }
 
-    pub fn error(&self, key: &str, fault: Fault) {
-        self.note_error(fault.at(self.place_of(key), Some(key)));
+    pub fn error(&self, key: &str, problem: Problem) {
+        self.note_error(problem.at(self.place_of(key), Some(key)));
     }
 
-    pub fn warn(&self, key: &str, fault: Fault) {
-        self.note_warning(fault.at(self.place_of(key), Some(key)));
+    pub fn warn(&self, key: &str, problem: Problem) {
+        self.note_warning(problem.at(self.place_of(key), Some(key)));
     }
 
     /// Whether the operator set this key.
@@ -141,7 +142,7 @@ impl Reader {
             self.asked.borrow_mut().insert(key.to_owned());
         }
         self.mark_used(key);
-        self.properties.expanded(key).map_err(|fault| self.error(key, fault)).ok()?
+        self.properties.expanded(key).map_err(|problem| self.error(key, problem)).ok()?
     }
 
     /// The value trimmed, unless that leaves nothing.
@@ -149,8 +150,8 @@ impl Reader {
         self.text(key).map(|text| text.trim().to_owned()).filter(|word| !word.is_empty())
     }
 
-    pub fn parsed<T>(&self, key: &str, parse: impl FnOnce(&str) -> Result<T, Fault>) -> Option<T> {
-        let parsed = parse(&self.text(key)?).map_err(|fault| self.error(key, fault)).ok();
+    pub fn parsed<T>(&self, key: &str, parse: impl FnOnce(&str) -> Result<T, Problem>) -> Option<T> {
+        let parsed = parse(&self.text(key)?).map_err(|problem| self.error(key, problem)).ok();
         if parsed.is_none() {
             self.failed.borrow_mut().insert(key.to_owned());
         }
@@ -178,7 +179,7 @@ impl Reader {
         self.parsed(key, |text| {
             let number = Some(values::long(text)?).filter(|number| *number >= least);
             number.and_then(|number| number.try_into().ok()).ok_or_else(|| {
-                fault(format!("{} is out of range.", text.trim()), format!("Use a number from {least} up."))
+                problem(format!("{} is out of range.", text.trim()), format!("Use a number from {least} up."))
             })
         })
     }
@@ -199,7 +200,7 @@ impl Reader {
         values::flag(&text).unwrap_or_else(|| {
             let message =
                 format!("{} is neither true nor false, so the default, {default}, holds.", quoted(&text));
-            self.warn(key, fault(message, "Write true or false."));
+            self.warn(key, problem(message, "Write true or false."));
             default
         })
     }
@@ -215,7 +216,7 @@ impl Reader {
         if path.is_none() {
             self.error(
                 key,
-                fault(format!("{} is not a local file.", quoted(&name)), "Copy it to this machine."),
+                problem(format!("{} is not a local file.", quoted(&name)), "Copy it to this machine."),
             );
         }
         path

@@ -71,16 +71,16 @@ impl fmt::Display for Place {
 
 /// What is wrong and how to mend it, not yet tied to a place.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) struct Fault {
+pub(super) struct Problem {
     message: String,
     fix: String,
 }
 
-pub(super) fn fault(message: impl Into<String>, fix: impl Into<String>) -> Fault {
-    Fault { message: message.into(), fix: fix.into() }
+pub(super) fn problem(message: impl Into<String>, fix: impl Into<String>) -> Problem {
+    Problem { message: message.into(), fix: fix.into() }
 }
 
-impl Fault {
+impl Problem {
     pub(super) fn at(self, place: &Place, key: Option<&str>) -> Finding {
         Finding {
             file: place.name().map(str::to_owned),
@@ -131,7 +131,7 @@ pub struct Report {
 
 impl Report {
     /// In the order of the files, and once each: one key may be read for many queues.
-    pub(super) fn tidied(mut self) -> Self {
+    pub(super) fn sorted(mut self) -> Self {
         for findings in [&mut self.errors, &mut self.warnings] {
             findings.sort_by(|a, b| a.identity().cmp(&b.identity()));
             findings.dedup_by(|a, b| a.identity() == b.identity());

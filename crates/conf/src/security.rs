@@ -1,7 +1,7 @@
 //! Protections that Heddle does not provide. Asking for one is an error, so none is ever silently missing.
 
-use crate::reader::Reader;
-use crate::report::{fault, quoted};
+use crate::reader::ConfReader;
+use crate::report::{problem, quoted};
 use crate::values::class_name;
 
 /// A key, the one value with which nothing is asked for, and what any other value asks for.
@@ -28,11 +28,11 @@ const HARMLESS_FILTERS: [&str; 7] = [
     "AmFilterInitializer",
 ];
 
-pub(super) fn refuse_missing_protections(reader: &Reader) {
+pub(super) fn refuse_missing_protections(reader: &ConfReader) {
     let refuse = |key, value: &str, what, plain| {
         let message = format!("{} asks for {what}, which Heddle does not provide.", quoted(value));
         let fix = format!("Set it to {plain} only if this cluster may run without that protection.");
-        reader.error(key, fault(message, fix));
+        reader.error(key, problem(message, fix));
     };
     for (key, plain, what) in PROTECTIONS {
         if let Some(value) = reader.word(key).filter(|value| !class_name(value).eq_ignore_ascii_case(plain)) {
@@ -45,7 +45,7 @@ pub(super) fn refuse_missing_protections(reader: &Reader) {
     let levels = reader.list(key);
     if let Some(stronger) = levels.iter().find(|level| !level.eq_ignore_ascii_case("authentication")) {
         if levels.iter().any(|level| level.eq_ignore_ascii_case("authentication")) {
-            reader.warn(key, fault("Heddle offers only authentication.", "Remove the other levels."));
+            reader.warn(key, problem("Heddle offers only authentication.", "Remove the other levels."));
         } else {
             refuse(key, stronger, "signed or encrypted RPC", "authentication");
         }

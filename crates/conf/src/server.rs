@@ -8,13 +8,13 @@ use heddle_policy::{Millis, Name};
 
 use crate::address::{Address, Port, address};
 use crate::ha::HaSettings;
-use crate::reader::Reader;
-use crate::report::{Fault, fault, quoted};
+use crate::reader::ConfReader;
+use crate::report::{Problem, problem, quoted};
+use crate::rm_keys::RM;
 use crate::web::{HttpPolicy, WebSettings};
 use crate::{NodeSettings, values};
 
 pub const FORGET_SCHEDULER_CONF: &str = "heddle.store.forget-scheduler-conf";
-pub(super) const RM: &str = "yarn.resourcemanager.";
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct ServerSettings {
@@ -33,7 +33,7 @@ pub struct ServerSettings {
     pub recovers: bool,
     /// Whether start-up drops the stored changes that were made through `scheduler-conf`.
     pub forgets_scheduler_conf: bool,
-    pub life: LifecycleSettings,
+    pub lifecycle: LifecycleSettings,
     pub nodes: NodeSettings,
     /// `hadoop.user.group.static.mapping.overrides`, the primary group first.
     pub static_groups: BTreeMap<Name, Vec<Name>>,
@@ -75,7 +75,7 @@ impl Default for ServerSettings {
             ha: None,
             recovers: true,
             forgets_scheduler_conf: false,
-            life: LifecycleSettings::default(),
+            lifecycle: LifecycleSettings::default(),
             nodes: NodeSettings::default(),
             static_groups: BTreeMap::from([("dr.who".into(), Vec::new())]),
             container_key_rolling: ONE_DAY,
@@ -100,7 +100,7 @@ impl ServerSettings {
         self.web_address.is_on_loopback() && self.second_web_address.iter().all(Address::is_on_loopback)
     }
 
-    pub(super) fn read(reader: &Reader) -> Self {
+    pub(super) fn read(reader: &ConfReader) -> Self {
         let default = Self::default();
         let rm = |setting| format!("{RM}{setting}");
         let (web, ha) = (WebSettings::read(reader), HaSettings::read(reader));
@@ -118,7 +118,7 @@ impl ServerSettings {
                 .then(|| address(reader, Port::HTTPS)),
             web,
             audit_file: reader.path("heddle.audit.file"),
-            life: life(reader, ha.is_some()),
+            lifecycle: lifecycle(reader, ha.is_some()),
             ha,
             recovers: reader.flag(&rm("recovery.enabled"), default.recovers),
             forgets_scheduler_conf: reader.flag(FORGET_SCHEDULER_CONF, default.forgets_scheduler_conf),
@@ -158,7 +158,7 @@ impl ServerSettings {
 /// ZooKeeper holds every submission in its memory, and has 1,000 MB of it by default.
 const SUBMISSION_BYTES_IN_ZOOKEEPER: ByteLimits = ByteLimits { per_user: 128 << 20, total: 384 << 20 };
 
-fn byte_limits(reader: &Reader, keys: &str, default: ByteLimits) -> ByteLimits {
+fn byte_limits(reader: &ConfReader, keys: &str, default: ByteLimits) -> ByteLimits {
     let bytes =
         |key| reader.at_least::<usize>(&format!("{keys}.{key}"), 1).map(|mb| mb.saturating_mul(1 << 20));
     ByteLimits {
@@ -167,7 +167,7 @@ fn byte_limits(reader: &Reader, keys: &str, default: ByteLimits) -> ByteLimits {
     }
 }
 
-fn life(reader: &Reader, is_in_zookeeper: bool) -> LifecycleSettings {
+fn lifecycle(reader: &ConfReader, is_in_zookeeper: bool) -> LifecycleSettings {
     let default = LifecycleSettings::default();
     let submission_bytes =
         if is_in_zookeeper { SUBMISSION_BYTES_IN_ZOOKEEPER } else { default.submission_bytes };
@@ -213,23 +213,23 @@ fn life(reader: &Reader, is_in_zookeeper: bool) -> LifecycleSettings {
     }
 }
 
-fn warn_of_conf_store(reader: &Reader) {
+fn warn_of_conf_store(reader: &ConfReader) {
     let key = "yarn.scheduler.configuration.store.class";
     if reader.word(key).is_some_and(|store| store != "file" && store != "memory") {
         let message = "Heddle does not read this store, and keeps changes made over REST in its own.";
         reader.warn(
             key,
-            fault(message, "Export the stored settings to capacity-scheduler.xml, and write memory."),
+            problem(message, "Export the stored settings to capacity-scheduler.xml, and write memory."),
         );
     }
 }
 
-fn static_groups(text: &str) -> Result<BTreeMap<Name, Vec<Name>>, Fault> {
+fn static_groups(text: &str) -> Result<BTreeMap<Name, Vec<Name>>, Problem> {
     let entry = |entry: &str| match entry.split_once('=').unwrap_or((entry, "")) {
         (user, groups) if !groups.contains('=') => {
             Ok((user.trim().into(), values::list(groups).map(Name::from).collect()))
         }
-        _ => Err(fault(format!("{} is not a user's groups.", quoted(entry)), "Write ann=dev,ops;bob=dev")),
+        _ => Err(problem(format!("{} is not a user's groups.", quoted(entry)), "Write ann=dev,ops;bob=dev")),
     };
     text.split(';').filter(|entry| !entry.trim().is_empty()).map(entry).collect()
 }

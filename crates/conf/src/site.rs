@@ -4,33 +4,33 @@ use heddle_policy::acl::Acl;
 use heddle_policy::config::{ResourceTypes, Rules, SchedulerConfig, keys};
 use heddle_policy::resources::{MAX_KINDS, MEMORY, VCORES};
 
-use crate::reader::Reader;
-use crate::report::{fault, quoted};
-use crate::{Scheduler, acls, values};
+use crate::reader::ConfReader;
+use crate::report::{problem, quoted};
+use crate::{SchedulerType, acls, values};
 
 const LABELS: &str = "yarn.node-labels.enabled";
 const MAX_PRIORITY: &str = "yarn.cluster.max-application-priority";
 
-pub(super) fn scheduler(reader: &Reader) -> Scheduler {
+pub(super) fn scheduler(reader: &ConfReader) -> SchedulerType {
     let named = reader.parsed(keys::SCHEDULER_CLASS, |text| {
         let name = values::class_name(text).to_ascii_lowercase();
         let name = name.strip_suffix("scheduler").unwrap_or(&name);
-        Scheduler::ALL.into_iter().find(|scheduler| scheduler.name() == name).ok_or_else(|| {
+        SchedulerType::ALL.into_iter().find(|scheduler| scheduler.name() == name).ok_or_else(|| {
             let message = format!("{} is not a scheduler that Heddle has.", quoted(text.trim()));
-            fault(message, "Name Hadoop's FifoScheduler, CapacityScheduler or FairScheduler.")
+            problem(message, "Name Hadoop's FifoScheduler, CapacityScheduler or FairScheduler.")
         })
     });
-    named.unwrap_or(Scheduler::Capacity)
+    named.unwrap_or(SchedulerType::Capacity)
 }
 
-pub(super) fn rules(reader: &Reader) -> Rules {
+pub(super) fn rules(reader: &ConfReader) -> Rules {
     let meanings = [("hadoop3", Rules::Hadoop3), ("classic", Rules::Classic)];
     let parse = |text: &str| values::word(&text.trim().to_lowercase(), "a set of rules", &meanings);
     reader.parsed(keys::RULES, parse).unwrap_or_default()
 }
 
 /// What Hadoop takes from the site files alone, and never from a scheduler's own file.
-pub(super) fn read_cluster(reader: &Reader, config: &mut SchedulerConfig) {
+pub(super) fn read_cluster(reader: &ConfReader, config: &mut SchedulerConfig) {
     config.types = resource_types(reader);
     config.acls_enabled = reader.flag("yarn.acl.enable", false);
     config.admin_acl = acls::read(reader, "yarn.admin.acl").unwrap_or_else(Acl::everybody);
@@ -41,7 +41,7 @@ pub(super) fn read_cluster(reader: &Reader, config: &mut SchedulerConfig) {
     config.scheduling_wait = wait.unwrap_or(config.scheduling_wait);
 }
 
-pub(super) fn read_common(reader: &Reader, scheduler: Scheduler, config: &mut SchedulerConfig) {
+pub(super) fn read_common(reader: &ConfReader, scheduler: SchedulerType, config: &mut SchedulerConfig) {
     config.rules = rules(reader);
     config.max_app_priority = reader.int(MAX_PRIORITY).unwrap_or(0);
     config.drain_removed_queues = reader.flag(keys::DRAIN_REMOVED_QUEUES, false);
@@ -57,8 +57,8 @@ pub(super) fn read_common(reader: &Reader, scheduler: Scheduler, config: &mut Sc
     let backfill = reader.at_least(keys::GANG_BACKFILL_SECONDS, 0);
     gangs.backfill = backfill.map_or(gangs.backfill, |seconds: u64| seconds.saturating_mul(1000));
     for (key, is_on) in [(LABELS, config.labels_enabled), (MAX_PRIORITY, config.max_app_priority > 0)] {
-        if is_on && scheduler != Scheduler::Capacity {
-            reader.warn(key, fault("Only the Capacity scheduler acts on this.", "Remove the key."));
+        if is_on && scheduler != SchedulerType::Capacity {
+            reader.warn(key, problem("Only the Capacity scheduler acts on this.", "Remove the key."));
         }
     }
     for kind in 0..config.types.count() {
@@ -66,21 +66,24 @@ pub(super) fn read_common(reader: &Reader, scheduler: Scheduler, config: &mut Sc
     }
 }
 
-pub(super) fn resource_types(reader: &Reader) -> ResourceTypes {
+pub(super) fn resource_types(reader: &ConfReader) -> ResourceTypes {
     let mut types = ResourceTypes::default();
     for name in reader.list(keys::RESOURCE_TYPES) {
         let is_legal =
             name.rsplit('/').next().is_some_and(|last| last.starts_with(|c: char| c.is_ascii_alphabetic()))
                 && name.chars().all(|c| c.is_ascii_alphanumeric() || "._-/".contains(c));
         let refusal = if !is_legal {
-            fault(format!("{} is not a resource name.", quoted(&name)), "Use letters, digits, . _ - and /.")
+            problem(format!("{} is not a resource name.", quoted(&name)), "Use letters, digits, . _ - and /.")
         } else if types.position(&name).is_some() {
-            fault(
+            problem(
                 format!("{name} is declared already."),
                 "List each resource once, and not memory or vcores.",
             )
         } else if types.count() == MAX_KINDS {
-            fault(format!("{name} is one resource too many."), format!("Declare at most {}.", MAX_KINDS - 2))
+            problem(
+                format!("{name} is one resource too many."),
+                format!("Declare at most {}.", MAX_KINDS - 2),
+            )
         } else {
             let key = |setting| format!("{}.{name}.{setting}", keys::RESOURCE_TYPES);
             reader.parsed(&key("type"), |text| {
@@ -90,7 +93,7 @@ pub(super) fn resource_types(reader: &Reader) -> ResourceTypes {
             let unit =
                 reader.parsed(&key("units"), |text| match ResourceTypes::convert(0, text.trim(), "") {
                     Some(_) => Ok(text.trim().to_owned()),
-                    None => Err(fault(
+                    None => Err(problem(
                         format!("{} is not a unit.", quoted(text)),
                         "Use one of Ki, Mi, Gi, Ti, k, M, G, T.",
                     )),
@@ -104,7 +107,7 @@ pub(super) fn resource_types(reader: &Reader) -> ResourceTypes {
 }
 
 /// The least, the most and the step for one resource of a container.
-fn read_sizes(reader: &Reader, scheduler: Scheduler, kind: usize, config: &mut SchedulerConfig) {
+fn read_sizes(reader: &ConfReader, scheduler: SchedulerType, kind: usize, config: &mut SchedulerConfig) {
     let (name, unit) = (config.types.name(kind).to_owned(), config.types.kinds[kind].unit.clone());
     let suffix =
         [(MEMORY, "mb"), (VCORES, "vcores")].into_iter().find(|(of, _)| *of == kind).map(|(_, it)| it);
@@ -130,25 +133,25 @@ fn read_sizes(reader: &Reader, scheduler: Scheduler, kind: usize, config: &mut S
     let (most, most_key) =
         size("maximum", if suffix.is_some() { config.max_allocation[kind] } else { i64::MAX });
     let floor = match scheduler {
-        Scheduler::Capacity => i64::from(suffix.is_some()),
-        Scheduler::Fifo => i64::from(kind == MEMORY),
-        Scheduler::Fair => 0,
+        SchedulerType::Capacity => i64::from(suffix.is_some()),
+        SchedulerType::Fifo => i64::from(kind == MEMORY),
+        SchedulerType::Fair => 0,
     };
     if least < floor {
         let message =
             format!("A minimum allocation of {least} {name} is too small for {}.", scheduler.name());
-        reader.error(&least_key, fault(message, format!("Use {floor} or more.")));
+        reader.error(&least_key, problem(message, format!("Use {floor} or more.")));
     } else if least > most {
         let message = format!("The minimum allocation of {name}, {least}, is above the maximum, {most}.");
         let fix = format!("Lower {least_key} or raise {most_key}.");
-        reader.error(reader.first_set(&[&least_key, &most_key]), fault(message, fix));
+        reader.error(reader.first_set(&[&least_key, &most_key]), problem(message, fix));
     }
     (config.min_allocation[kind], config.max_allocation[kind], config.increment[kind]) = (least, most, least);
 
-    if scheduler == Scheduler::Fair {
+    if scheduler == SchedulerType::Fair {
         let (step, key) = size("increment", if kind == MEMORY { 1024 } else { i64::from(kind == VCORES) });
         if step <= 0 && suffix.is_some() {
-            reader.error(&key, fault(format!("The increment of {name} is {step}."), "Use 1 or more."));
+            reader.error(&key, problem(format!("The increment of {name} is {step}."), "Use 1 or more."));
         }
         config.increment[kind] = step;
     }

@@ -5,8 +5,8 @@ use std::collections::{BTreeSet, HashMap};
 use heddle_policy::config::{CapacityQueueSpec, SchedulerConfig, keys};
 
 use crate::capacity::{LEAF_SETTINGS, PARENT_SETTINGS, SHARED_SETTINGS};
-use crate::reader::Reader;
-use crate::report::{Fault, fault, quoted};
+use crate::reader::ConfReader;
+use crate::report::{Problem, problem, quoted};
 use crate::spelling::did_you_mean;
 use crate::{capacity, fair};
 
@@ -107,19 +107,19 @@ const RESERVATION_SETTINGS: [&str; 6] = [
     "acl_submit_reservations",
 ];
 
-pub(super) fn warn(reader: &Reader, config: &SchedulerConfig) {
+pub(super) fn warn(reader: &ConfReader, config: &SchedulerConfig) {
     let queues = config.as_capacity().into_iter().flat_map(|capacity| capacity.root.walk());
-    let judge = Judge {
+    let checker = UnusedKeys {
         reader,
         config,
         asked: reader.asked_keys(),
         queues: queues.map(|it| (&*it.path, it)).collect(),
     };
-    let mut idle_schedulers = BTreeSet::new();
+    let mut unused_schedulers = BTreeSet::new();
     for key in reader.unused_keys() {
         let owner = scheduler_of(key).filter(|owner| *owner != config.kind.name());
         let warning = match owner {
-            Some(owner) if idle_schedulers.insert(owner) => Some(fault(
+            Some(owner) if unused_schedulers.insert(owner) => Some(problem(
                 format!(
                     "This and any other {owner} settings are ignored, as the scheduler is {}.",
                     config.kind.name()
@@ -127,7 +127,7 @@ pub(super) fn warn(reader: &Reader, config: &SchedulerConfig) {
                 format!("Remove them, or change {}.", keys::SCHEDULER_CLASS),
             )),
             Some(_) => None,
-            None => judge.key(key),
+            None => checker.key(key),
         };
         warning.into_iter().for_each(|warning| reader.warn(key, warning));
     }
@@ -146,31 +146,31 @@ fn scheduler_of(key: &str) -> Option<&'static str> {
     starts.into_iter().find(|(start, _)| key.starts_with(start)).map(|(_, scheduler)| scheduler)
 }
 
-fn misspelt(meant: &str) -> Fault {
-    fault("No such key exists, so this is ignored.", format!("Write {meant}."))
+fn misspelt(meant: &str) -> Problem {
+    problem("No such key exists, so this is ignored.", format!("Write {meant}."))
 }
 
-fn older(today: &str) -> Fault {
+fn older(today: &str) -> Problem {
     let fix = format!("Write {today}. ({}=classic accepts the older spelling.)", keys::RULES);
-    fault("Hadoop 3 has no such key, so this is ignored.", fix)
+    problem("Hadoop 3 has no such key, so this is ignored.", fix)
 }
 
-struct Judge<'a> {
-    reader: &'a Reader,
+struct UnusedKeys<'a> {
+    reader: &'a ConfReader,
     config: &'a SchedulerConfig,
     asked: BTreeSet<String>,
     queues: HashMap<&'a str, &'a CapacityQueueSpec>,
 }
 
-impl Judge<'_> {
-    fn key(&self, key: &str) -> Option<Fault> {
+impl UnusedKeys<'_> {
+    fn key(&self, key: &str) -> Option<Problem> {
         let is_match = |start: &str| key == start || (start.ends_with(['.', '-']) && key.starts_with(start));
         if let Some((_, idle, instead)) = NOT_ACTED_ON.iter().find(|(start, ..)| is_match(start)) {
             let value = self.reader.word(key).filter(|value| !value.eq_ignore_ascii_case(idle));
-            return value.map(|_| fault(*instead, "Remove the key."));
+            return value.map(|_| problem(*instead, "Remove the key."));
         }
         if self.asked.contains(key) {
-            return Some(fault(
+            return Some(problem(
                 "A scheduler's own file cannot set this key, so it is ignored.",
                 "Move it to yarn-site.xml.",
             ));
@@ -187,7 +187,7 @@ impl Judge<'_> {
         about_queue.or_else(|| {
             let is_ours = OURS.iter().any(|start| key.starts_with(start));
             is_ours.then(|| {
-                fault("Heddle knows no such key, so this is ignored.", "Check its spelling, or remove it.")
+                problem("Heddle knows no such key, so this is ignored.", "Check its spelling, or remove it.")
             })
         })
     }
@@ -198,12 +198,12 @@ impl Judge<'_> {
         dots.map_while(|at| Some((*self.queues.get(&key[..at])?, &key[at + 1..]))).last()
     }
 
-    fn queue_key(&self, key: &str) -> Option<Fault> {
+    fn queue_key(&self, key: &str) -> Option<Problem> {
         let Some((queue, rest)) = self.split(key) else {
             let rooted = format!("root.{key}");
             self.split(&rooted)
                 .filter(|(queue, rest)| &*queue.path != "root" || settings().any(|it| it == *rest))?;
-            return Some(fault(
+            return Some(problem(
                 "Queue paths start at root, so this is ignored.",
                 format!("Write {}{rooted}.", keys::CAPACITY),
             ));
@@ -218,30 +218,30 @@ impl Judge<'_> {
         } else if RESERVATION_SETTINGS.iter().any(|start| rest.starts_with(start))
             || rest.ends_with("_reservations")
         {
-            fault(RESERVATIONS, "Remove the key.")
+            problem(RESERVATIONS, "Remove the key.")
         } else if first == "multi-node-sorting" {
-            fault(MULTI_NODE, "Remove the key.")
+            problem(MULTI_NODE, "Remove the key.")
         } else if rest == "auto-create-child-queue.management-policy" {
-            fault("Heddle cannot load Java classes.", "Remove the key.")
+            problem("Heddle cannot load Java classes.", "Remove the key.")
         } else if is_off && matches!(first, "auto-create-child-queue" | "leaf-queue-template") {
-            fault(
+            problem(
                 format!("{path} makes no leaves on demand, so this is ignored."),
                 switch("auto-create-child-queue"),
             )
         } else if is_off && first == "auto-queue-creation-v2" {
-            fault(format!("{path} makes no queues on demand, so this is ignored."), switch(first))
+            problem(format!("{path} makes no queues on demand, so this is ignored."), switch(first))
         } else if queue.is_parent && LEAF_SETTINGS.contains(&rest) {
-            fault(
+            problem(
                 format!("{path} is a parent, and its children do not inherit this."),
                 "Set it on each leaf.",
             )
         } else if settings().any(|setting| setting == rest) {
-            fault(
+            problem(
                 format!("This has no effect on {path}, given its shape and other settings."),
                 "Remove the key.",
             )
         } else if self.asked.contains(&format!("{}{rest}", keys::CAPACITY)) {
-            fault(
+            problem(
                 "This holds for the whole cluster, and cannot be set on a queue.",
                 format!("Write {}{rest}.", keys::CAPACITY),
             )
@@ -253,7 +253,7 @@ impl Judge<'_> {
     }
 
     /// A key with more parts after the queue's path: a label's, a template's, or an unlisted child's.
-    fn deeper_key(&self, queue: &CapacityQueueSpec, key: &str, rest: &str) -> Option<Fault> {
+    fn deeper_key(&self, queue: &CapacityQueueSpec, key: &str, rest: &str) -> Option<Problem> {
         let ((first, _), (stem, last)) = (rest.split_once('.')?, key.rsplit_once('.')?);
         let groups =
             ["accessible-node-labels", "user-settings", "leaf-queue-template", "auto-queue-creation-v2", "*"];
@@ -277,7 +277,7 @@ impl Judge<'_> {
             Some(meant) => format!("Write {meant} for {first}, or add it to that list."),
             None => "Add it to that list, or remove the key.".to_owned(),
         };
-        Some(fault(format!("{} is not listed in {list}, so this is ignored.", quoted(first)), fix))
+        Some(problem(format!("{} is not listed in {list}, so this is ignored.", quoted(first)), fix))
     }
 }
 

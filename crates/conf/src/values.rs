@@ -2,28 +2,28 @@
 
 use heddle_policy::config::ResourceTypes;
 
-use crate::report::{Fault, fault, quoted};
+use crate::report::{Problem, problem, quoted};
 use crate::spelling::one_of;
 
-fn not_a(kind: &str, text: &str, fix: &str) -> Fault {
+fn not_a(kind: &str, text: &str, fix: &str) -> Problem {
     let fix = if text.contains("${") { "Define the key or variable that ${…} names." } else { fix };
-    fault(format!("{} is not {kind}.", quoted(text.trim())), fix)
+    problem(format!("{} is not {kind}.", quoted(text.trim())), fix)
 }
 
 /// Decimal, or hexadecimal after `0x`.
-pub(super) fn long(text: &str) -> Result<i64, Fault> {
+pub(super) fn long(text: &str) -> Result<i64, Problem> {
     let number = text.trim().to_ascii_lowercase();
     let is_hex = number.trim_start_matches('-').starts_with("0x");
     let parsed = if is_hex { i64::from_str_radix(&number.replacen("0x", "", 1), 16) } else { number.parse() };
     parsed.map_err(|_| not_a("a whole number", text, "Write digits alone, with no unit, point or separator."))
 }
 
-pub(super) fn int(text: &str) -> Result<i32, Fault> {
+pub(super) fn int(text: &str) -> Result<i32, Problem> {
     long(text)?.try_into().map_err(|_| not_a("a 32-bit number", text, "Write a number up to 2147483647."))
 }
 
 /// Java allows a type suffix, as in `0.5f`.
-fn decimal<T: std::str::FromStr + Into<f64> + Copy>(text: &str) -> Result<T, Fault> {
+fn decimal<T: std::str::FromStr + Into<f64> + Copy>(text: &str) -> Result<T, Problem> {
     let number = text.trim();
     let parsed = number.strip_suffix(['f', 'F', 'd', 'D']).unwrap_or(number).parse::<T>().ok();
     parsed
@@ -31,11 +31,11 @@ fn decimal<T: std::str::FromStr + Into<f64> + Copy>(text: &str) -> Result<T, Fau
         .ok_or_else(|| not_a("a number", text, "Write it as in 12.5, with no unit or % sign."))
 }
 
-pub(super) fn float(text: &str) -> Result<f32, Fault> {
+pub(super) fn float(text: &str) -> Result<f32, Problem> {
     decimal(text)
 }
 
-pub(super) fn double(text: &str) -> Result<f64, Fault> {
+pub(super) fn double(text: &str) -> Result<f64, Problem> {
     decimal(text)
 }
 
@@ -59,10 +59,10 @@ pub(super) fn class_name(text: &str) -> &str {
 }
 
 /// The meaning of one of a few words.
-pub(super) fn word<T: Copy>(text: &str, what: &str, meanings: &[(&str, T)]) -> Result<T, Fault> {
+pub(super) fn word<T: Copy>(text: &str, what: &str, meanings: &[(&str, T)]) -> Result<T, Problem> {
     meanings.iter().find(|(word, _)| *word == text).map(|&(_, meaning)| meaning).ok_or_else(|| {
         let words: Vec<&str> = meanings.iter().map(|&(word, _)| word).collect();
-        fault(format!("{} is not {what}.", quoted(text)), one_of(text, &words))
+        problem(format!("{} is not {what}.", quoted(text)), one_of(text, &words))
     })
 }
 
@@ -75,14 +75,14 @@ pub(super) fn split_unit(text: &str) -> (&str, &str) {
 }
 
 /// A whole amount that is not negative.
-pub(super) fn amount(text: &str) -> Result<i64, Fault> {
+pub(super) fn amount(text: &str) -> Result<i64, Problem> {
     Some(long(text)?)
         .filter(|amount| *amount >= 0)
         .ok_or_else(|| not_a("zero or more", text, "Remove the sign."))
 }
 
 /// An amount with an optional unit, restated in `unit`.
-pub(super) fn amount_in(text: &str, unit: &str) -> Result<i64, Fault> {
+pub(super) fn amount_in(text: &str, unit: &str) -> Result<i64, Problem> {
     let (number, written) = split_unit(text);
     let from = if written.is_empty() { unit } else { written };
     ResourceTypes::convert(amount(number)?, from, unit).ok_or_else(|| {
@@ -94,7 +94,7 @@ pub(super) fn amount_in(text: &str, unit: &str) -> Result<i64, Fault> {
 pub(super) fn resource_pairs<'a>(
     text: &'a str,
     types: &ResourceTypes,
-) -> Result<Vec<(usize, &'a str)>, Fault> {
+) -> Result<Vec<(usize, &'a str)>, Problem> {
     let pair = |entry: &'a str| {
         let (name, amount) =
             entry.split_once('=').ok_or_else(|| not_a("name=amount", entry, "Write vcores=4."))?;

@@ -3,8 +3,8 @@
 use std::net::IpAddr;
 use std::path::PathBuf;
 
-use crate::reader::Reader;
-use crate::report::{Fault, fault, quoted};
+use crate::reader::ConfReader;
+use crate::report::{Problem, problem, quoted};
 use crate::values;
 
 pub const TOKENS_FILE: &str = "heddle.http.tokens-file";
@@ -85,12 +85,12 @@ pub fn is_loopback(host: &str) -> bool {
 }
 
 impl WebSettings {
-    pub(super) fn read(reader: &Reader) -> Self {
+    pub(super) fn read(reader: &ConfReader) -> Self {
         let (policy, certificate) = tls(reader);
-        // A slip must not pass for a choice, so there is no falling back on the default.
+        // A typo must not pass for a choice, so there is no falling back on the default.
         let strict_flag = |text: &str| {
             values::flag(text.trim()).ok_or_else(|| {
-                fault(format!("{} is neither true nor false.", quoted(text)), "Write true or false.")
+                problem(format!("{} is neither true nor false.", quoted(text)), "Write true or false.")
             })
         };
         Self {
@@ -128,24 +128,24 @@ impl WebSettings {
     }
 }
 
-fn port(text: &str) -> Result<u16, Fault> {
-    text.trim().parse().map_err(|_| fault(format!("{} is not a port.", quoted(text)), "Write 0 to 65535."))
+fn port(text: &str) -> Result<u16, Problem> {
+    text.trim().parse().map_err(|_| problem(format!("{} is not a port.", quoted(text)), "Write 0 to 65535."))
 }
 
-fn domain(text: &str) -> Result<String, Fault> {
+fn domain(text: &str) -> Result<String, Problem> {
     let is_label =
         |label: &str| !label.is_empty() && label.chars().all(|c| c.is_ascii_alphanumeric() || c == '-');
     let name = Some(text.trim().to_ascii_lowercase()).filter(|name| name.split('.').all(is_label));
     name.ok_or_else(|| {
-        fault(format!("{} is not a domain.", quoted(text)), "Write a name such as apps.example.com.")
+        problem(format!("{} is not a domain.", quoted(text)), "Write a name such as apps.example.com.")
     })
 }
 
-pub(super) fn ca_file(reader: &Reader) -> Option<PathBuf> {
+pub(super) fn ca_file(reader: &ConfReader) -> Option<PathBuf> {
     reader.path(CA_FILE)
 }
 
-pub(super) fn policy(reader: &Reader) -> HttpPolicy {
+pub(super) fn policy(reader: &ConfReader) -> HttpPolicy {
     let policies = [
         ("HTTP_ONLY", HttpPolicy::HttpOnly),
         ("HTTPS_ONLY", HttpPolicy::HttpsOnly),
@@ -155,22 +155,22 @@ pub(super) fn policy(reader: &Reader) -> HttpPolicy {
     reader.word(POLICY).and_then(|_| reader.parsed(POLICY, named)).unwrap_or(HttpPolicy::HttpOnly)
 }
 
-fn tls(reader: &Reader) -> (HttpPolicy, Option<CertificateFiles>) {
+fn tls(reader: &ConfReader) -> (HttpPolicy, Option<CertificateFiles>) {
     let files = reader.path(CERTIFICATE_FILE).zip(reader.path(KEY_FILE));
     let name_them = format!("Name PEM files in {CERTIFICATE_FILE} and {KEY_FILE}.");
     match (policy(reader), files) {
         (HttpPolicy::HttpOnly, None) => {}
         (HttpPolicy::HttpOnly, Some(_)) => {
             let fix = format!("Set {POLICY} to HTTPS_ONLY or HTTP_AND_HTTPS.");
-            reader.warn(CERTIFICATE_FILE, fault("The certificate is not used: only HTTP is served.", fix));
+            reader.warn(CERTIFICATE_FILE, problem("The certificate is not used: only HTTP is served.", fix));
         }
         (HttpPolicy::HttpAndHttps, None) => {
-            reader.warn(POLICY, fault("Only HTTP is served, for want of a certificate.", name_them));
+            reader.warn(POLICY, problem("Only HTTP is served, for want of a certificate.", name_them));
         }
         (HttpPolicy::HttpsOnly, None) => {
             reader.error(
                 POLICY,
-                fault("HTTPS needs a certificate, and Java key stores are not read.", name_them),
+                problem("HTTPS needs a certificate, and Java key stores are not read.", name_them),
             );
         }
         (policy, Some((chain, key))) => return (policy, Some(CertificateFiles { chain, key })),

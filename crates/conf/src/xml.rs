@@ -9,7 +9,7 @@ use encoding_rs::{Encoding, UTF_8};
 use quick_xml::events::Event;
 use roxmltree::{Document, Error, Node, ParsingOptions};
 
-use crate::report::{Finding, Place, SourceFile, fault};
+use crate::report::{Finding, Place, SourceFile, problem};
 
 const MAX_FILE_BYTES: u64 = 64 << 20;
 /// The parser recurses once for each level.
@@ -19,7 +19,7 @@ const MAX_ENTITY_BYTES: usize = 64 << 20;
 const MAX_INNER_REFERENCES: usize = 255;
 
 pub(super) fn read(path: &Path) -> Result<Arc<SourceFile>, Box<Finding>> {
-    let refuse = |message: String, fix| Box::new(fault(message, fix).at(&Place::file(path), None));
+    let refuse = |message: String, fix| Box::new(problem(message, fix).at(&Place::file(path), None));
     let mut bytes = Vec::new();
     let read: io::Result<_> =
         File::open(path).and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes));
@@ -53,7 +53,7 @@ pub(super) fn local_path(name: &str, folder: &Path) -> Option<PathBuf> {
 pub(super) fn parse(file: &Arc<SourceFile>) -> Result<Document<'_>, Box<Finding>> {
     if file.text.trim().is_empty() {
         let empty =
-            fault("The file is empty.", "Write <configuration/> or <allocations/> in it, or remove it.");
+            problem("The file is empty.", "Write <configuration/> or <allocations/> in it, or remove it.");
         return Err(Box::new(empty.at(&file.line(1), None)));
     }
     check_limits(file)?;
@@ -62,7 +62,7 @@ pub(super) fn parse(file: &Arc<SourceFile>) -> Result<Document<'_>, Box<Finding>
         let (line, fix) = (error.pos().row as usize, advice(&error));
         let at_end = matches!(error, Error::UnclosedRootNode | Error::UnexpectedEndOfStream);
         let line = if at_end { file.text.lines().count() } else { line };
-        Box::new(fault(format!("The XML is malformed: {error}."), fix).at(&file.line(line), None))
+        Box::new(problem(format!("The XML is malformed: {error}."), fix).at(&file.line(line), None))
     })
 }
 
@@ -111,7 +111,7 @@ fn check_limits(file: &Arc<SourceFile>) -> Result<(), Box<Finding>> {
         } else {
             continue;
         };
-        return Err(Box::new(fault(message, "Simplify the file.").at(&file.at(start..start), None)));
+        return Err(Box::new(problem(message, "Simplify the file.").at(&file.at(start..start), None)));
     }
 }
 

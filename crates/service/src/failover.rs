@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 use heddle_actors::cluster::CallError;
 use heddle_conf::Loaded;
 use heddle_security::accounts::{ROOT, Trust};
-use heddle_store::zookeeper::Elector;
+use heddle_store::zookeeper::{Elector, TransitionError};
 
 use crate::authorization::require_admin;
 use crate::caller::Caller;
@@ -52,8 +52,8 @@ pub enum FailoverError {
     NoZooKeeper,
     #[error(transparent)]
     Store(CallError),
-    #[error("{0}")]
-    Transition(String),
+    #[error(transparent)]
+    Transition(#[from] TransitionError),
 }
 
 impl Failover {
@@ -89,10 +89,10 @@ impl Failover {
 
 impl FailoverAdmin<'_> {
     pub fn status(&self) -> HaStatus {
-        let standing = self.elector.standing();
+        let election = self.elector.state();
         let leads = self.failover.service().is_some_and(|service| service.cluster.require_leading().is_ok());
-        let not_ready = (!standing.is_connected).then_some(FailoverError::NoZooKeeper);
-        HaStatus { is_active: standing.is_active && leads, not_ready }
+        let not_ready = (!election.is_connected).then_some(FailoverError::NoZooKeeper);
+        HaStatus { is_active: election.is_active && leads, not_ready }
     }
 
     pub fn check_health(&self) -> Result<(), FailoverError> {
@@ -117,11 +117,7 @@ impl FailoverAdmin<'_> {
             return Err(FailoverError::NotForced);
         }
         match to_active {
-            true => self
-                .elector
-                .become_active()
-                .await
-                .map_err(|why| FailoverError::Transition(why.to_string()))?,
+            true => self.elector.become_active().await?,
             false => self.elector.become_standby().await,
         }
         Ok(())

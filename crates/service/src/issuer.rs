@@ -37,9 +37,9 @@ impl Issuer {
         };
         let [container, node, master, attempt] = PURPOSES;
         Self(ArcSwap::from_pointee(MasterKeys {
-            container: ring(container, settings.container_key_rolling, settings.life.node_expiry),
-            node: ring(node, settings.node_key_rolling, settings.life.node_expiry),
-            master: ring(master, settings.am_key_rolling, settings.life.am_expiry),
+            container: ring(container, settings.container_key_rolling, settings.lifecycle.node_expiry),
+            node: ring(node, settings.node_key_rolling, settings.lifecycle.node_expiry),
+            master: ring(master, settings.am_key_rolling, settings.lifecycle.am_expiry),
             attempt: ring(attempt, NEVER, 0),
         }))
     }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use heddle_actors::cluster::{CallResult, ErrorKind};
 use heddle_api::model::plan::{Plan, PlanRequest};
-use heddle_conf::{Finding, Source, StandIns};
+use heddle_conf::{FileOverlay, Finding, Source};
 use heddle_policy::Millis;
 use heddle_simulate::Recorder;
 use tokio::sync::{Mutex, Semaphore, SemaphorePermit, oneshot};
@@ -67,8 +67,8 @@ impl Service {
         }
         let mut source = self.source();
         source.dir.get_or_insert_with(|| ".".into());
-        source.stand_ins =
-            Some(Arc::new(StandIns { texts, in_use: loaded.files.clone(), ..StandIns::default() }));
+        source.overlay =
+            Some(Arc::new(FileOverlay { texts, in_use: loaded.files.clone(), ..FileOverlay::default() }));
         Ok(source)
     }
 

@@ -1,6 +1,10 @@
 //! The real actors on a virtual clock: stories, replays of whole workloads, and plans for a running server.
+//!
+//! It has no scheduling rule of its own, and knows nothing of ports, security or the store.
 
 mod comparison;
+mod node_names;
+mod offline;
 mod plan;
 mod recorder;
 mod replay;
@@ -8,31 +12,9 @@ mod story;
 pub mod trace;
 mod workload;
 
-use actix::{System, SystemRunner};
 pub use comparison::Comparison;
-use heddle_policy::{Name, NodeId};
 pub use plan::plan;
 pub use recorder::Recorder;
-pub use replay::{Figures, Outcome, Setting, replay};
+pub use replay::{Figures, Outcome, ReplayError, ReplaySetup, replay};
 pub use story::*;
-pub use workload::{MAX_NODES, Workload};
-
-const USUAL_PORT: u16 = 8041;
-
-/// Files name a node by its host, or as `host:port`.
-fn node_id(name: &Name) -> NodeId {
-    name.parse().unwrap_or_else(|_| NodeId { host: name.clone(), port: USUAL_PORT })
-}
-
-fn node_name(id: &NodeId) -> String {
-    if id.port == USUAL_PORT { id.host.to_string() } else { id.to_string() }
-}
-
-/// With no sockets or timers to poll, waiting for the actors takes no system call.
-fn offline_system() -> SystemRunner {
-    System::with_tokio_rt(|| {
-        tokio::runtime::Builder::new_current_thread()
-            .build()
-            .expect("a runtime without drivers opens nothing")
-    })
-}
+pub use workload::{MAX_NODES, Workload, WorkloadError};

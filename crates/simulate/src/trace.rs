@@ -123,7 +123,7 @@ fn is_zero(number: &i64) -> bool {
 }
 
 /// A record that closes a batch.
-pub struct Mark {
+pub struct BatchEnd {
     pub at: Millis,
     pub is_last: bool,
     pub why: Option<String>,
@@ -135,10 +135,10 @@ impl Record {
         out.push(b'\n');
     }
 
-    pub fn mark(line: &str) -> Option<Mark> {
+    pub fn batch_end(line: &str) -> Option<BatchEnd> {
         match serde_json::from_str(line).ok()? {
-            Self::Time { at } => Some(Mark { at, is_last: false, why: None }),
-            Self::Stop { at, why } => Some(Mark { at, is_last: true, why }),
+            Self::Time { at } => Some(BatchEnd { at, is_last: false, why: None }),
+            Self::Stop { at, why } => Some(BatchEnd { at, is_last: true, why }),
             _ => None,
         }
     }

@@ -9,8 +9,7 @@ use heddle_actors::cluster::{
     AppDetails, AppRecord, AppState, AttemptRecord, AttemptState, FinalStatus, Launch, Meter, Preempted,
     SavedApp,
 };
-use heddle_policy::acl::Acl;
-use heddle_policy::acl::Identity;
+use heddle_policy::acl::{Acl, Identity};
 use heddle_policy::config::ResourceTypes;
 use heddle_policy::container::{Container, Generation, Locality, NodeInfo, Origin};
 use heddle_policy::lifecycle::tail;
@@ -18,7 +17,7 @@ use heddle_policy::request::{Ask, AskKey};
 use heddle_policy::{AppId, ContainerId, Millis, Name, NodeId, Resources};
 use serde::{Deserialize, Serialize};
 
-use crate::records::{decode, encode};
+use crate::codec::{RecordError, decode, encode};
 
 /// What a record may grow by after its submission, once it has been cut down.
 pub const ROOM_TO_GROW: usize = 128 << 10;
@@ -31,7 +30,7 @@ type Amount = BTreeMap<Name, i64>;
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct App {
+struct StoredApp {
     user: Name,
     groups: Vec<Name>,
     #[serde(default)]
@@ -56,7 +55,7 @@ struct App {
     context: String,
     command: String,
     environment: Vec<(String, String)>,
-    am_asks: Vec<MasterAsk>,
+    am_asks: Vec<StoredAmAsk>,
 
     queue: Name,
     priority: i32,
@@ -68,7 +67,7 @@ struct App {
     am_size: Option<Amount>,
     progress: f32,
     outcome: Name,
-    attempts: Vec<Attempt>,
+    attempts: Vec<StoredAttempt>,
     failures: Vec<Millis>,
     suspect_hosts: Vec<Name>,
 
@@ -81,7 +80,7 @@ struct App {
 }
 
 #[derive(Serialize, Deserialize)]
-struct MasterAsk {
+struct StoredAmAsk {
     location: Name,
     size: Amount,
     relax: bool,
@@ -90,12 +89,12 @@ struct MasterAsk {
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Attempt {
+struct StoredAttempt {
     number: u32,
     state: AttemptState,
     started: Millis,
     finished: Option<Millis>,
-    master: Option<Master>,
+    master: Option<StoredAmContainer>,
     registered: Option<Millis>,
     host: Option<Name>,
     rpc_port: i32,
@@ -109,7 +108,7 @@ struct Attempt {
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Master {
+struct StoredAmContainer {
     container: ContainerId,
     node: NodeId,
     rack: Name,
@@ -130,12 +129,12 @@ fn read_amount(amount: &Amount, types: &ResourceTypes) -> Resources {
 }
 
 pub fn size(saved: &SavedApp, types: &ResourceTypes) -> usize {
-    encode(&App::of(saved, types)).len()
+    encode(&StoredApp::of(saved, types)).len()
 }
 
 /// A record that has outgrown the limit keeps its last attempt, and the ends of its messages.
 pub fn write(saved: SavedApp, types: &ResourceTypes, max_record: usize) -> Vec<u8> {
-    let mut app = App::of(&saved, types);
+    let mut app = StoredApp::of(&saved, types);
     let whole = encode(&app);
     if whole.len() <= max_record {
         return whole;
@@ -150,15 +149,15 @@ pub fn write(saved: SavedApp, types: &ResourceTypes, max_record: usize) -> Vec<u
     encode(&app)
 }
 
-pub fn read(id: AppId, bytes: &[u8], types: &ResourceTypes) -> Result<SavedApp, String> {
-    decode::<App>(bytes)?.restore(id, types)
+pub fn read(id: AppId, bytes: &[u8], types: &ResourceTypes) -> Result<SavedApp, RecordError> {
+    decode::<StoredApp>(bytes)?.restore(id, types)
 }
 
-impl App {
+impl StoredApp {
     fn of(saved: &SavedApp, types: &ResourceTypes) -> Self {
         let (record, details, launch) = (&saved.record, &saved.record.details, &saved.launch);
         let amount = |amount| put_amount(amount, types);
-        let ask = |ask: &Ask| MasterAsk {
+        let ask = |ask: &Ask| StoredAmAsk {
             location: ask.location.clone(),
             size: amount(ask.size),
             relax: ask.relax,
@@ -196,7 +195,7 @@ impl App {
             am_size: record.am_size.map(amount),
             progress: record.progress,
             outcome: record.outcome.clone(),
-            attempts: record.attempts.iter().map(|attempt| Attempt::of(attempt, types)).collect(),
+            attempts: record.attempts.iter().map(|attempt| StoredAttempt::of(attempt, types)).collect(),
             failures: saved.failures.clone(),
             suspect_hosts: saved.suspect_hosts.clone(),
             saved_at: saved.saved_at,
@@ -208,17 +207,17 @@ impl App {
         }
     }
 
-    fn restore(self, id: AppId, types: &ResourceTypes) -> Result<SavedApp, String> {
-        let last = self.attempts.last().ok_or("it has no attempt")?;
+    fn restore(self, id: AppId, types: &ResourceTypes) -> Result<SavedApp, RecordError> {
+        let last = self.attempts.last().ok_or(RecordError::NoAttempt)?;
         let has_ended = last.state.is_final() || last.state == AttemptState::Finishing;
         if has_ended != self.state.is_final()
             || last.number == u32::MAX
             || self.unmanaged && !self.am_asks.is_empty()
         {
-            return Err("it contradicts itself".into());
+            return Err(RecordError::Inconsistent);
         }
         let amount = |amount: &Amount| read_amount(amount, types);
-        let bytes = |text: &str| BASE64.decode(text).map_err(|_| "its base 64 is damaged");
+        let bytes = |text: &str| BASE64.decode(text).map_err(|_| RecordError::Base64);
         let details = AppDetails {
             owner: Identity { user: self.user, groups: self.groups },
             is_owner_proved: self.proved,
@@ -259,7 +258,7 @@ impl App {
                 resource_seconds: amount(&self.preempted_seconds),
             },
         };
-        let ask = |MasterAsk { location, size, relax, label }| Ask {
+        let ask = |StoredAmAsk { location, size, relax, label }| Ask {
             location,
             relax,
             label,
@@ -279,9 +278,9 @@ impl App {
     }
 }
 
-impl Attempt {
+impl StoredAttempt {
     fn of(attempt: &AttemptRecord, types: &ResourceTypes) -> Self {
-        let master = |container: &Arc<Container>| Master {
+        let master = |container: &Arc<Container>| StoredAmContainer {
             container: container.id,
             node: container.node.id.clone(),
             rack: container.node.rack.clone(),
@@ -307,7 +306,7 @@ impl Attempt {
     }
 
     fn restore(self, app: AppId, types: &ResourceTypes) -> AttemptRecord {
-        let master = |Master { container, node, rack, http_port, size, granted_at }| {
+        let master = |StoredAmContainer { container, node, rack, http_port, size, granted_at }| {
             let node = NodeInfo {
                 id: node,
                 generation: Generation::NONE,

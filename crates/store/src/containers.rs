@@ -9,7 +9,7 @@ use heddle_policy::{AppId, NodeId};
 use rustc_hash::FxHashMap;
 
 use crate::Batch;
-use crate::records::decode;
+use crate::codec::{RecordError, decode};
 
 pub const PREFIX: &str = "containers-";
 /// A page is closed once it has this many bytes.
@@ -115,7 +115,7 @@ impl Pages {
 pub struct Reader {
     nodes: FxHashMap<String, Arc<NodeInfo>>,
     /// Each key with the reason.
-    pub unreadable: Vec<(String, String)>,
+    pub unreadable: Vec<(String, RecordError)>,
 }
 
 impl Reader {

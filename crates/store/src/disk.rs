@@ -10,7 +10,8 @@ use redb::{Database, ReadableDatabase, ReadableTable, TableDefinition, TableErro
 use rustix::fs::{FallocateFlags, fallocate, fstatvfs};
 use rustix::io::Errno;
 
-use crate::{Backend, Batch, FORMAT, check_format};
+use crate::format::check_format;
+use crate::{Backend, Batch, FORMAT};
 
 const FOLDER: &str = "store";
 const FORMAT_FILE: &str = "format";
@@ -24,7 +25,7 @@ const RESERVED_BYTES: u64 = 16 << 20;
 /// A small disk gives no more than one part in so many.
 const RESERVED_SHARE: u64 = 8;
 
-pub struct Disk {
+pub struct DiskStore {
     folder: PathBuf,
     /// `None` after a failure: redb takes nothing more until it is opened again.
     database: Option<Database>,
@@ -33,11 +34,11 @@ pub struct Disk {
     _lock: File,
 }
 
-impl Disk {
+impl DiskStore {
     /// It writes nothing to a store that it refuses.
     pub fn open(data_dir: &Path) -> io::Result<Self> {
         let folder = data_dir.join(FOLDER);
-        let lock = claim(&folder).map_err(|why| {
+        let lock = lock_folder(&folder).map_err(|why| {
             io::Error::other(format!("the store in {} cannot be opened: {why}", folder.display()))
         })?;
         Ok(Self { folder, database: None, reserved_at: None, _lock: lock })
@@ -52,9 +53,9 @@ impl Disk {
         let path = self.folder.join(RECORDS_FILE);
         if !path.try_exists()? {
             // A crash while the file is first laid out must not leave half of one.
-            let draft = path.with_added_extension("new");
-            drop(database_in(private_file().truncate(true).create(true).open(&draft)?)?);
-            fs::rename(draft, &path)?;
+            let temporary = path.with_added_extension("new");
+            drop(database_in(private_file().truncate(true).create(true).open(&temporary)?)?);
+            fs::rename(temporary, &path)?;
             File::open(&self.folder)?.sync_all()?;
         }
         let file = private_file().open(path)?;
@@ -78,9 +79,9 @@ impl Disk {
         Ok(())
     }
 
-    fn with<T>(&mut self, work: impl FnOnce(&Database) -> Result<T, redb::Error>) -> Result<T, String> {
-        let database = self.database().map_err(|cause| cause.to_string())?;
-        let outcome = work(&database).map_err(|cause| cause.to_string())?;
+    fn with<T>(&mut self, work: impl FnOnce(&Database) -> Result<T, redb::Error>) -> io::Result<T> {
+        let database = self.database().map_err(io::Error::other)?;
+        let outcome = work(&database).map_err(io::Error::other)?;
         self.database = Some(database);
         Ok(outcome)
     }
@@ -97,7 +98,7 @@ fn database_in(file: File) -> Result<Database, redb::Error> {
 }
 
 /// Locks the folder, and checks or writes its version.
-fn claim(folder: &Path) -> io::Result<File> {
+fn lock_folder(folder: &Path) -> io::Result<File> {
     folder.parent().map(fs::create_dir_all).transpose()?;
     DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
     let lock = File::open(folder)?;
@@ -111,11 +112,11 @@ fn claim(folder: &Path) -> io::Result<File> {
             fs::read(&version).map_err(|cause| io::Error::other(format!("{FORMAT_FILE}: {cause}")))?;
         check_format(&encoding_rs::UTF_8.decode(&stated).0).map_err(io::Error::other)?;
     } else {
-        let draft = version.with_added_extension("new");
-        let mut file = File::create(&draft)?;
+        let temporary = version.with_added_extension("new");
+        let mut file = File::create(&temporary)?;
         writeln!(file, "{FORMAT}")?;
         file.sync_all()?;
-        fs::rename(draft, version)?;
+        fs::rename(temporary, version)?;
         folder.parent().map(|parent| File::open(parent.join("."))?.sync_all()).transpose()?;
     }
     // It holds the keys that sign tokens, and a copy from a backup may be open to all.
@@ -123,7 +124,7 @@ fn claim(folder: &Path) -> io::Result<File> {
     Ok(lock)
 }
 
-impl Backend for Disk {
+impl Backend for DiskStore {
     fn place(&self) -> String {
         format!("in {}", self.folder.display())
     }
@@ -132,7 +133,7 @@ impl Backend for Disk {
         MAX_RECORD
     }
 
-    fn load(&mut self) -> Result<Vec<(String, Vec<u8>)>, String> {
+    fn load(&mut self) -> io::Result<Vec<(String, Vec<u8>)>> {
         self.with(|database| {
             let table = match database.begin_read()?.open_table(TABLE) {
                 Err(TableError::TableDoesNotExist(_)) => return Ok(Vec::new()),
@@ -147,7 +148,7 @@ impl Backend for Disk {
         })
     }
 
-    fn commit(&mut self, batch: &Batch) -> Result<(), String> {
+    fn commit(&mut self, batch: &Batch) -> io::Result<()> {
         self.with(|database| {
             let transaction = database.begin_write()?;
             let mut table = transaction.open_table(TABLE)?;

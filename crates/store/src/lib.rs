@@ -1,129 +1,25 @@
 //! The store: what a restart must not lose. `docs/recovery.md` describes it and its format.
+//!
+//! It keeps the changes that the actors hand it, on a disk or in ZooKeeper, and elects the leader. It decides
+//! nothing about scheduling, and knows nothing of RPC or HTTP.
 
 mod app;
 mod backend;
+mod codec;
 mod containers;
 pub mod disk;
+mod format;
 mod lease;
+mod pending;
 mod records;
+mod store;
 mod writer;
 pub mod zookeeper;
 
-use heddle_actors::journal::StoreError;
-use std::io;
-use std::sync::Arc;
-use std::sync::atomic::Ordering;
-
 pub use backend::{Backend, Batch};
-use crossbeam_channel::Sender;
-use heddle_actors::cluster::{CallResult, ErrorKind};
-use heddle_actors::journal::{Change, Journal, SyncCallback};
-use heddle_policy::config::ResourceTypes;
+pub use codec::RecordError;
+pub use format::{FORMAT, FormatError};
 pub use lease::Lease;
-pub use records::{Contents, Draft, Entry, Run, SavedKeys, SavedRing, check_size};
-use writer::{Mail, Status};
-
-/// It goes up when an earlier release could misread what is written.
-pub const FORMAT: u32 = 1;
-
-/// Refuses a store that this release cannot read. `stated` is the text that gives its version.
-pub(crate) fn check_format(stated: &str) -> Result<(), String> {
-    match stated.trim().parse::<u32>() {
-        Ok(FORMAT) => Ok(()),
-        Ok(newer) if newer > FORMAT => Err(format!(
-            "its format is version {newer}, and this release reads up to version {FORMAT}. \
-             It has not been touched: run the release that wrote it."
-        )),
-        _ => Err(format!("{:?} is not a format version.", format!("{:.40}", stated.trim()))),
-    }
-}
-
-pub struct Store {
-    mail: Sender<Mail>,
-    status: Arc<Status>,
-    types: ResourceTypes,
-    max_record: usize,
-    /// `None` for a server that has no standby.
-    lease: Option<Lease>,
-    /// How many stored applications and lists of nodes could not be read at start-up.
-    pub unreadable: usize,
-}
-
-impl Store {
-    /// Reads everything, and starts the writer. It blocks.
-    pub fn open(
-        mut backend: Box<dyn Backend>,
-        types: &ResourceTypes,
-        lease: Option<Lease>,
-    ) -> io::Result<(Arc<Self>, Contents)> {
-        let (place, max_record) = (backend.place(), backend.max_record());
-        let contents = backend.load().and_then(|records| Contents::read(records, types, max_record));
-        let contents =
-            contents.map_err(|why| io::Error::other(format!("the store {place} cannot be read: {why}")))?;
-        for (key, why) in &contents.unreadable {
-            tracing::error!("the record {key} in {place} is passed over: {why}");
-        }
-        let (mail, status) = writer::start(backend, Draft::new(types, max_record, &contents))?;
-        let (types, unreadable) = (types.clone(), contents.unreadable.len());
-        Ok((Arc::new(Self { mail, status, types, max_record, lease, unreadable }), contents))
-    }
-
-    pub fn put(&self, entry: Entry) {
-        self.send(Mail::Write(entry));
-    }
-
-    /// Returns once every earlier entry is on disk, or it is clear that it will not be soon.
-    pub async fn flush(&self) -> Result<(), StoreError> {
-        let (reply, answer) = tokio::sync::oneshot::channel();
-        self.sync(Box::new(move |outcome| drop(reply.send(outcome))));
-        answer.await.map_err(StoreError::new)?
-    }
-
-    pub fn is_short_of_space(&self) -> bool {
-        self.status.is_short_of_space.load(Ordering::Relaxed)
-    }
-
-    /// How many commits have succeeded, and how many have failed.
-    pub fn commits(&self) -> (u64, u64) {
-        (self.status.commits.load(Ordering::Relaxed), self.status.failures.load(Ordering::Relaxed))
-    }
-
-    fn send(&self, mail: Mail) {
-        // The writer lives as long as this sender.
-        let _ = self.mail.send(mail);
-    }
-}
-
-impl Journal for Store {
-    fn write(&self, change: Change) {
-        self.put(Entry::Cluster(change));
-    }
-
-    fn sync(&self, done: SyncCallback) {
-        self.send(Mail::Sync(done));
-    }
-
-    fn sync_soon(&self, done: SyncCallback) {
-        self.send(Mail::SyncSoon(done));
-    }
-
-    fn once_saved(&self, then: Box<dyn FnOnce() + Send>) {
-        self.send(Mail::OnceSaved(then));
-    }
-
-    fn check(&self, change: &Change) -> CallResult<()> {
-        if self.is_short_of_space() {
-            let why = "the store's disk is full. What space is left is kept for running applications.";
-            return Err(ErrorKind::unsaved(why));
-        }
-        check_size(change, &self.types, self.max_record)
-    }
-
-    fn fault(&self) -> Option<StoreError> {
-        self.status.fault.lock().as_ref().map(StoreError::new)
-    }
-
-    fn is_leading(&self) -> bool {
-        self.lease.as_ref().is_none_or(Lease::holds)
-    }
-}
+pub use pending::PendingWrites;
+pub use records::{Contents, Entry, RmEpoch, SavedKeys, SavedRing, UnreadableRecord, check_size};
+pub use store::Store;

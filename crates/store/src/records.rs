@@ -1,39 +1,39 @@
 //! The records, each one JSON value under a key. A field that is added must have a default.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::mem;
+use std::collections::BTreeMap;
 
 use heddle_actors::cluster::{CallResult, ErrorKind, Labels, SavedApp, SavedNode};
 use heddle_actors::journal::{Change, ConfEdits};
 use heddle_policy::config::ResourceTypes;
 use heddle_policy::{AppId, Millis, Name, NodeId};
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
-use sha1::{Digest, Sha1};
 
+use crate::codec::{RecordError, decode, encode};
 use crate::containers::Pages;
-use crate::{Batch, app, containers};
+use crate::{app, containers};
 
-const RUN: &str = "run";
-const KEYS: &str = "keys";
-const LABELS: &str = "labels";
-const SCHEDULER_CONF: &str = "scheduler-conf";
+pub(crate) const RUN: &str = "run";
+pub(crate) const KEYS: &str = "keys";
+pub(crate) const LABELS: &str = "labels";
+pub(crate) const SCHEDULER_CONF: &str = "scheduler-conf";
 /// Nodes share 256 records, so that a new leader reads few.
-const NODES: &str = "nodes-";
+pub(crate) const NODES: &str = "nodes-";
 
 pub enum Entry {
     Cluster(Change),
-    Run(Run),
+    Run(RmEpoch),
     Keys(SavedKeys),
 }
 
+/// Tells one run of a ResourceManager from every earlier one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Run {
+pub struct RmEpoch {
     pub epoch: u32,
     pub timestamp: u64,
 }
 
-impl Run {
+impl RmEpoch {
     /// Both figures rise even if the clock has gone back, so no id is ever made twice.
     pub fn after(last: Option<Self>, now: Millis) -> Self {
         last.map_or(Self { epoch: 0, timestamp: now }, |last| Self {
@@ -56,11 +56,11 @@ pub struct SavedRing {
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct StoredNode {
-    rack: Name,
-    http_port: u16,
+pub(crate) struct StoredNode {
+    pub rack: Name,
+    pub http_port: u16,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    draining_ends: Option<Millis>,
+    pub draining_ends: Option<Millis>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -69,16 +69,7 @@ struct StoredLabels {
     assigned: BTreeMap<NodeId, Name>,
 }
 
-pub(super) fn encode(value: &impl Serialize) -> Vec<u8> {
-    serde_json::to_vec(value).expect("every key of a record is text")
-}
-
-/// The error gives a position, and quotes nothing: a record may hold secrets.
-pub(super) fn decode<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Result<T, String> {
-    serde_json::from_slice(bytes).map_err(|cause| format!("it is damaged at byte {}", cause.column()))
-}
-
-fn encode_labels(labels: &Labels) -> Vec<u8> {
+pub(crate) fn encode_labels(labels: &Labels) -> Vec<u8> {
     let Labels { declared, assigned } = labels.clone();
     encode(&StoredLabels { declared, assigned })
 }
@@ -102,18 +93,26 @@ pub fn check_size(change: &Change, types: &ResourceTypes, max_record: usize) -> 
     Ok(())
 }
 
+/// A record without which the server cannot start.
+#[derive(Debug, thiserror::Error)]
+#[error("its record {key}: {cause}")]
+pub struct UnreadableRecord {
+    key: String,
+    cause: RecordError,
+}
+
 /// All that a store holds.
 #[derive(Default)]
 pub struct Contents {
-    pub run: Option<Run>,
+    pub run: Option<RmEpoch>,
     pub keys: SavedKeys,
     pub labels: Labels,
     pub scheduler_conf: ConfEdits,
     pub apps: Vec<SavedApp>,
     pub nodes: Vec<SavedNode>,
     /// Each key with the reason. These records stay as they are.
-    pub unreadable: Vec<(String, String)>,
-    pages: FxHashMap<AppId, Pages>,
+    pub unreadable: Vec<(String, RecordError)>,
+    pub(crate) pages: FxHashMap<AppId, Pages>,
 }
 
 impl Contents {
@@ -122,10 +121,10 @@ impl Contents {
         records: Vec<(String, Vec<u8>)>,
         types: &ResourceTypes,
         max_record: usize,
-    ) -> Result<Self, String> {
+    ) -> Result<Self, UnreadableRecord> {
         let (mut contents, mut pages) = (Self::default(), BTreeMap::<_, BTreeMap<_, _>>::new());
         for (key, bytes) in records {
-            let whole = |why| format!("its record {key}: {why}");
+            let whole = |cause| UnreadableRecord { key: key.clone(), cause };
             match &*key {
                 RUN => contents.run = Some(decode(&bytes).map_err(whole)?),
                 KEYS => contents.keys = decode(&bytes).map_err(whole)?,
@@ -135,7 +134,7 @@ impl Contents {
                     contents.labels = Labels { declared, assigned };
                 }
                 _ if bytes.len() > max_record => {
-                    contents.unreadable.push((key, format!("it is over {max_record} bytes")))
+                    contents.unreadable.push((key, RecordError::TooLarge { max_bytes: max_record }))
                 }
                 _ if let Some((app, page)) = containers::read_key(&key) => {
                     pages.entry(app).or_default().insert(page, bytes);
@@ -161,7 +160,12 @@ impl Contents {
         self.unreadable.extend(reader.unreadable);
     }
 
-    fn read_one_of_many(&mut self, key: &str, bytes: &[u8], types: &ResourceTypes) -> Result<(), String> {
+    fn read_one_of_many(
+        &mut self,
+        key: &str,
+        bytes: &[u8],
+        types: &ResourceTypes,
+    ) -> Result<(), RecordError> {
         if key.starts_with(NODES) {
             let nodes = decode::<BTreeMap<NodeId, StoredNode>>(bytes)?.into_iter();
             self.nodes.extend(nodes.map(|(id, StoredNode { rack, http_port, draining_ends })| SavedNode {
@@ -171,114 +175,8 @@ impl Contents {
                 draining_ends,
             }));
         } else {
-            self.apps.push(app::read(key.parse::<AppId>().map_err(|bad| bad.to_string())?, bytes, types)?);
+            self.apps.push(app::read(key.parse::<AppId>()?, bytes, types)?);
         }
         Ok(())
-    }
-}
-
-/// The records that are waiting to be written. A later version of one replaces the earlier.
-pub struct Draft {
-    types: ResourceTypes,
-    max_record: usize,
-    batch: Batch,
-    nodes: BTreeMap<u8, BTreeMap<NodeId, StoredNode>>,
-    changed_nodes: BTreeSet<u8>,
-    pages: FxHashMap<AppId, Pages>,
-    changed_pages: FxHashSet<AppId>,
-    surplus_pages: FxHashSet<AppId>,
-    /// The last batch came back.
-    has_failed: bool,
-}
-
-impl Draft {
-    pub fn new(types: &ResourceTypes, max_record: usize, stored: &Contents) -> Self {
-        let (batch, nodes, changed_nodes, changed_pages, has_failed) = Default::default();
-        let pages = stored.pages.clone();
-        let surplus_pages =
-            pages.iter().filter(|(_, pages)| pages.has_surplus()).map(|(&id, _)| id).collect();
-        let types = types.clone();
-        let mut draft = Self {
-            types,
-            max_record,
-            batch,
-            nodes,
-            changed_nodes,
-            pages,
-            changed_pages,
-            surplus_pages,
-            has_failed,
-        };
-        stored.nodes.iter().for_each(|node| draft.add(Entry::Cluster(Change::Node(node.clone()))));
-        draft.changed_nodes.clear();
-
-        // A torn commit may have forgotten an application and left its pages.
-        let unreadable = stored.unreadable.iter().filter_map(|(key, _)| key.parse().ok());
-        let known: FxHashSet<AppId> = stored.apps.iter().map(|app| app.record.id).chain(unreadable).collect();
-        for (id, pages) in draft.pages.extract_if(|id, _| !known.contains(id)) {
-            pages.remove(id, &mut draft.batch);
-        }
-        draft
-    }
-
-    pub fn add(&mut self, entry: Entry) {
-        let (key, value) = match entry {
-            Entry::Run(run) => (RUN.to_owned(), Some(encode(&run))),
-            Entry::Keys(keys) => (KEYS.to_owned(), Some(encode(&keys))),
-            Entry::Cluster(Change::SchedulerConf(edits)) => (SCHEDULER_CONF.to_owned(), Some(encode(&edits))),
-            Entry::Cluster(Change::Labels(labels)) => (LABELS.to_owned(), Some(encode_labels(&labels))),
-            Entry::Cluster(Change::App(saved)) => {
-                (saved.record.id.to_string(), Some(app::write(*saved, &self.types, self.max_record)))
-            }
-            Entry::Cluster(Change::Containers(id, events)) => {
-                let pages = self.pages.entry(id).or_default();
-                events.into_iter().for_each(|event| pages.add(id, event, &mut self.batch));
-                self.surplus_pages.extend(pages.has_surplus().then_some(id));
-                return self.changed_pages.extend([id]);
-            }
-            Entry::Cluster(Change::ForgetApp(id)) => {
-                self.pages.remove(&id).into_iter().for_each(|pages| pages.remove(id, &mut self.batch));
-                (id.to_string(), None)
-            }
-            Entry::Cluster(Change::Node(SavedNode { id, rack, http_port, draining_ends })) => {
-                return self.set_node(id, Some(StoredNode { rack, http_port, draining_ends }));
-            }
-            Entry::Cluster(Change::ForgetNode(id)) => return self.set_node(id, None),
-        };
-        self.batch.insert(key, value);
-    }
-
-    fn set_node(&mut self, id: NodeId, node: Option<StoredNode>) {
-        let number = Sha1::digest(id.to_string())[0];
-        let nodes = self.nodes.entry(number).or_default();
-        let before = match node.clone() {
-            Some(node) => nodes.insert(id, node),
-            None => nodes.remove(&id),
-        };
-        self.changed_nodes.extend((before != node).then_some(number));
-    }
-
-    pub fn take(&mut self) -> Batch {
-        for number in mem::take(&mut self.changed_nodes) {
-            let nodes = self.nodes.get(&number).filter(|nodes| !nodes.is_empty());
-            self.batch.insert(format!("{NODES}{number:02x}"), nodes.map(encode));
-        }
-        for app in self.changed_pages.drain() {
-            self.pages.get(&app).inspect(|pages| pages.write(app, &mut self.batch));
-        }
-        if !mem::take(&mut self.has_failed) {
-            self.surplus_pages.retain(|&app| {
-                let Some(pages) = self.pages.get_mut(&app) else { return false };
-                pages.trim(app, &mut self.batch);
-                pages.has_surplus()
-            });
-        }
-        mem::take(&mut self.batch)
-    }
-
-    /// For a batch whose commit failed. What has been added since takes precedence.
-    pub fn put_back(&mut self, mut failed: Batch) {
-        failed.append(&mut self.batch);
-        (self.batch, self.has_failed) = (failed, true);
     }
 }

@@ -7,7 +7,7 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use heddle_conf::{Report, Scheduler};
+use heddle_conf::{Report, SchedulerType};
 use heddle_policy::Resources;
 use serde_json::{Map, json};
 
@@ -19,7 +19,7 @@ pub struct Arguments {
     path: PathBuf,
     /// Use this scheduler, whatever the files say
     #[arg(long, ignore_case = true)]
-    scheduler: Option<Scheduler>,
+    scheduler: Option<SchedulerType>,
     /// The number of nodes that the figures are worked out for
     #[arg(long, value_name = "N", default_value_t = 10)]
     nodes: u32,

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 
 use heddle_api::client::ClientError;
-use heddle_conf::{ClientSettings, Peer, Source, login, parse_override};
+use heddle_conf::{ClientSettings, HaPeer, Source, login, parse_override};
 use heddle_security::tokens::is_token;
 use heddle_security::{secret_file, tls};
 use serde::Serialize;
@@ -75,7 +75,7 @@ pub struct Client {
     pub api: heddle_api::client::Client,
     pub ca_file: Option<PathBuf>,
     /// Empty unless the files turn failover on.
-    pub peers: Vec<Peer>,
+    pub peers: Vec<HaPeer>,
     pub json: bool,
 }
 

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use heddle_conf::Peer;
+use heddle_conf::HaPeer;
 use heddle_wire::client::{Error, Login, Retry, RmProxy};
 use heddle_wire::protocols::failover::{
     GetServiceStatus, MonitorHealth, TransitionToActive, TransitionToStandby,
@@ -76,14 +76,14 @@ impl Arguments {
     }
 }
 
-fn peers(client: &Client) -> Result<&[Peer], Failure> {
+fn peers(client: &Client) -> Result<&[HaPeer], Failure> {
     let off = || {
         Failure::Refused("failover is not on in this configuration (yarn.resourcemanager.ha.enabled).".into())
     };
     Some(&client.peers[..]).filter(|peers| !peers.is_empty()).ok_or_else(off)
 }
 
-fn find<'a>(client: &'a Client, id: &str) -> Result<&'a Peer, Failure> {
+fn find<'a>(client: &'a Client, id: &str) -> Result<&'a HaPeer, Failure> {
     let peers = peers(client)?;
     peers.iter().find(|peer| peer.id == id.trim()).ok_or_else(|| {
         let ids = peers.iter().map(|peer| &*peer.id).collect::<Vec<_>>().join(", ");
@@ -92,7 +92,7 @@ fn find<'a>(client: &'a Client, id: &str) -> Result<&'a Peer, Failure> {
 }
 
 fn call<M: Method>(
-    peer: &Peer,
+    peer: &HaPeer,
     request: &M::Request,
     call_timeout: Duration,
 ) -> Result<M::Response, Failure> {
@@ -119,11 +119,11 @@ fn order<M: Method>(client: &Client, id: &str, request: &M::Request, outcome: &s
     client.confirm(&format!("{id} is {outcome}."))
 }
 
-fn described(peer: &Peer, state: String) -> State {
+fn described(peer: &HaPeer, state: String) -> State {
     State { id: peer.id.clone(), address: peer.admin.to_string(), state }
 }
 
-fn state(peer: &Peer) -> Result<State, Failure> {
+fn state(peer: &HaPeer) -> Result<State, Failure> {
     let status = call::<GetServiceStatus>(peer, &pb::Empty {}, STATE_TIMEOUT)?;
     Ok(described(peer, format!("{:?}", status.state()).to_lowercase()))
 }

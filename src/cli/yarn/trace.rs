@@ -59,15 +59,15 @@ pub fn run(Arguments { file, duration, server }: Arguments) -> Done {
         if stream.read_line(&mut line).is_err() || !line.ends_with('\n') {
             break Some("the server went away".to_owned());
         }
-        let Some(mark) = Record::mark(&line) else {
+        let Some(batch_end) = Record::batch_end(&line) else {
             batch += &line;
             continue;
         };
         records += batch.lines().count();
         out.write_all(std::mem::take(&mut batch).as_bytes()).map_err(unwritable)?;
-        until = mark.at;
-        if mark.is_last || is_interrupted.load(Ordering::Relaxed) {
-            break mark.why;
+        until = batch_end.at;
+        if batch_end.is_last || is_interrupted.load(Ordering::Relaxed) {
+            break batch_end.why;
         }
     };
     let mut last = Vec::new();

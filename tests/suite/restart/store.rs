@@ -1,15 +1,15 @@
 //! Stores that are damaged, foreign, shared, full or slow.
 
 use std::collections::BTreeMap;
-use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::process::Command;
 use std::sync::mpsc::{Receiver, Sender, channel};
+use std::{fs, io};
 
 use heddle_actors::journal::{Change, Journal};
-use heddle_store::disk::Disk;
-use heddle_store::{Backend, Batch, Entry, Run, Store};
+use heddle_store::disk::DiskStore;
+use heddle_store::{Backend, Batch, Entry, RmEpoch, Store};
 use rustix::process::{Pid, Resource, Rlimit, prlimit};
 use serde_json::json;
 
@@ -53,7 +53,7 @@ fn a_second_server_on_the_folder_and_a_newer_format_are_refused_untouched() {
 fn an_unreadable_or_oversized_record_costs_that_application_alone() {
     let (server, apps) = stopped_with(4);
     let damage = [Some(b"{\"user\": \"hunter2".to_vec()), Some(vec![b' '; 17 << 20]), Some(b"[]".to_vec())];
-    Disk::open(&server.data()).unwrap().commit(&apps.iter().cloned().zip(damage).collect()).unwrap();
+    DiskStore::open(&server.data()).unwrap().commit(&apps.iter().cloned().zip(damage).collect()).unwrap();
 
     let rig = started(server);
     assert_eq!(rig.rest("apps")["apps"]["app"].as_array().unwrap().len(), 1);
@@ -169,7 +169,7 @@ fn situation_17_huge_diagnostics_are_cut_and_a_store_that_cannot_be_written_fail
 }
 
 /// It tells of each commit, and ends it when told how.
-struct Puppet(Sender<Batch>, Receiver<Result<(), String>>);
+struct Puppet(Sender<Batch>, Receiver<io::Result<()>>);
 
 impl Backend for Puppet {
     fn place(&self) -> String {
@@ -180,11 +180,11 @@ impl Backend for Puppet {
         1 << 20
     }
 
-    fn load(&mut self) -> Result<Vec<(String, Vec<u8>)>, String> {
+    fn load(&mut self) -> io::Result<Vec<(String, Vec<u8>)>> {
         Ok(Vec::new())
     }
 
-    fn commit(&mut self, batch: &Batch) -> Result<(), String> {
+    fn commit(&mut self, batch: &Batch) -> io::Result<()> {
         self.0.send(batch.clone()).unwrap();
         self.1.recv().unwrap()
     }
@@ -194,9 +194,9 @@ impl Backend for Puppet {
 async fn a_disk_that_hangs_refuses_in_bounded_time_and_what_waited_goes_into_one_commit() {
     let ((tell, commits), (end, ends)) = (channel(), channel());
     let (store, _) = Store::open(Box::new(Puppet(tell, ends)), &Default::default(), None).unwrap();
-    store.put(Entry::Run(Run::after(None, 1)));
+    store.put(Entry::Run(RmEpoch::after(None, 1)));
     commits.recv().unwrap();
-    (2..100).for_each(|now| store.put(Entry::Run(Run::after(None, now))));
+    (2..100).for_each(|now| store.put(Entry::Run(RmEpoch::after(None, now))));
     store.put(Entry::Cluster(Change::SchedulerConf(Vec::new())));
     assert_has(&store.flush().await.unwrap_err().to_string(), &["no answer in 5 s"]);
     assert!(store.fault().is_some());

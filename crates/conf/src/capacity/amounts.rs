@@ -1,40 +1,40 @@
 //! The ways to write a capacity, a container size and a priority list.
 
 use heddle_policy::Resources;
-use heddle_policy::acl::Acl;
-use heddle_policy::acl::PriorityAcl;
-use heddle_policy::acl::PriorityAcls;
+use heddle_policy::acl::{Acl, PriorityAcl, PriorityAcls};
 use heddle_policy::config::{Amount, ResourceTypes, Share};
 use heddle_policy::resources::{MAX_KINDS, MEMORY};
 
-use crate::report::{Fault, fault, quoted};
+use crate::report::{Problem, problem, quoted};
 use crate::values;
 
 const MAX_WEIGHT: f32 = 10_000.0;
 
-pub(super) fn capacity(text: &str, types: &ResourceTypes, legacy_mode: bool) -> Result<Amount, Fault> {
+pub(super) fn capacity(text: &str, types: &ResourceTypes, legacy_mode: bool) -> Result<Amount, Problem> {
     match amount(text, types, legacy_mode)? {
-        Amount::Percent(percent) if !(0.0..=100.0).contains(&percent) => {
-            Err(fault(format!("A capacity of {percent} is out of range."), "Use a percentage from 0 to 100."))
-        }
+        Amount::Percent(percent) if !(0.0..=100.0).contains(&percent) => Err(problem(
+            format!("A capacity of {percent} is out of range."),
+            "Use a percentage from 0 to 100.",
+        )),
         Amount::Absolute(amount) if amount.mb() == 0 => Ok(Amount::Percent(0.0)),
         amount => Ok(amount),
     }
 }
 
-pub(super) fn maximum(text: &str, types: &ResourceTypes, legacy_mode: bool) -> Result<Amount, Fault> {
+pub(super) fn maximum(text: &str, types: &ResourceTypes, legacy_mode: bool) -> Result<Amount, Problem> {
     match amount(text, types, legacy_mode)? {
         Amount::Percent(-1.0) => Ok(Amount::Percent(100.0)),
-        Amount::Percent(percent) if percent < 0.0 => {
-            Err(fault(format!("A maximum of {percent} is out of range."), "Use a percentage from 0 to 100."))
-        }
-        Amount::Weight(_) => Err(fault("A maximum cannot be a weight.", "Use a percentage from 0 to 100.")),
+        Amount::Percent(percent) if percent < 0.0 => Err(problem(
+            format!("A maximum of {percent} is out of range."),
+            "Use a percentage from 0 to 100.",
+        )),
+        Amount::Weight(_) => Err(problem("A maximum cannot be a weight.", "Use a percentage from 0 to 100.")),
         Amount::Absolute(amount) if amount.mb() == 0 => Ok(Amount::Percent(100.0)),
         amount => Ok(amount),
     }
 }
 
-fn amount(text: &str, types: &ResourceTypes, legacy_mode: bool) -> Result<Amount, Fault> {
+fn amount(text: &str, types: &ResourceTypes, legacy_mode: bool) -> Result<Amount, Problem> {
     let text = text.trim();
     let Some(pairs) = text.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')) else {
         return text
@@ -56,40 +56,40 @@ fn amount(text: &str, types: &ResourceTypes, legacy_mode: bool) -> Result<Amount
             _ if legacy_mode => {
                 let fix =
                     "Use amounts alone, or set yarn.scheduler.capacity.legacy-queue-mode.enabled to false.";
-                return Err(fault("The legacy queue mode has no percentages or weights inside [ ].", fix));
+                return Err(problem("The legacy queue mode has no percentages or weights inside [ ].", fix));
             }
             _ => return Ok(Amount::Vector(shares)),
         }
     }
     if fixed.mb() == 0 && !fixed.is_none() {
-        return Err(fault("An amount with no memory would count as nothing.", "Add memory=…, in MiB."));
+        return Err(problem("An amount with no memory would count as nothing.", "Add memory=…, in MiB."));
     }
     Ok(Amount::Absolute(fixed))
 }
 
-fn weight(text: &str) -> Result<f32, Fault> {
+fn weight(text: &str) -> Result<f32, Problem> {
     let weight = values::float(text)?;
-    let out_of_range = || fault(format!("A weight of {weight} is out of range."), "Use 0w to 10000w.");
+    let out_of_range = || problem(format!("A weight of {weight} is out of range."), "Use 0w to 10000w.");
     (0.0..=MAX_WEIGHT).contains(&weight).then_some(weight).ok_or_else(out_of_range)
 }
 
 /// `maximum-allocation`, where `M` and `G` are binary and a resource left out is 0.
-pub(super) fn container_size(text: &str, types: &ResourceTypes) -> Result<Resources, Fault> {
+pub(super) fn container_size(text: &str, types: &ResourceTypes) -> Result<Resources, Problem> {
     values::resource_pairs(text, types)?.into_iter().try_fold(Resources::NONE, |size, (kind, written)| {
         let (number, unit) = values::split_unit(written);
         let factors = [("", 1), ("M", 1), ("m", 1), ("G", 1024), ("g", 1024)];
         let factor = values::word(unit, "a unit of a container's size", &factors)
-            .map_err(|_| fault(format!("{} has an unknown unit.", quoted(written)), "Use M, G or none."))?;
+            .map_err(|_| problem(format!("{} has an unknown unit.", quoted(written)), "Use M, G or none."))?;
         Ok(size.with(kind, values::amount(number)?.saturating_mul(if kind == MEMORY { factor } else { 1 })))
     })
 }
 
 /// Entries such as `[user=ann group=ops max_priority=5 default_priority=1]`.
-pub(super) fn priority_acls(text: &str, cluster_max: i32) -> Result<PriorityAcls, Fault> {
+pub(super) fn priority_acls(text: &str, cluster_max: i32) -> Result<PriorityAcls, Problem> {
     let entry = |entry: &str| {
         let malformed = || {
             let fix = "Write [user=ann group=ops max_priority=5 default_priority=1].";
-            fault(format!("{} is not a priority entry.", quoted(entry)), fix)
+            problem(format!("{} is not a priority entry.", quoted(entry)), fix)
         };
         let (mut users, mut groups, mut max_priority, mut default_priority) = ("", "", None, None);
         for (name, value) in entry.split_whitespace().filter_map(|pair| pair.split_once('=')) {

@@ -1,27 +1,22 @@
 //! Mapping rules, in the legacy lists and in JSON.
 
-use heddle_policy::config::CapacityQueueSpec;
-use heddle_policy::config::Fallback;
-use heddle_policy::config::MappingAction;
-use heddle_policy::config::MappingRule;
-use heddle_policy::config::Matcher;
-use heddle_policy::placement::DeclaredQueues;
-use heddle_policy::placement::check_target;
+use heddle_policy::config::{CapacityQueueSpec, Fallback, MappingAction, MappingRule, Matcher};
+use heddle_policy::placement::{DeclaredQueues, check_target};
 use serde::Deserialize;
 
 use super::key;
-use crate::reader::Reader;
-use crate::report::{Fault, fault, quoted};
+use crate::reader::ConfReader;
+use crate::report::{Problem, problem, quoted};
 use crate::values;
 
 const ENGINES: &str = "yarn.scheduler.queue-placement-rules";
 
-pub(super) fn read(reader: &Reader, root: &CapacityQueueSpec) -> Vec<MappingRule> {
+pub(super) fn read(reader: &ConfReader, root: &CapacityQueueSpec) -> Vec<MappingRule> {
     for engine in reader.list(ENGINES) {
-        if let Err(fault) =
+        if let Err(problem) =
             values::word(&engine, "a placement rule that Heddle has", &[("user-group", ()), ("app-name", ())])
         {
-            reader.error(ENGINES, fault);
+            reader.error(ENGINES, problem);
         }
     }
     let format = |text: &str| {
@@ -33,16 +28,16 @@ pub(super) fn read(reader: &Reader, root: &CapacityQueueSpec) -> Vec<MappingRule
     let (ignored, format) = if is_json { ([&users, &apps], "legacy") } else { ([&inline, &file], "json") };
     for ignored in ignored.into_iter().filter(|key| reader.word(key).is_some()) {
         let fix = format!("Set {} to {format}, or remove this key.", key("mapping-rule-format"));
-        reader.warn(ignored, fault("These rules are ignored, because the other format is chosen.", fix));
+        reader.warn(ignored, problem("These rules are ignored, because the other format is chosen.", fix));
     }
 
     let queues = DeclaredQueues::capacity(root);
-    let checked = |key: &str, rules: Vec<Result<MappingRule, Fault>>| -> Vec<MappingRule> {
+    let checked = |key: &str, rules: Vec<Result<MappingRule, Problem>>| -> Vec<MappingRule> {
         let usable = |rule: MappingRule| match &rule.action {
             MappingAction::Place { target, .. } => {
                 check_target(target, &queues).map(|()| rule.clone()).map_err(|why| {
                     let message = format!("A rule names the queue {}, but {why}.", quoted(target));
-                    fault(message, "Name a leaf, or a queue that its parent makes on demand.")
+                    problem(message, "Name a leaf, or a queue that its parent makes on demand.")
                 })
             }
             _ => Ok(rule),
@@ -76,22 +71,22 @@ fn fields(entry: &str) -> Vec<&str> {
     entry.split(':').map(str::trim).filter(|field| !field.is_empty()).collect()
 }
 
-fn by_owner(entry: &str) -> Result<MappingRule, Fault> {
+fn by_owner(entry: &str) -> Result<MappingRule, Problem> {
     match fields(entry)[..] {
         ["u", "%user", target] => Ok(legacy_rule(Matcher::Everyone, target)),
         ["u", user, target] => Ok(legacy_rule(Matcher::User(user.into()), target)),
         ["g", group, target] => Ok(legacy_rule(Matcher::Group(group.into()), target)),
-        _ => Err(fault(
+        _ => Err(problem(
             format!("{} is not a mapping.", quoted(entry)),
             "Write u:user:queue or g:group:queue, with commas between.",
         )),
     }
 }
 
-fn by_app_name(entry: &str) -> Result<MappingRule, Fault> {
+fn by_app_name(entry: &str) -> Result<MappingRule, Problem> {
     match fields(entry)[..] {
         [name, target] => Ok(legacy_rule(Matcher::Application(name.into()), target)),
-        _ => Err(fault(
+        _ => Err(problem(
             format!("{} is not a mapping.", quoted(entry)),
             "Write name:queue, with commas between.",
         )),
@@ -150,10 +145,10 @@ enum FallbackResult {
     PlaceDefault,
 }
 
-fn from_json(text: &str) -> Vec<Result<MappingRule, Fault>> {
+fn from_json(text: &str) -> Vec<Result<MappingRule, Problem>> {
     match serde_json::from_str::<Document>(text) {
         Ok(document) => (1..).zip(document.rules).map(|(number, rule)| rule.resolve(number)).collect(),
-        Err(error) => vec![Err(fault(
+        Err(error) => vec![Err(problem(
             format!("The JSON is refused: {error}."),
             "Write {\"rules\": [{\"type\": …, \"matches\": …, \"policy\": …}]}.",
         ))],
@@ -161,13 +156,13 @@ fn from_json(text: &str) -> Vec<Result<MappingRule, Fault>> {
 }
 
 impl Rule {
-    fn resolve(self, number: usize) -> Result<MappingRule, Fault> {
-        let lacks = |field| fault(format!("Rule {number} has no {field}."), "Add it.");
+    fn resolve(self, number: usize) -> Result<MappingRule, Problem> {
+        let lacks = |field| problem(format!("Rule {number} has no {field}."), "Add it.");
         let matcher = match (self.subject, self.matches.trim()) {
             (_, "") => return Err(lacks("text in matches")),
             (Subject::User, "*") => Matcher::Everyone,
             (Subject::Group, "*") => {
-                return Err(fault(format!("Rule {number} matches * as a group."), "Use the type user."));
+                return Err(problem(format!("Rule {number} matches * as a group."), "Use the type user."));
             }
             (Subject::User, name) => Matcher::User(name.into()),
             (Subject::Group, name) => Matcher::Group(name.into()),

@@ -1,10 +1,10 @@
 //! The Capacity scheduler's settings.
 
 mod amounts;
-mod automatic;
+mod auto_create;
 mod mappings;
 mod queue;
-mod scope;
+mod queue_keys;
 mod settings;
 mod sums;
 
@@ -16,10 +16,10 @@ use heddle_policy::config::{
     Rules, SchedulerConfig, keys,
 };
 use heddle_policy::{Calculator, Name};
-pub(super) use scope::{LEAF_SETTINGS, OLD_SPELLINGS, PARENT_SETTINGS, SHARED_SETTINGS};
+pub(super) use queue_keys::{LEAF_SETTINGS, OLD_SPELLINGS, PARENT_SETTINGS, SHARED_SETTINGS};
 
-use crate::reader::Reader;
-use crate::report::{fault, quoted};
+use crate::reader::ConfReader;
+use crate::report::{problem, quoted};
 use crate::{acls, values};
 
 pub(super) const ROOT_QUEUES: &str = "yarn.scheduler.capacity.root.queues";
@@ -29,7 +29,7 @@ fn key(setting: &str) -> String {
     format!("{}{setting}", keys::CAPACITY)
 }
 
-pub(super) fn read(reader: &Reader, site: &mut SchedulerConfig) -> CapacityConfig {
+pub(super) fn read(reader: &ConfReader, site: &mut SchedulerConfig) -> CapacityConfig {
     let default = CapacityConfig::default();
     let flag = |setting, default| reader.flag(&key(setting), default);
     let int = |setting| reader.int(&key(setting));
@@ -66,16 +66,16 @@ pub(super) fn read(reader: &Reader, site: &mut SchedulerConfig) -> CapacityConfi
         ..default
     };
     if config.max_apps == 0 {
-        reader.warn(&key("maximum-applications"), fault("Every app will be refused.", "Use 1 or more."));
+        reader.warn(&key("maximum-applications"), problem("Every app will be refused.", "Use 1 or more."));
     }
-    config.root = queue::Queues::new(reader, site, &config).root();
+    config.root = queue::QueueReader::new(reader, site, &config).root();
     config.stopped_undeclared = stopped_undeclared(reader, &config);
     config.mapping_rules = mappings::read(reader, &config.root);
-    warn_of_idle_acls(reader, &config.root, site.acls_enabled);
+    warn_of_ineffective_acls(reader, &config.root, site.acls_enabled);
     config
 }
 
-fn warn_of_idle_acls(reader: &Reader, root: &CapacityQueueSpec, acls_enabled: bool) {
+fn warn_of_ineffective_acls(reader: &ConfReader, root: &CapacityQueueSpec, acls_enabled: bool) {
     let idle = root.walk().find_map(|queue| {
         Some((queue, acls::overridden_by_root(&queue.submit_acl, [&root.submit_acl, &root.admin_acl])?))
     });
@@ -84,7 +84,7 @@ fn warn_of_idle_acls(reader: &Reader, root: &CapacityQueueSpec, acls_enabled: bo
     }
 }
 
-fn calculator(reader: &Reader, rules: Rules) -> Calculator {
+fn calculator(reader: &ConfReader, rules: Rules) -> Calculator {
     const PACKAGE: &str = "org.apache.hadoop.yarn.util.resource.";
     let meanings = [
         ("DefaultResourceCalculator", Calculator::Memory),
@@ -97,12 +97,15 @@ fn calculator(reader: &Reader, rules: Rules) -> Calculator {
         if rules == Rules::Classic || text.trim().strip_prefix(PACKAGE) == Some(name) {
             return Ok(calculator);
         }
-        Err(fault(format!("Hadoop has no class {}.", quoted(text.trim())), format!("Write {PACKAGE}{name}.")))
+        Err(problem(
+            format!("Hadoop has no class {}.", quoted(text.trim())),
+            format!("Write {PACKAGE}{name}."),
+        ))
     };
     reader.parsed(&key("resource-calculator"), parse).unwrap_or(Calculator::Memory)
 }
 
-fn user_max_parallel_apps(reader: &Reader) -> BTreeMap<Name, u32> {
+fn user_max_parallel_apps(reader: &ConfReader) -> BTreeMap<Name, u32> {
     let prefix = key("user.");
     let limit = |(key, _): (&str, &str)| {
         let user = key[prefix.len()..].strip_suffix(".max-parallel-apps")?;
@@ -111,7 +114,7 @@ fn user_max_parallel_apps(reader: &Reader) -> BTreeMap<Name, u32> {
     reader.properties.starting_with(&prefix).filter_map(limit).collect()
 }
 
-fn stopped_undeclared(reader: &Reader, config: &CapacityConfig) -> BTreeSet<Name> {
+fn stopped_undeclared(reader: &ConfReader, config: &CapacityConfig) -> BTreeSet<Name> {
     let declared: BTreeSet<&str> = config.root.walk().map(|queue| &*queue.path).collect();
     let stopped = |(key, state): (&str, &str)| {
         let path = key.strip_prefix(keys::CAPACITY)?.strip_suffix(".state")?;
@@ -120,7 +123,7 @@ fn stopped_undeclared(reader: &Reader, config: &CapacityConfig) -> BTreeSet<Name
     reader.properties.starting_with(&key("root.")).filter_map(stopped).collect()
 }
 
-fn preemption(reader: &Reader) -> CapacityPreemption {
+fn preemption(reader: &ConfReader) -> CapacityPreemption {
     let default = CapacityPreemption::default();
     let key = |setting: &str| format!("{}{setting}", keys::PREEMPTION);
     let intra = |setting| key(&format!("intra-queue-preemption.{setting}"));
@@ -166,12 +169,12 @@ fn preemption(reader: &Reader) -> CapacityPreemption {
     };
     if preemption.intra_queue.enabled && !preemption.enabled {
         let fix = format!("Set {MONITOR} to true.");
-        reader.warn(&intra("enabled"), fault("Nothing is preempted while the monitor is off.", fix));
+        reader.warn(&intra("enabled"), problem("Nothing is preempted while the monitor is off.", fix));
     }
     preemption
 }
 
-fn runs_preemption(reader: &Reader) -> bool {
+fn runs_preemption(reader: &ConfReader) -> bool {
     const POLICIES: &str = "yarn.resourcemanager.scheduler.monitor.policies";
     let (is_on, policies) = (reader.flag(MONITOR, false), reader.list(POLICIES));
     let mut is_listed = policies.is_empty();
@@ -180,9 +183,8 @@ fn runs_preemption(reader: &Reader) -> bool {
             "ProportionalCapacityPreemptionPolicy" => is_listed = true,
             // Heddle always does the work of these two.
             "QueueManagementDynamicEditPolicy" | "AutoCreatedQueueDeletionPolicy" => {}
-            _ => {
-                reader.warn(POLICIES, fault(format!("Heddle does not run {}.", quoted(policy)), "Remove it."))
-            }
+            _ => reader
+                .warn(POLICIES, problem(format!("Heddle does not run {}.", quoted(policy)), "Remove it.")),
         }
     }
     is_on && is_listed
@@ -194,7 +196,7 @@ pub(super) fn fifo_acl_keys() -> [[String; 2]; 2] {
         .map(|setting| ["root", "root.default"].map(|path| keys::of_queue(path, setting)))
 }
 
-pub(super) fn read_fifo(reader: &Reader) -> FifoConfig {
+pub(super) fn read_fifo(reader: &ConfReader) -> FifoConfig {
     let [submit, admin] = fifo_acl_keys().map(|keys| {
         keys.iter().filter_map(|key| acls::read(reader, key)).reduce(|mut all, more| {
             all.everybody |= more.everybody;

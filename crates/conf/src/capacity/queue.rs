@@ -7,15 +7,16 @@ use heddle_policy::config::{
     CapacityConfig, CapacityQueueSpec, MAX_QUEUE_DEPTH, NO_LABEL, QueueState, ROOT, SchedulerConfig,
 };
 
-use super::scope::Scope;
+use super::queue_keys::QueueKeys;
 use super::settings::am_percent;
 use super::{key, sums};
-use crate::reader::Reader;
-use crate::report::{fault, quoted};
-use crate::{MAX_QUEUES, values};
+use crate::limits::MAX_QUEUES;
+use crate::reader::ConfReader;
+use crate::report::{problem, quoted};
+use crate::values;
 
-pub(super) struct Queues<'a> {
-    pub reader: &'a Reader,
+pub(super) struct QueueReader<'a> {
+    pub reader: &'a ConfReader,
     pub site: &'a SchedulerConfig,
     pub config: &'a CapacityConfig,
     /// What a queue has before any setting of its own or its parent's.
@@ -25,7 +26,7 @@ pub(super) struct Queues<'a> {
 
 /// What a queue takes from those above it.
 #[derive(Clone, Copy)]
-pub(super) struct Above<'a> {
+pub(super) struct Inherited<'a> {
     pub parent: &'a CapacityQueueSpec,
     /// Whether the parent is stopped, by its own setting or an ancestor's.
     pub is_stopped: bool,
@@ -33,8 +34,8 @@ pub(super) struct Above<'a> {
     pub sets_default_lifetime: bool,
 }
 
-impl<'a> Queues<'a> {
-    pub fn new(reader: &'a Reader, site: &'a SchedulerConfig, config: &'a CapacityConfig) -> Self {
+impl<'a> QueueReader<'a> {
+    pub fn new(reader: &'a ConfReader, site: &'a SchedulerConfig, config: &'a CapacityConfig) -> Self {
         let plain = CapacityQueueSpec::new(ROOT, 0.0);
         let plain = CapacityQueueSpec {
             min_user_limit_percent: reader
@@ -53,7 +54,7 @@ impl<'a> Queues<'a> {
         let nothing = CapacityQueueSpec::root();
         let root = self.declared(
             ROOT.to_owned(),
-            Above { parent: &nothing, is_stopped: false, sets_default_lifetime: false },
+            Inherited { parent: &nothing, is_stopped: false, sets_default_lifetime: false },
         );
         if self.config.legacy_queue_mode {
             sums::check_maximums(self.reader, &root);
@@ -72,20 +73,21 @@ impl<'a> Queues<'a> {
         if self.count.get() == MAX_QUEUES {
             self.count.set(MAX_QUEUES + 1);
             self.reader
-                .error(key, fault(format!("There are over {MAX_QUEUES} queues."), "Make them on demand."));
+                .error(key, problem(format!("There are over {MAX_QUEUES} queues."), "Make them on demand."));
         }
         self.count.get() < MAX_QUEUES
     }
 
-    fn declared(&self, path: String, above: Above<'_>) -> CapacityQueueSpec {
+    fn declared(&self, path: String, above: Inherited<'_>) -> CapacityQueueSpec {
         let reader = self.reader;
-        let scope = Scope::of(reader, path);
+        let scope = QueueKeys::of(reader, path);
         let names = self.child_names(&scope);
-        let kind = self.automatic_kind(&scope);
+        let kind = self.auto_create_kind(&scope);
         let is_root = scope.path == ROOT;
         let is_parent = is_root || !names.is_empty() || kind.is_some();
         if is_root && names.is_empty() && kind.is_none() {
-            reader.error(&scope.key("queues"), fault("Root has no child queues.", "List them in this key."));
+            reader
+                .error(&scope.key("queues"), problem("Root has no child queues.", "List them in this key."));
         }
 
         let mut spec =
@@ -96,7 +98,7 @@ impl<'a> Queues<'a> {
             .take_while(|_| self.has_room(&scope.key("queues")))
             .map(|name| self.declared(format!("{}.{name}", scope.path), above))
             .collect();
-        let auto_create = kind.map(|kind| self.automatic(&scope, kind, &names, above));
+        let auto_create = kind.map(|kind| self.auto_create(&scope, kind, &names, above));
         (spec.children, spec.auto_create) = (children, auto_create);
 
         let may_be_zero = is_parent && reader.flag(&scope.key("allow-zero-capacity-sum"), false);
@@ -108,7 +110,7 @@ impl<'a> Queues<'a> {
                 "No queue can be made on demand here, because the declared children do not use weights.";
             reader.warn(
                 &scope.key("auto-queue-creation-v2.enabled"),
-                fault(message, "Write their capacities as in 2w."),
+                problem(message, "Write their capacities as in 2w."),
             );
         }
         if reader.flag(&scope.key("reservable"), false) {
@@ -117,9 +119,14 @@ impl<'a> Queues<'a> {
         spec
     }
 
-    pub fn below<'s>(&self, scope: &Scope<'_>, spec: &'s CapacityQueueSpec, above: Above<'_>) -> Above<'s> {
+    pub fn below<'s>(
+        &self,
+        scope: &QueueKeys<'_>,
+        spec: &'s CapacityQueueSpec,
+        above: Inherited<'_>,
+    ) -> Inherited<'s> {
         let default_lifetime = self.reader.long(&scope.key("default-application-lifetime"));
-        Above {
+        Inherited {
             parent: spec,
             is_stopped: above.is_stopped || spec.state == Some(QueueState::Stopped),
             sets_default_lifetime: above.sets_default_lifetime
@@ -127,25 +134,25 @@ impl<'a> Queues<'a> {
         }
     }
 
-    fn child_names(&self, scope: &Scope<'_>) -> Vec<String> {
+    fn child_names(&self, scope: &QueueKeys<'_>) -> Vec<String> {
         let key = scope.key("queues");
         let text = self.reader.text(&key).unwrap_or_default();
         let mut seen = BTreeSet::new();
         let mut is_usable = |name: &str| {
             let refusal = if name.contains('.') {
-                fault(
+                problem(
                     format!("The queue name {} has a dot.", quoted(name)),
                     "List each child by its last part alone.",
                 )
             } else if name.contains(['，', '、', ';']) || name.contains(char::is_control) {
-                fault(
+                problem(
                     format!("{} is read as one queue's name.", quoted(name)),
                     "Separate names with plain commas.",
                 )
             } else if !seen.insert(name.to_owned()) {
-                fault(format!("{} is listed twice.", quoted(name)), "List it once.")
+                problem(format!("{} is listed twice.", quoted(name)), "List it once.")
             } else if scope.path.split('.').count() >= MAX_QUEUE_DEPTH {
-                fault(format!("Queues nest more than {MAX_QUEUE_DEPTH} deep."), "Flatten the tree.")
+                problem(format!("Queues nest more than {MAX_QUEUE_DEPTH} deep."), "Flatten the tree.")
             } else {
                 return true;
             };
@@ -161,14 +168,14 @@ impl<'a> Queues<'a> {
 }
 
 /// Hadoop makes a reservable queue a parent, and gives its apps one leaf with all of its capacity.
-fn make_reservable(scope: &Scope<'_>, spec: &mut CapacityQueueSpec) {
+fn make_reservable(scope: &QueueKeys<'_>, spec: &mut CapacityQueueSpec) {
     let key = scope.key("reservable");
     if spec.is_parent {
-        return scope.reader.error(&key, fault("Only a leaf can be reservable.", "Remove the key."));
+        return scope.reader.error(&key, problem("Only a leaf can be reservable.", "Remove the key."));
     }
     let whole = CapacityQueueSpec::new(&format!("{}.{}-default", spec.path, spec.name), 100.0);
     let message = format!("Heddle does not serve advance reservations. Apps run in {}.", whole.path);
-    scope.reader.warn(&key, fault(message, "Remove the key to make this a plain leaf."));
+    scope.reader.warn(&key, problem(message, "Remove the key to make this a plain leaf."));
     let capacities: BTreeMap<_, _> =
         spec.capacities.keys().map(|label| (label.clone(), whole.on_label(NO_LABEL))).collect();
     let leaf = CapacityQueueSpec {

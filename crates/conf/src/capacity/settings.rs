@@ -4,28 +4,27 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use heddle_policy::acl::Acl;
-use heddle_policy::config::Lifetimes;
 use heddle_policy::config::{
-    Amount, AppOrdering, CapacityQueueSpec, LabelAccess, LabelCapacity, NO_LABEL, QueueOrdering, QueueState,
-    ROOT, Rules,
+    Amount, AppOrdering, CapacityQueueSpec, LabelAccess, LabelCapacity, Lifetimes, NO_LABEL, QueueOrdering,
+    QueueState, ROOT, Rules,
 };
 use heddle_policy::resources::{MEMORY, VCORES};
 use heddle_policy::{Millis, Name, Resources};
 
 use super::amounts;
-use super::queue::{Above, Queues};
-use super::scope::{OLD_SPELLINGS, Scope};
-use crate::reader::Reader;
-use crate::report::{fault, quoted};
+use super::queue::{Inherited, QueueReader};
+use super::queue_keys::{OLD_SPELLINGS, QueueKeys};
+use crate::reader::ConfReader;
+use crate::report::{problem, quoted};
 use crate::{acls, values};
 
-impl Queues<'_> {
+impl QueueReader<'_> {
     /// Lays a scope's settings, and what is inherited, over `spec`. Children are left to the caller.
     pub fn settings(
         &self,
-        scope: &Scope<'_>,
+        scope: &QueueKeys<'_>,
         mut spec: CapacityQueueSpec,
-        above: Above<'_>,
+        above: Inherited<'_>,
     ) -> CapacityQueueSpec {
         let (reader, parent) = (self.reader, above.parent);
         let flag = |setting, default| reader.flag(&scope.key(setting), default);
@@ -60,7 +59,7 @@ impl Queues<'_> {
         spec
     }
 
-    fn read_capacities(&self, scope: &Scope<'_>, spec: &mut CapacityQueueSpec) {
+    fn read_capacities(&self, scope: &QueueKeys<'_>, spec: &mut CapacityQueueSpec) {
         let (reader, types, legacy_mode) = (self.reader, &self.site.types, self.config.legacy_queue_mode);
         let labels = scope.names_in(
             "accessible-node-labels",
@@ -82,16 +81,16 @@ impl Queues<'_> {
                 (_, Some(Amount::Percent(percent))) if percent > 100.0 => {
                     reader.warn(
                         &maximum_key,
-                        fault("A queue never grows beyond its parent's maximum.", "Use 100."),
+                        problem("A queue never grows beyond its parent's maximum.", "Use 100."),
                     );
                 }
                 (Amount::Absolute(_), Some(Amount::Percent(percent))) if legacy_mode && percent < 100.0 => {
                     let message = "A percentage is ignored here, because the capacity is an amount.";
-                    reader.warn(&maximum_key, fault(message, "Write it as [memory=…,vcores=…]."));
+                    reader.warn(&maximum_key, problem(message, "Write it as [memory=…,vcores=…]."));
                 }
                 (Amount::Percent(1.0..) | Amount::Weight(_), Some(Amount::Absolute(_))) if legacy_mode => {
                     let message = "An amount is ignored here, because the capacity is not one.";
-                    reader.warn(&maximum_key, fault(message, "Write it as a percentage."));
+                    reader.warn(&maximum_key, problem(message, "Write it as a percentage."));
                 }
                 _ => {}
             }
@@ -104,14 +103,14 @@ impl Queues<'_> {
         }
     }
 
-    fn read_labels(&self, scope: &Scope<'_>, spec: &mut CapacityQueueSpec, parent: &CapacityQueueSpec) {
+    fn read_labels(&self, scope: &QueueKeys<'_>, spec: &mut CapacityQueueSpec, parent: &CapacityQueueSpec) {
         let (reader, key) = (self.reader, scope.key("accessible-node-labels"));
         let written =
             reader.text(&key).map(|text| values::list(&text).map(Name::from).collect::<BTreeSet<_>>());
         spec.labels = match written {
             Some(labels) if labels.contains("*") => LabelAccess::Any,
             Some(_) if scope.path == ROOT => {
-                reader.warn(&key, fault("Root may always use every label.", "Remove the key, or write *."));
+                reader.warn(&key, problem("Root may always use every label.", "Remove the key, or write *."));
                 LabelAccess::Any
             }
             Some(labels) => LabelAccess::Only(labels),
@@ -126,7 +125,7 @@ impl Queues<'_> {
         };
         if let Some(label) = beyond {
             let message = format!("The parent, {}, may not use the label {}.", parent.path, quoted(label));
-            reader.error(&key, fault(message, "Give the parent that label too, or remove it here."));
+            reader.error(&key, problem(message, "Give the parent that label too, or remove it here."));
         }
 
         let key = scope.key("default-node-label-expression");
@@ -138,11 +137,11 @@ impl Queues<'_> {
             spec.default_label.as_ref().filter(|label| !spec.is_parent && !spec.labels.allows(label))
         {
             let message = format!("{} may not use its default label, {}.", scope.path, quoted(label));
-            reader.error(&key, fault(message, "Add the label to its accessible-node-labels."));
+            reader.error(&key, problem(message, "Add the label to its accessible-node-labels."));
         }
     }
 
-    fn acl(&self, scope: &Scope<'_>, setting: &str) -> Acl {
+    fn acl(&self, scope: &QueueKeys<'_>, setting: &str) -> Acl {
         let older =
             OLD_SPELLINGS.iter().filter(|(_, today)| *today == setting && self.site.rules == Rules::Classic);
         let mut spellings = [setting].into_iter().chain(older.map(|(old, _)| *old));
@@ -150,7 +149,7 @@ impl Queues<'_> {
         spellings.find_map(|spelling| acls::read(self.reader, &scope.key(spelling))).unwrap_or(unset)
     }
 
-    fn max_allocation(&self, scope: &Scope<'_>, inherited: Option<Resources>) -> Option<Resources> {
+    fn max_allocation(&self, scope: &QueueKeys<'_>, inherited: Option<Resources>) -> Option<Resources> {
         let (reader, types, cluster) = (self.reader, &self.site.types, self.site.max_allocation);
         let within_cluster = |key: &str, size: Resources| {
             if !size.fits_in(&cluster) {
@@ -161,7 +160,7 @@ impl Queues<'_> {
                 );
                 let fix =
                     "Lower it, or raise yarn.scheduler.maximum-allocation-mb and -vcores in yarn-site.xml.";
-                reader.error(key, fault(message, fix));
+                reader.error(key, problem(message, fix));
             }
             Some(size.min_each(cluster))
         };
@@ -170,7 +169,7 @@ impl Queues<'_> {
             let size = reader.parsed(&key, |text| amounts::container_size(text, types))?;
             if let Some(kind) = (0..types.count()).find(|&kind| size[kind] == 0) {
                 let message = format!("No container here may have any {}.", types.name(kind));
-                reader.warn(&key, fault(message, "Name every resource that the queue's apps need."));
+                reader.warn(&key, problem(message, "Name every resource that the queue's apps need."));
             }
             return within_cluster(&key, size);
         }
@@ -185,7 +184,7 @@ impl Queues<'_> {
         )
     }
 
-    fn read_leaf(&self, scope: &Scope<'_>, spec: &mut CapacityQueueSpec) {
+    fn read_leaf(&self, scope: &QueueKeys<'_>, spec: &mut CapacityQueueSpec) {
         let reader = self.reader;
         let float = |setting, default| reader.float(&scope.key(setting)).unwrap_or(default);
         spec.min_user_limit_percent = float("minimum-user-limit-percent", spec.min_user_limit_percent);
@@ -214,7 +213,7 @@ impl Queues<'_> {
             let message = format!("No user can submit to {}.", scope.path);
             reader.warn(
                 &scope.key("user-limit-factor"),
-                fault(message, "Use a factor above 0, or -1 for no ceiling."),
+                problem(message, "Use a factor above 0, or -1 for no ceiling."),
             );
         }
         let heaviest = 100.0 / spec.min_user_limit_percent.min(100.0);
@@ -227,42 +226,44 @@ impl Queues<'_> {
             let fix = "Lower the weight, or the queue's minimum-user-limit-percent.";
             reader.error(
                 reader.first_set(&[&own, &scope.key("minimum-user-limit-percent")]),
-                fault(message, fix),
+                problem(message, fix),
             );
         }
     }
 }
 
-pub(super) fn am_percent(reader: &Reader, key: &str) -> Option<f32> {
+pub(super) fn am_percent(reader: &ConfReader, key: &str) -> Option<f32> {
     let fraction = reader.float(key)?;
     if fraction > 1.0 {
         let message = format!("This is a fraction despite its name, so {fraction} leaves AMs unlimited.");
-        reader.warn(key, fault(message, format!("For {fraction}%, write {}.", fraction / 100.0)));
+        reader.warn(key, problem(message, format!("For {fraction}%, write {}.", fraction / 100.0)));
     }
     Some(fraction)
 }
 
 /// Root has the whole of every partition, whatever is written.
-fn root_capacity(reader: &Reader, key: &str, label: &str) -> Amount {
+fn root_capacity(reader: &ConfReader, key: &str, label: &str) -> Amount {
     match reader.text(key).map(|text| values::float(&text)) {
         None | Some(Ok(100.0)) => {}
         Some(Ok(percent)) if label != NO_LABEL && !(0.0..=100.0).contains(&percent) => {
             reader.error(
                 key,
-                fault(format!("A capacity of {percent} is out of range."), "Write 100, or remove the key."),
+                problem(format!("A capacity of {percent} is out of range."), "Write 100, or remove the key."),
             );
         }
-        Some(_) => reader.warn(key, fault("Root's capacity is always 100.", "Write 100, or remove the key.")),
+        Some(_) => {
+            reader.warn(key, problem("Root's capacity is always 100.", "Write 100, or remove the key."))
+        }
     }
     Amount::Percent(100.0)
 }
 
-fn state(scope: &Scope<'_>, above: Above<'_>) -> Option<QueueState> {
+fn state(scope: &QueueKeys<'_>, above: Inherited<'_>) -> Option<QueueState> {
     let key = scope.key("state");
     let states = [QueueState::Running, QueueState::Stopped].map(|state| (state.name(), state));
     let state = scope.reader.parsed(&key, |text| {
         if text.trim() != text {
-            return Err(fault(
+            return Err(problem(
                 format!("{} has white space, which Hadoop refuses here.", quoted(text)),
                 "Remove it.",
             ));
@@ -272,12 +273,12 @@ fn state(scope: &Scope<'_>, above: Above<'_>) -> Option<QueueState> {
     if state == Some(QueueState::Running) && above.is_stopped {
         let message =
             format!("{} cannot run while its parent, {}, is stopped.", scope.path, above.parent.path);
-        scope.reader.error(&key, fault(message, "Stop it too, or start the parent."));
+        scope.reader.error(&key, problem(message, "Stop it too, or start the parent."));
     }
     state
 }
 
-fn lifetimes(scope: &Scope<'_>, above: Above<'_>) -> Lifetimes {
+fn lifetimes(scope: &QueueKeys<'_>, above: Inherited<'_>) -> Lifetimes {
     let (reader, inherited) = (scope.reader, above.parent.lifetimes);
     // Negative inherits, and zero is for ever.
     let read = |key: &str| {
@@ -294,7 +295,7 @@ fn lifetimes(scope: &Scope<'_>, above: Above<'_>) -> Lifetimes {
             default / 1000,
             maximum / 1000
         );
-        reader.error(&key, fault(message, "Lower it, or raise maximum-application-lifetime."));
+        reader.error(&key, problem(message, "Lower it, or raise maximum-application-lifetime."));
     }
     Lifetimes { maximum, default: default.or(maximum) }
 }

@@ -5,13 +5,13 @@ use std::collections::BTreeSet;
 use heddle_policy::Resources;
 use heddle_policy::config::{Amount, CapacityQueueSpec, NO_LABEL, ROOT};
 
-use super::queue::Queues;
-use super::scope::Scope;
-use crate::reader::Reader;
-use crate::report::{Fault, fault};
+use super::queue::QueueReader;
+use super::queue_keys::QueueKeys;
+use crate::reader::ConfReader;
+use crate::report::{Problem, problem};
 use crate::values;
 
-/// Hadoop's allowance on a sum of fractions.
+/// Hadoop's tolerance for a sum of fractions.
 const PRECISION: f32 = 0.0005;
 /// The most children that a message lists.
 const LISTED: usize = 12;
@@ -36,17 +36,17 @@ fn modes(queue: &CapacityQueueSpec) -> impl Iterator<Item = Mode> {
     queue.capacities.values().filter_map(|on| mode(on.capacity))
 }
 
-fn key(reader: &Reader, queue: &CapacityQueueSpec, label: &str, setting: &str) -> String {
-    Scope::of(reader, queue.path.to_string()).label_key(label, setting)
+fn key(reader: &ConfReader, queue: &CapacityQueueSpec, label: &str, setting: &str) -> String {
+    QueueKeys::of(reader, queue.path.to_string()).label_key(label, setting)
 }
 
 fn on(label: &str) -> String {
     if label == NO_LABEL { String::new() } else { format!(" on the label {label}") }
 }
 
-pub(super) fn check_children(queues: &Queues<'_>, parent: &CapacityQueueSpec, may_be_zero: bool) {
+pub(super) fn check_children(queues: &QueueReader<'_>, parent: &CapacityQueueSpec, may_be_zero: bool) {
     let reader = queues.reader;
-    // A capacity that could not be read stands as 0, and a wrong sum would then be no news.
+    // A capacity that could not be read stands as 0, and a wrong sum would only repeat that error.
     let is_unread = |queue: &CapacityQueueSpec| {
         queue.capacities.keys().any(|label| reader.has_failed(&key(reader, queue, label, "capacity")))
     };
@@ -58,13 +58,13 @@ pub(super) fn check_children(queues: &Queues<'_>, parent: &CapacityQueueSpec, ma
     if used.len() > 1 {
         let message = format!("The children of {} mix percentages, weights or amounts.", parent.path);
         let fix = "Use one form, or set yarn.scheduler.capacity.legacy-queue-mode.enabled to false.";
-        return reader.error(&list_key, fault(message, fix));
+        return reader.error(&list_key, problem(message, fix));
     }
     let is_absolute = used.contains(&Mode::Absolute);
     if is_absolute != parent.absolute && &*parent.path != ROOT {
         let message =
             format!("Either {} and its children all have amounts as capacities, or none does.", parent.path);
-        return reader.error(&list_key, fault(message, "Use one form for both."));
+        return reader.error(&list_key, problem(message, "Use one form for both."));
     }
     let labels: BTreeSet<&str> = parent
         .children
@@ -87,14 +87,14 @@ pub(super) fn check_children(queues: &Queues<'_>, parent: &CapacityQueueSpec, ma
 }
 
 /// Hadoop checks a label's sum only where the parent names the label. Some versions let root give it 0.
-fn is_binding(reader: &Reader, parent: &CapacityQueueSpec, label: &str) -> bool {
+fn is_binding(reader: &ConfReader, parent: &CapacityQueueSpec, label: &str) -> bool {
     let is_unused = parent.children.iter().all(|child| mode(child.on_label(label).capacity).is_none());
     let own = reader.properties.get(&key(reader, parent, label, "capacity"));
     let is_withheld = own.is_none_or(|text| values::float(&text).is_ok_and(|percent| percent <= 0.0));
     label == NO_LABEL || (parent.capacities.contains_key(label) && !(is_unused && is_withheld))
 }
 
-fn check_percentages(parent: &CapacityQueueSpec, label: &str, may_be_zero: bool) -> Option<Fault> {
+fn check_percentages(parent: &CapacityQueueSpec, label: &str, may_be_zero: bool) -> Option<Problem> {
     let fraction = |queue: &CapacityQueueSpec| queue.on_label(label).capacity.fraction();
     let sum: f32 = parent.children.iter().filter_map(fraction).sum();
     let own = if &*parent.path == ROOT { Some(1.0) } else { fraction(parent) };
@@ -102,7 +102,7 @@ fn check_percentages(parent: &CapacityQueueSpec, label: &str, may_be_zero: bool)
     if (1.0 - sum).abs() <= PRECISION {
         let message = format!("{path} has no capacity{on}, but its children have some.");
         return (own == Some(0.0) && !may_be_zero)
-            .then(|| fault(message, "Give it a capacity, or set theirs to 0."));
+            .then(|| problem(message, "Give it a capacity, or set theirs to 0."));
     }
     if sum <= PRECISION && (may_be_zero || own.is_none_or(|own| own <= PRECISION)) {
         return None;
@@ -112,7 +112,7 @@ fn check_percentages(parent: &CapacityQueueSpec, label: &str, may_be_zero: bool)
         |child: &CapacityQueueSpec| format!("{} {}", child.name, percent(fraction(child).unwrap_or(0.0)));
     let terms: Vec<String> = parent.children.iter().take(LISTED).map(term).collect();
     let more = if parent.children.len() > LISTED { ", …" } else { "" };
-    Some(fault(
+    Some(problem(
         format!(
             "The capacities under {path}{on} add up to {}, not 100 ({}{more}).",
             percent(sum),
@@ -126,7 +126,7 @@ fn check_percentages(parent: &CapacityQueueSpec, label: &str, may_be_zero: bool)
     ))
 }
 
-fn check_amounts(queues: &Queues<'_>, parent: &CapacityQueueSpec, label: &str) {
+fn check_amounts(queues: &QueueReader<'_>, parent: &CapacityQueueSpec, label: &str) {
     let (reader, types) = (queues.reader, &queues.site.types);
     // There is no cluster yet, and each calculator has its own way to compare amounts without one.
     let exceeds = |one: Resources, other: Resources| {
@@ -138,14 +138,15 @@ fn check_amounts(queues: &Queues<'_>, parent: &CapacityQueueSpec, label: &str) {
     if let Some(own) = above.capacity.absolute().filter(|&own| exceeds(promised, own)) {
         let (path, on, promised, own) = (&parent.path, on(label), types.show(promised), types.show(own));
         let message = format!("The children of {path} are promised {promised}{on}, but it has only {own}.");
-        reader.error(&key(reader, parent, label, "capacity"), fault(message, "Raise it, or lower theirs."));
+        reader.error(&key(reader, parent, label, "capacity"), problem(message, "Raise it, or lower theirs."));
     }
     for child in &parent.children {
         let (own, ceiling) = (child.on_label(label), above.maximum.absolute());
         let refuse = |setting, pair: Option<(Resources, Resources)>, limit| {
             if let Some((amount, most)) = pair.filter(|&(amount, most)| exceeds(amount, most)) {
                 let message = format!("{} is above {limit}, {}.", types.show(amount), types.show(most));
-                reader.error(&key(reader, child, label, setting), fault(message, "Lower it, or raise that."));
+                reader
+                    .error(&key(reader, child, label, setting), problem(message, "Lower it, or raise that."));
             }
         };
         refuse("maximum-capacity", own.maximum.absolute().zip(ceiling), "the parent's maximum");
@@ -158,7 +159,7 @@ fn check_amounts(queues: &Queues<'_>, parent: &CapacityQueueSpec, label: &str) {
 }
 
 /// No queue may be guaranteed more of a partition than it may ever hold.
-pub(super) fn check_maximums(reader: &Reader, root: &CapacityQueueSpec) {
+pub(super) fn check_maximums(reader: &ConfReader, root: &CapacityQueueSpec) {
     let mut ahead: Vec<_> = root.capacities.keys().map(|label| (root, &**label, 1.0, 1.0)).collect();
     while let Some((queue, label, above, ceiling)) = ahead.pop() {
         let own = queue.on_label(label);
@@ -171,7 +172,7 @@ pub(super) fn check_maximums(reader: &Reader, root: &CapacityQueueSpec) {
             let keys = ["maximum-capacity", "capacity"].map(|setting| key(reader, queue, label, setting));
             reader.error(
                 reader.first_set(&[&keys[0], &keys[1]]),
-                fault(message, "Raise its maximum, or lower its capacity."),
+                problem(message, "Raise its maximum, or lower its capacity."),
             );
         } else {
             ahead.extend(queue.children.iter().map(|child| (child, label, share, most)));

@@ -7,8 +7,8 @@ use heddle_policy::{Millis, Resources};
 use roxmltree::Node;
 
 use super::{amounts, queue};
-use crate::reader::Reader;
-use crate::report::{Fault, SourceFile, fault, quoted};
+use crate::reader::ConfReader;
+use crate::report::{Problem, SourceFile, problem, quoted};
 use crate::spelling::did_you_mean;
 use crate::{values, xml};
 
@@ -42,13 +42,13 @@ const OTHER_NAMES: [(&str, &str); 9] = [
 
 pub(super) type Element<'a> = Node<'a, 'a>;
 
-pub(super) struct File<'a> {
-    pub reader: &'a Reader,
+pub(super) struct AllocationFile<'a> {
+    pub reader: &'a ConfReader,
     pub file: &'a Arc<SourceFile>,
     pub site: &'a SchedulerConfig,
 }
 
-impl File<'_> {
+impl AllocationFile<'_> {
     pub fn read_into(&self, config: &mut FairConfig, may_stop_early: bool) {
         let document = match xml::parse(self.file) {
             Ok(document) => document,
@@ -58,7 +58,7 @@ impl File<'_> {
         if xml::tag(top) != "allocations" {
             let fix = "Put queues in <allocations>, and yarn.scheduler.fair.* keys in yarn-site.xml.";
             return self
-                .error(top, fault("The top element of an allocation file is not <allocations>.", fix));
+                .error(top, problem("The top element of an allocation file is not <allocations>.", fix));
         }
         let (mut root, mut queues, mut placement) = (FairQueueSpec::root(), Vec::new(), None);
         let mut older_timeout = None;
@@ -80,7 +80,7 @@ impl File<'_> {
                     FairPolicy::Fifo => {
                         self.error(
                             element,
-                            fault("fifo is for leaves, so it cannot be the default.", "Use fair or drf."),
+                            problem("fifo is for leaves, so it cannot be the default.", "Use fair or drf."),
                         );
                     }
                     policy => defaults.policy = policy,
@@ -116,25 +116,25 @@ impl File<'_> {
             {
                 self.warn(
                     field,
-                    fault(format!("This replaces an earlier limit for {}.", quoted(name)), "Keep one."),
+                    problem(format!("This replaces an earlier limit for {}.", quoted(name)), "Keep one."),
                 );
             }
         }
         if name.is_empty() {
-            self.warn(user, fault("This limit applies to nobody.", "Add name=\"…\"."));
+            self.warn(user, problem("This limit applies to nobody.", "Add name=\"…\"."));
         }
     }
 
-    pub fn error(&self, element: Element<'_>, fault: Fault) {
-        self.reader.note_error(fault.at(&xml::place(self.file, element), Some(xml::tag(element))));
+    pub fn error(&self, element: Element<'_>, problem: Problem) {
+        self.reader.note_error(problem.at(&xml::place(self.file, element), Some(xml::tag(element))));
     }
 
-    pub fn warn(&self, element: Element<'_>, fault: Fault) {
-        self.reader.note_warning(fault.at(&xml::place(self.file, element), Some(xml::tag(element))));
+    pub fn warn(&self, element: Element<'_>, problem: Problem) {
+        self.reader.note_warning(problem.at(&xml::place(self.file, element), Some(xml::tag(element))));
     }
 
     pub fn no_reservations(&self, element: Element<'_>) {
-        self.warn(element, fault("Heddle does not serve advance reservations.", "Remove the element."));
+        self.warn(element, problem("Heddle does not serve advance reservations.", "Remove the element."));
     }
 
     /// Says why Hadoop would pass over an element in silence.
@@ -148,7 +148,7 @@ impl File<'_> {
             None if tag == "property" => "Move it to yarn-site.xml.".to_owned(),
             None => "Remove it.".to_owned(),
         };
-        self.warn(element, fault(format!("<{tag}> means nothing inside <{inside}>, and is ignored."), fix));
+        self.warn(element, problem(format!("<{tag}> means nothing inside <{inside}>, and is ignored."), fix));
     }
 
     pub fn note_repeats<'a>(&self, elements: impl Iterator<Item = Element<'a>>, settings: &[&str]) {
@@ -159,22 +159,26 @@ impl File<'_> {
                     "The element is repeated, and replaces the one at {}.",
                     xml::place(self.file, earlier)
                 );
-                self.warn(element, fault(message, "Keep only one of them."));
+                self.warn(element, problem(message, "Keep only one of them."));
             }
         }
     }
 
     /// An element's text, untrimmed. On an error, which refuses the file anyway, callers make do with any value.
-    pub fn value<T>(&self, element: Element<'_>, parse: impl FnOnce(&str) -> Result<T, Fault>) -> Option<T> {
+    pub fn value<T>(
+        &self,
+        element: Element<'_>,
+        parse: impl FnOnce(&str) -> Result<T, Problem>,
+    ) -> Option<T> {
         let text = xml::text(element);
         let parsed = match text.as_str() {
-            "" => Err(fault(
+            "" => Err(problem(
                 "The element is empty.",
                 "Give it a value (for an ACL of nobody, one space), or remove it.",
             )),
             text => parse(text),
         };
-        parsed.map_err(|fault| self.error(element, fault)).ok()
+        parsed.map_err(|problem| self.error(element, problem)).ok()
     }
 
     pub fn limit(&self, element: Element<'_>) -> Option<u32> {
@@ -182,7 +186,7 @@ impl File<'_> {
         if count < 0 {
             self.warn(
                 element,
-                fault("A negative limit lets no app run.", "For no limit, remove the element."),
+                problem("A negative limit lets no app run.", "For no limit, remove the element."),
             );
         }
         values::limit(count)
@@ -201,7 +205,7 @@ impl File<'_> {
         if share <= 0.0 && share != -1.0 {
             self.warn(
                 element,
-                fault("No ApplicationMaster can start under this share.", "For no limit, write -1."),
+                problem("No ApplicationMaster can start under this share.", "For no limit, write -1."),
             );
         }
         share
@@ -212,7 +216,7 @@ impl File<'_> {
         if fraction > 1.0 {
             self.warn(
                 element,
-                fault(format!("This is a fraction, so {fraction} counts as 1."), "Use 0 to 1."),
+                problem(format!("This is a fraction, so {fraction} counts as 1."), "Use 0 to 1."),
             );
         }
         fraction.min(1.0)
@@ -237,7 +241,7 @@ impl File<'_> {
         if amount.is_some() && amounts::has_grouped_digits(&xml::text(element)) {
             self.warn(
                 element,
-                fault("The digits before a comma in a number are dropped.", "Remove the comma."),
+                problem("The digits before a comma in a number are dropped.", "Remove the comma."),
             );
         }
         amount.unwrap_or(FairAmount::Fixed(omitted))
@@ -249,13 +253,13 @@ impl File<'_> {
         let shuts_out = (0..types.count()).find(|&kind| most[kind] == 0).filter(|_| most.mb() > 0);
         if let Some(kind) = shuts_out {
             let message = format!("This allows no {} at all.", types.name(kind));
-            self.warn(element, fault(message, "Write it as memory-mb=…, which leaves the rest unlimited."));
+            self.warn(element, problem(message, "Write it as memory-mb=…, which leaves the rest unlimited."));
         } else if (1..self.site.min_allocation.mb()).contains(&most.mb()) {
             let message = format!(
                 "The smallest container, {} MiB, does not fit in this.",
                 self.site.min_allocation.mb()
             );
-            self.warn(element, fault(message, "Raise it."));
+            self.warn(element, problem(message, "Raise it."));
         }
         maximum
     }
@@ -265,7 +269,7 @@ impl File<'_> {
         let FairAmount::Fixed(amount) = self.amount(element, omitted) else {
             self.warn(
                 element,
-                fault("A percentage has no effect here.", "Write it as in \"1024 mb, 2 vcores\"."),
+                problem("A percentage has no effect here.", "Write it as in \"1024 mb, 2 vcores\"."),
             );
             return None;
         };

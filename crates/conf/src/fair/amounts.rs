@@ -4,21 +4,21 @@ use heddle_policy::Resources;
 use heddle_policy::config::{FairAmount, Rules, SchedulerConfig};
 use heddle_policy::resources::{MAX_KINDS, MEMORY, VCORES};
 
-use crate::report::{Fault, fault, quoted};
+use crate::report::{Problem, problem, quoted};
 use crate::values;
 
 /// `omitted` is the amount of each resource that `name=amount` leaves out.
-pub(super) fn parse(text: &str, omitted: Resources, site: &SchedulerConfig) -> Result<FairAmount, Fault> {
+pub(super) fn parse(text: &str, omitted: Resources, site: &SchedulerConfig) -> Result<FairAmount, Problem> {
     let (is_named, is_percent) = (text.contains('='), text.contains('%'));
     let lower = text.to_lowercase();
     let unreadable = || {
         let fix = "Write it as in \"1024 mb, 2 vcores\", \"memory-mb=1024, vcores=2\" or \"50%\".";
-        fault(format!("{} is not an amount of resources.", quoted(text)), fix)
+        problem(format!("{} is not an amount of resources.", quoted(text)), fix)
     };
     let before = |text: &str, unit| number_before(text, unit).ok_or_else(unreadable)?;
     let fraction = |text: &str| Ok(before(text, "%")? / 100.0);
     if text.split(',').any(|pair| pair.split_once('=').is_some_and(|(name, _)| name.trim() == "memory")) {
-        return Err(fault("An allocation file has no resource called memory.", "Write memory-mb."));
+        return Err(problem("An allocation file has no resource called memory.", "Write memory-mb."));
     }
     match (is_named, is_percent) {
         (true, false) => {
@@ -47,7 +47,7 @@ pub(super) fn parse(text: &str, omitted: Resources, site: &SchedulerConfig) -> R
             _ => {
                 let (mb, vcores) = (before(&lower, "mb")?, before(&lower, "vcores")?);
                 if mb.max(vcores) > f64::from(i32::MAX) {
-                    return Err(fault(
+                    return Err(problem(
                         format!("{} is too large.", quoted(text)),
                         "Use numbers up to 2147483647.",
                     ));
@@ -59,12 +59,12 @@ pub(super) fn parse(text: &str, omitted: Resources, site: &SchedulerConfig) -> R
 }
 
 /// The first number that has `unit` after it. Like Hadoop, this passes over any other text.
-fn number_before(text: &str, unit: &str) -> Option<Result<f64, Fault>> {
+fn number_before(text: &str, unit: &str) -> Option<Result<f64, Problem>> {
     text.split_inclusive(unit).filter_map(|piece| piece.strip_suffix(unit)).find_map(|piece| {
         let piece = piece.trim_end();
         let rest = piece.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.');
         let number = piece[rest.len()..].trim_start_matches('.').parse().ok()?;
-        let negative = || fault(format!("{} has a negative amount.", quoted(text)), "Remove the sign.");
+        let negative = || problem(format!("{} has a negative amount.", quoted(text)), "Remove the sign.");
         Some(if rest.ends_with('-') { Err(negative()) } else { Ok(number) })
     })
 }

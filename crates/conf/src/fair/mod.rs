@@ -7,11 +7,12 @@ mod rules;
 
 use std::sync::Arc;
 
-use heddle_policy::config::FairRule;
-use heddle_policy::config::{DEFAULT_QUEUE, FairConfig, FairPreemption, Rules, SchedulerConfig, keys};
+use heddle_policy::config::{
+    DEFAULT_QUEUE, FairConfig, FairPreemption, FairRule, Rules, SchedulerConfig, keys,
+};
 
-use crate::reader::Reader;
-use crate::report::{SourceFile, fault};
+use crate::reader::ConfReader;
+use crate::report::{SourceFile, problem};
 
 pub(super) const ALLOCATION_FILE: &str = "yarn.scheduler.fair.allocation.file";
 
@@ -27,7 +28,7 @@ fn key(setting: &str) -> String {
 }
 
 pub(super) fn read(
-    reader: &Reader,
+    reader: &ConfReader,
     site: &mut SchedulerConfig,
     file: Option<&Arc<SourceFile>>,
 ) -> FairConfig {
@@ -36,23 +37,23 @@ pub(super) fn read(
     config.root.children = vec![config.plain_child(&config.root, DEFAULT_QUEUE, false)];
     let may_stop_early = reader.flag(&key("no-terminal-rule.check"), false);
     if let Some(file) = file {
-        allocations::File { reader, file, site }.read_into(&mut config, may_stop_early);
+        allocations::AllocationFile { reader, file, site }.read_into(&mut config, may_stop_early);
     }
     let has_timeout =
         config.root.walk().any(|queue| queue.min_share_timeout.or(queue.fair_share_timeout).is_some());
-    warn_of_idle_delays(reader, &config, site.place_on_ask);
+    warn_of_ineffective_delays(reader, &config, site.place_on_ask);
     if config.preemption.enabled && !has_timeout && site.rules == Rules::Hadoop3 {
         let fix = "Set defaultFairSharePreemptionTimeout or defaultMinSharePreemptionTimeout in the allocation file.";
         reader.warn(
             &key("preemption"),
-            fault("Nothing will be preempted, because no queue has a timeout.", fix),
+            problem("Nothing will be preempted, because no queue has a timeout.", fix),
         );
     }
     config
 }
 
 /// Each way of scheduling has its own pair of delays, and waits only if both are set.
-fn warn_of_idle_delays(reader: &Reader, config: &FairConfig, is_continuous: bool) {
+fn warn_of_ineffective_delays(reader: &ConfReader, config: &FairConfig, is_continuous: bool) {
     let by_offers = [
         ("locality.threshold.node", config.locality_threshold_node >= 0.0),
         ("locality.threshold.rack", config.locality_threshold_rack >= 0.0),
@@ -65,11 +66,11 @@ fn warn_of_idle_delays(reader: &Reader, config: &FairConfig, is_continuous: bool
     let written = needed.iter().chain(&other).find(|(_, is_set)| *is_set);
     if let Some((setting, _)) = written.filter(|_| needed.iter().any(|(_, is_set)| !is_set)) {
         let fix = format!("Set both {} and {}.", key(needed[0].0), key(needed[1].0));
-        reader.warn(&key(setting), fault("No request waits for a node near its data.", fix));
+        reader.warn(&key(setting), problem("No request waits for a node near its data.", fix));
     }
 }
 
-fn site_keys(reader: &Reader, rules: Rules) -> FairConfig {
+fn site_keys(reader: &ConfReader, rules: Rules) -> FairConfig {
     let default = FairConfig::default();
     let is_classic = rules == Rules::Classic;
     let key = |setting: &str| {
@@ -86,7 +87,7 @@ fn site_keys(reader: &Reader, rules: Rules) -> FairConfig {
         if fraction > 1.0 {
             reader.warn(
                 &key(setting),
-                fault("This is a fraction of the nodes, so it counts as 1.", "Use 0 to 1."),
+                problem("This is a fraction of the nodes, so it counts as 1.", "Use 0 to 1."),
             );
         }
         fraction
@@ -142,7 +143,8 @@ fn site_keys(reader: &Reader, rules: Rules) -> FairConfig {
     }
     if config.assign_multiple && config.dynamic_max_assign && config.max_assign.is_some() {
         let fix = format!("Set {} to false.", key("dynamic.max.assign"));
-        reader.warn(&key("max.assign"), fault("This limit is ignored while dynamic.max.assign is on.", fix));
+        reader
+            .warn(&key("max.assign"), problem("This limit is ignored while dynamic.max.assign is on.", fix));
     }
     config
 }

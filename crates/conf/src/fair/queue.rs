@@ -8,9 +8,10 @@ use heddle_policy::config::{
     DEFAULT_QUEUE, FairAmount, FairConfig, FairPolicy, FairQueueSpec, MAX_QUEUE_DEPTH, ROOT,
 };
 
-use super::allocations::{Element, File};
-use crate::report::{fault, quoted};
-use crate::{MAX_QUEUES, acls, values, xml};
+use super::allocations::{AllocationFile, Element};
+use crate::limits::MAX_QUEUES;
+use crate::report::{problem, quoted};
+use crate::{acls, values, xml};
 
 pub(super) const ELEMENTS: [&str; 15] = [
     "aclAdministerApps",
@@ -40,12 +41,12 @@ fn name_of<'a>(queue: Element<'a>) -> &'a str {
 
 /// `root` comes with the file's defaults for preemption. `top` holds the queues directly under `<allocations>`.
 pub(super) fn tree(
-    file: &File<'_>,
+    file: &AllocationFile<'_>,
     config: &FairConfig,
     root: FairQueueSpec,
     top: &[Element<'_>],
 ) -> FairQueueSpec {
-    let tree = Tree { file, config };
+    let tree = TreeReader { file, config };
     let defaults = &config.queue_defaults;
     let mut root = FairQueueSpec {
         max_resources: defaults.max_resources,
@@ -57,14 +58,14 @@ pub(super) fn tree(
     if let Some(first) =
         top.first().filter(|it| it.document().descendants().filter(is_queue).count() > MAX_QUEUES)
     {
-        file.error(*first, fault(format!("There are over {MAX_QUEUES} queues."), "Make them on demand."));
+        file.error(*first, problem(format!("There are over {MAX_QUEUES} queues."), "Make them on demand."));
         return root;
     }
     let explicit = top.iter().copied().find(|queue| name_of(*queue).eq_ignore_ascii_case(ROOT));
     let children = match explicit {
         Some(explicit) => {
             if top.len() > 1 {
-                file.error(explicit, fault("Root has other queues beside it.", "Move them inside it."));
+                file.error(explicit, problem("Root has other queues beside it.", "Move them inside it."));
             }
             tree.read_fields(&mut root, &[explicit]);
             xml::elements(explicit).filter(is_queue).collect()
@@ -82,7 +83,7 @@ pub(super) fn tree(
         let (above, below) = (root.policy.name(), below.name());
         let message = format!("root.default cannot use {below} under {above}, so both it and root use fair.");
         if let Some(element) = element.or(explicit) {
-            file.warn(element, fault(message, "Give root the policy drf, or give both fair."));
+            file.warn(element, problem(message, "Give root the policy drf, or give both fair."));
         }
         own.into_iter().filter(|own| !own.is_parent).for_each(|own| own.policy = FairPolicy::Fair);
         (root.policy, default.policy) = (FairPolicy::Fair, FairPolicy::Fair);
@@ -92,11 +93,11 @@ pub(super) fn tree(
         Some(at) => root.children[..=at].rotate_right(1),
         None => root.children.insert(0, default),
     }
-    warn_of_idle_acls(file, &root, top);
+    warn_of_ineffective_acls(file, &root, top);
     root
 }
 
-fn warn_of_idle_acls(file: &File<'_>, root: &FairQueueSpec, top: &[Element<'_>]) {
+fn warn_of_ineffective_acls(file: &AllocationFile<'_>, root: &FairQueueSpec, top: &[Element<'_>]) {
     let mut lists =
         top.iter().flat_map(|queue| queue.descendants()).filter(|it| xml::tag(*it) == "aclSubmitApps");
     let roots = [&root.submit_acl, &root.admin_acl];
@@ -105,12 +106,12 @@ fn warn_of_idle_acls(file: &File<'_>, root: &FairQueueSpec, top: &[Element<'_>])
     idle.into_iter().for_each(|(list, warning)| file.warn(list, warning));
 }
 
-struct Tree<'a> {
-    file: &'a File<'a>,
+struct TreeReader<'a> {
+    file: &'a AllocationFile<'a>,
     config: &'a FairConfig,
 }
 
-impl Tree<'_> {
+impl TreeReader<'_> {
     /// Each child with its first element. Elements of one name describe one queue.
     fn children<'e>(
         &self,
@@ -127,7 +128,7 @@ impl Tree<'_> {
                         parent.path,
                         name_of(element)
                     );
-                    self.file.warn(element, fault(message, "Declare it once."));
+                    self.file.warn(element, problem(message, "Declare it once."));
                     group.push(element);
                 }
                 None => groups.push(vec![element]),
@@ -139,16 +140,16 @@ impl Tree<'_> {
     fn is_well_named(&self, parent: &FairQueueSpec, queue: Element<'_>) -> bool {
         let name = name_of(queue);
         let refusal = if name.is_empty() {
-            fault("The queue has no name.", "Add name=\"…\".")
+            problem("The queue has no name.", "Add name=\"…\".")
         } else if name.contains('.') {
-            fault(
+            problem(
                 format!("The queue name {} has a dot.", quoted(name)),
                 "Nest one <queue> in another instead.",
             )
         } else if name.contains(char::is_control) {
-            fault(format!("The queue name {} has a control character.", quoted(name)), "Remove it.")
+            problem(format!("The queue name {} has a control character.", quoted(name)), "Remove it.")
         } else if parent.path.split('.').count() >= MAX_QUEUE_DEPTH {
-            fault(format!("Queues nest more than {MAX_QUEUE_DEPTH} deep."), "Flatten the tree.")
+            problem(format!("Queues nest more than {MAX_QUEUE_DEPTH} deep."), "Flatten the tree.")
         } else {
             return true;
         };
@@ -184,7 +185,7 @@ impl Tree<'_> {
                     "Give every queue above it drf too.",
                 )
             };
-            self.file.warn(element, fault(format!("{} is not created: {why}.", child.path), fix));
+            self.file.warn(element, problem(format!("{} is not created: {why}.", child.path), fix));
             None
         };
         children.into_iter().filter_map(keep).collect()
@@ -194,8 +195,8 @@ impl Tree<'_> {
         let file = self.file;
         let fields = || elements.iter().flat_map(|element| xml::elements(*element));
         let acl = |field| {
-            let (acl, surprise) = file.value(field, |text| Ok(acls::parse(text))).unwrap_or_default();
-            surprise.into_iter().for_each(|warning| file.warn(field, warning));
+            let (acl, warning) = file.value(field, |text| Ok(acls::parse(text))).unwrap_or_default();
+            warning.into_iter().for_each(|warning| file.warn(field, warning));
             acl
         };
         let was_parent = spec.is_parent;
@@ -217,7 +218,7 @@ impl Tree<'_> {
                     spec.max_am_share = file.am_share(field);
                     if was_parent {
                         let fix = "Set it on the leaves, or use queueMaxAMShareDefault.";
-                        file.warn(field, fault("This has no effect on a parent queue.", fix));
+                        file.warn(field, problem("This has no effect on a parent queue.", fix));
                     }
                 }
                 "schedulingPolicy" | "schedulingMode" => spec.policy = file.policy(field),
@@ -230,13 +231,13 @@ impl Tree<'_> {
                 "aclSubmitApps" => spec.submit_acl = acl(field),
                 "aclAdministerApps" => spec.admin_acl = acl(field),
                 "reservation" if was_parent && (&*spec.path != ROOT || fields().any(|it| is_queue(&it))) => {
-                    file.error(field, fault("A parent queue cannot be reservable.", "Remove the element."));
+                    file.error(field, problem("A parent queue cannot be reservable.", "Remove the element."));
                 }
                 "reservation" => {
                     spec.is_parent = true;
                     let message =
                         "Heddle does not serve advance reservations. This makes the queue a parent.";
-                    file.warn(field, fault(message, "Remove the element to make it a plain leaf."));
+                    file.warn(field, problem(message, "Remove the element to make it a plain leaf."));
                 }
                 "aclAdministerReservations" | "aclListReservations" | "aclSubmitReservations" => {
                     file.no_reservations(field)
@@ -249,7 +250,7 @@ impl Tree<'_> {
             && !spec.min_resources.fits_in(&most)
         {
             let message = format!("The maximum of {} is below its minimum, and is raised to it.", spec.path);
-            file.warn(field, fault(message, "Raise it, or lower minResources."));
+            file.warn(field, problem(message, "Raise it, or lower minResources."));
         }
     }
 }

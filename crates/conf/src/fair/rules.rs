@@ -1,11 +1,10 @@
 //! `<queuePlacementPolicy>`.
 
-use heddle_policy::config::FairRule;
-use heddle_policy::config::{DEFAULT_QUEUE_PATH, FairQueueSpec};
+use heddle_policy::config::{DEFAULT_QUEUE_PATH, FairQueueSpec, FairRule};
 use heddle_policy::placement::with_root;
 
-use super::allocations::{Element, File};
-use crate::report::{fault, quoted};
+use super::allocations::{AllocationFile, Element};
+use crate::report::{problem, quoted};
 use crate::spelling::one_of;
 use crate::{values, xml};
 
@@ -19,11 +18,11 @@ const NAMES: [&str; 7] = [
     "reject",
 ];
 
-impl File<'_> {
+impl AllocationFile<'_> {
     /// Anything but `true` is false, as in Hadoop.
     pub fn flag(&self, element: Element<'_>, text: &str) -> bool {
         values::flag(text).unwrap_or_else(|| {
-            self.warn(element, fault(format!("{} counts as false.", quoted(text)), "Write true or false."));
+            self.warn(element, problem(format!("{} counts as false.", quoted(text)), "Write true or false."));
             false
         })
     }
@@ -38,13 +37,13 @@ impl File<'_> {
         let rules: Vec<_> = elements.iter().map(|element| self.rule(*element, root, true)).collect();
         let rules: Vec<FairRule> = rules.into_iter().collect::<Option<_>>()?;
         let Some((last, earlier)) = rules.split_last() else {
-            self.error(policy, fault("The policy has no rules.", "Add some, or remove the element."));
+            self.error(policy, problem("The policy has no rules.", "Add some, or remove the element."));
             return None;
         };
         // A nested rule passes an app on when its inner rule names a leaf, so the next can be reached.
         let is_nested = |rule: &FairRule| matches!(rule, FairRule::User { parent: Some(_), .. });
         if let Some(at) = earlier.iter().position(|rule| rule.is_terminal() && !is_nested(rule)) {
-            let unreachable = fault(
+            let unreachable = problem(
                 "No app gets past this rule to those after it.",
                 "Add create=\"false\", or make it the last.",
             );
@@ -57,7 +56,7 @@ impl File<'_> {
         // Hadoop 3.2.0 lets `default` end the list even if it may not create its queue.
         if !last.is_terminal() && !matches!(last, FairRule::Default { .. }) {
             let fix = "End with <rule name=\"default\"/> or <rule name=\"reject\"/>.";
-            self.error(elements[earlier.len()], fault("An app could get past the last rule.", fix));
+            self.error(elements[earlier.len()], problem("An app could get past the last rule.", fix));
         }
         Some(rules)
     }
@@ -73,12 +72,12 @@ impl File<'_> {
         let attribute = |name| element.attribute(name).map(str::trim).filter(|text| !text.is_empty());
         let name = attribute("name").unwrap_or_default();
         let create = attribute("create").is_none_or(|text| self.flag(element, text));
-        let refuse = |fault| {
-            self.error(element, fault);
+        let refuse = |problem| {
+            self.error(element, problem);
             None
         };
         if !is_outer && matches!(name, "reject" | "nestedUserQueue") {
-            return refuse(fault(
+            return refuse(problem(
                 format!("{name} cannot be an inner rule."),
                 "Use a rule that names a parent queue.",
             ));
@@ -92,13 +91,16 @@ impl File<'_> {
         for spare in inner {
             self.warn(
                 spare,
-                fault("This inner rule is ignored.", "Give nestedUserQueue one inner rule, and others none."),
+                problem(
+                    "This inner rule is ignored.",
+                    "Give nestedUserQueue one inner rule, and others none.",
+                ),
             );
         }
         Some(match name {
             "specified" => FairRule::Specified { create },
             "nestedUserQueue" if parent.is_none() => {
-                return refuse(fault(
+                return refuse(problem(
                     "nestedUserQueue has no inner rule.",
                     "Add one, such as <rule name=\"primaryGroup\"/>.",
                 ));
@@ -112,12 +114,15 @@ impl File<'_> {
                     Some(found) if is_outer && found.is_parent => {
                         self.warn(
                             element,
-                            fault(format!("{queue} is a parent, so these apps are refused."), "Name a leaf."),
+                            problem(
+                                format!("{queue} is a parent, so these apps are refused."),
+                                "Name a leaf.",
+                            ),
                         );
                     }
                     None if !create => self.warn(
                         element,
-                        fault(
+                        problem(
                             format!("{queue} is not declared, so this rule places nothing."),
                             "Declare it.",
                         ),
@@ -128,7 +133,7 @@ impl File<'_> {
             }
             "reject" => FairRule::Reject,
             _ => {
-                return refuse(fault(
+                return refuse(problem(
                     format!("{} is not a placement rule.", quoted(name)),
                     one_of(name, &NAMES),
                 ));

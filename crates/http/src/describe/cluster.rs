@@ -2,12 +2,12 @@
 
 use heddle_actors::cluster;
 use heddle_api::model::{Amount, AppCounts, Event, Label, Overview, RpcPorts, Standby, Usage};
-use heddle_conf::Peer;
+use heddle_conf::HaPeer;
 use heddle_service::Service;
 
 use crate::figures::{self, VERSION};
 
-fn standby(peer: &Peer) -> Standby {
+fn standby(peer: &HaPeer) -> Standby {
     Standby { id: peer.id.clone(), client: peer.client.to_string(), scheduler: peer.scheduler.to_string() }
 }
 

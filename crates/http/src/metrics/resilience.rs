@@ -7,7 +7,7 @@ use super::exposition::{Exposition, label, seconds};
 
 pub fn write_role(out: &mut Exposition, leads: bool, elector: Option<&Elector>) {
     out.single("heddle_leader", "1 if this server leads, and 0 if it is a standby.", f64::from(leads));
-    let is_connected = elector.map(|elector| f64::from(elector.standing().is_connected));
+    let is_connected = elector.map(|elector| f64::from(elector.state().is_connected));
     out.single("heddle_zookeeper_connected", "1 if this server has a session with ZooKeeper.", is_connected);
 }
 

@@ -22,7 +22,7 @@ impl Info<'_> {
     pub fn answer(&self, request: &HttpRequest) -> HttpResponse {
         let build = format!("{HADOOP_VERSION} from Heddle {VERSION}");
         // The nearest of Hadoop's stores.
-        let (store, zookeeper) = match self.elector.map(|elector| elector.standing().is_connected) {
+        let (store, zookeeper) = match self.elector.map(|elector| elector.state().is_connected) {
             Some(is_connected) => ("ZK", if is_connected { "CONNECTED" } else { "CONNECTING" }),
             None => (if self.has_store { "Leveldb" } else { "Null" }, "ResourceManager HA is not enabled."),
         };

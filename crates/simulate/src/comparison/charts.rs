@@ -64,9 +64,9 @@ pub fn lines(
                 line x1="0" x2=(WIDTH) y1=(y(value)) y2=(y(value)) {}
                 text x="-8" y=(y(value) + 4.0) text-anchor="end" { (shown(value)) }
             }
-            @for at in (0..=end / stride).map(|mark| mark * stride) {
-                @let mark = span(at);
-                @let short = [" 0s", " 0m", " 0h"].iter().find_map(|zero| mark.strip_suffix(zero)).unwrap_or(&mark);
+            @for at in (0..=end / stride).map(|tick| tick * stride) {
+                @let tick = span(at);
+                @let short = [" 0s", " 0m", " 0h"].iter().find_map(|zero| tick.strip_suffix(zero)).unwrap_or(&tick);
                 text x=(format!("{:.1}", x(at))) y=(HEIGHT + 19.0) text-anchor="middle" { (short) }
             }
             @for (run, outcome) in comparison.runs.iter().enumerate() {

@@ -19,11 +19,11 @@ const BUDGET: Duration = Duration::from_secs(30);
 pub fn plan(fork: SchedulerCopy, config: Arc<SchedulerConfig>, ahead_seconds: u32) -> CallResult<Plan> {
     // The copies must not count in the server's metrics.
     metrics::with_local_recorder(&metrics::NoopRecorder, || {
-        crate::offline_system().block_on(rehearse(fork, config, ahead_seconds))
+        crate::offline::offline_system().block_on(dry_run(fork, config, ahead_seconds))
     })
 }
 
-async fn rehearse(fork: SchedulerCopy, config: Arc<SchedulerConfig>, ahead_seconds: u32) -> CallResult<Plan> {
+async fn dry_run(fork: SchedulerCopy, config: Arc<SchedulerConfig>, ahead_seconds: u32) -> CallResult<Plan> {
     let began = Instant::now();
     let (mut without, mut with) = (DryRun::start(fork.clone()).await?, DryRun::start(fork).await?);
     let now = without.view().await?;

@@ -6,16 +6,16 @@ use heddle_policy::acl::Identity;
 use heddle_policy::config::{DEFAULT_QUEUE_PATH, QueueState, SchedulerKind};
 
 use super::Replay;
-use super::masters::Master;
-use super::pace::Chore;
+use super::masters::ReplayAm;
+use super::ticks::TickWork;
 use crate::workload::Job;
 
 impl Replay<'_> {
     /// A label that no node carries here is left out.
     pub(super) fn label(&mut self, label: Option<&Name>, job: &Job) -> Option<Name> {
         let label = label?;
-        if !self.fleet.knows(label) {
-            self.tally.note(format!("run without the label {label}, which no node has here"), job);
+        if !self.nodes.has_label(label) {
+            self.stats.note(format!("run without the label {label}, which no node has here"), job);
             return None;
         }
         Some(label.clone())
@@ -47,9 +47,8 @@ impl Replay<'_> {
 
     pub(super) async fn submit(&mut self, job: usize) -> CallResult<()> {
         let (job, now) = (&self.workload.jobs[job], self.cluster.now());
-        let renamed = [Some(&job.queue), job.asked_for.as_ref()]
-            .into_iter()
-            .find_map(|it| self.setting.renamed.get(it?));
+        let renamed =
+            [Some(&job.queue), job.asked_for.as_ref()].into_iter().find_map(|it| self.setup.renamed.get(it?));
         let queue = renamed.or(job.asked_for.as_ref()).unwrap_or(&job.queue);
         let view = self.cluster.view();
         let mut is_unknown = view.queue_called(queue).is_none();
@@ -60,7 +59,7 @@ impl Replay<'_> {
             (outcome, is_unknown) =
                 (self.cluster.submit(Submission { priority: None, ..submission }).await, true);
         }
-        self.tally.submitted(job);
+        self.stats.submitted(job);
         (self.last_change, self.wanted) =
             (now, self.wanted + usize::from(outcome.is_ok() && job.am.is_some()));
         let record = match outcome {
@@ -68,7 +67,7 @@ impl Replay<'_> {
             Err(error) if error.kind == ErrorKind::Stopping => return Err(error),
             Err(error) => {
                 self.progress.inc(job.tasks() as u64 + 1);
-                self.tally.note_refusal("refused at submission", &error, job);
+                self.stats.note_refusal("refused at submission", &error, job);
                 return Ok(());
             }
         };
@@ -79,7 +78,7 @@ impl Replay<'_> {
                 _ if is_unknown => format!("the queue {queue} is unknown here"),
                 _ => format!("the placement rules do not choose {}", job.queue),
             };
-            self.tally.note_with(
+            self.stats.note_with(
                 format!("run elsewhere, as {why}"),
                 Some(format!("It ran in {}.", record.queue)),
                 job,
@@ -90,17 +89,17 @@ impl Replay<'_> {
         }
         // An idle queue has no fair share, and so none for its AMs.
         if view.queue(&record.queue).is_none_or(|queue| queue.fair.fair_share.is_none()) {
-            self.pace.request(Chore::Update);
+            self.ticks.request(TickWork::Update);
         }
-        self.tally.placed(job, &record.queue);
-        self.masters.insert(record.id, Master::new(job, record.attempt().id, now));
+        self.stats.placed(job, &record.queue);
+        self.masters.insert(record.id, ReplayAm::new(job, record.attempt().id, now));
         self.note_ask(record.am_size.map_or(0, |size| size.mb()));
-        self.review(record.id);
-        self.listen().await
+        self.schedule_call(record.id);
+        self.drain_events().await
     }
 
     pub(super) fn note_ask(&mut self, mb: i64) {
-        self.pace.request(Chore::Demand);
-        self.fleet.hear_ask(mb);
+        self.ticks.request(TickWork::Demand);
+        self.nodes.wake_for_ask(mb);
     }
 }

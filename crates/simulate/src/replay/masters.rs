@@ -9,13 +9,12 @@ use heddle_actors::cluster::{
 };
 use heddle_policy::acl::Identity;
 use heddle_policy::container::Container;
-use heddle_policy::request::GangAsk;
-use heddle_policy::request::{ANY, Ask, AskKey};
+use heddle_policy::request::{ANY, Ask, AskKey, GangAsk};
 use heddle_policy::{AppId, AttemptId, ContainerId, Millis};
 use rustc_hash::FxHashMap;
 
-use super::{Due, Replay};
-use crate::workload::{Cue, Job, Place};
+use super::{Event, Replay};
+use crate::workload::{Job, LocalityAsk, Trigger};
 
 #[derive(Clone, Copy)]
 struct Task {
@@ -25,7 +24,7 @@ struct Task {
     was_received: bool,
 }
 
-pub struct Master<'a> {
+pub struct ReplayAm<'a> {
     pub job: &'a Job,
     attempt: AttemptId,
     /// Set while it waits for its own container.
@@ -36,16 +35,16 @@ pub struct Master<'a> {
     last_call: Millis,
     next_call: Millis,
     next_batch: usize,
-    /// When the next batch, or else the finish, is due, once its cue is met.
-    cued_for: Option<Millis>,
+    /// When the next batch, or else the finish, is due, once its trigger is met.
+    triggered_for: Option<Millis>,
     /// By shape, oldest first.
     waiting: Vec<VecDeque<Task>>,
     /// The shapes whose count the scheduler must be told.
-    untold: BTreeSet<usize>,
+    unsent: BTreeSet<usize>,
     /// A gang of which it has had no member yet.
     gang: Option<u32>,
     running: FxHashMap<ContainerId, Task>,
-    has_news: bool,
+    has_grants: bool,
     /// The shapes that ever named a host or a rack.
     near_data: BTreeSet<usize>,
     received: usize,
@@ -53,7 +52,7 @@ pub struct Master<'a> {
     asked: usize,
 }
 
-impl<'a> Master<'a> {
+impl<'a> ReplayAm<'a> {
     pub fn new(job: &'a Job, attempt: AttemptId, now: Millis) -> Self {
         Self {
             job,
@@ -64,12 +63,12 @@ impl<'a> Master<'a> {
             last_call: now,
             next_call: NEVER,
             next_batch: 0,
-            cued_for: None,
+            triggered_for: None,
             waiting: vec![VecDeque::new(); job.shapes.len()],
-            untold: BTreeSet::new(),
+            unsent: BTreeSet::new(),
             gang: None,
             running: FxHashMap::default(),
-            has_news: false,
+            has_grants: false,
             near_data: BTreeSet::new(),
             received: 0,
             ended: 0,
@@ -78,13 +77,13 @@ impl<'a> Master<'a> {
     }
 
     /// When the next batch, or else the finish, is due.
-    fn cue(&mut self, now: Millis) -> Millis {
-        let finish = Cue { received: 0, ended: self.asked, delay: self.job.lingers };
-        let cue = self.job.batches.get(self.next_batch).map_or(finish, |batch| batch.cue);
-        if self.received >= cue.received && self.ended >= cue.ended {
-            self.cued_for.get_or_insert(now + cue.delay);
+    fn trigger(&mut self, now: Millis) -> Millis {
+        let finish = Trigger { received: 0, ended: self.asked, delay: self.job.finish_delay };
+        let trigger = self.job.batches.get(self.next_batch).map_or(finish, |batch| batch.trigger);
+        if self.received >= trigger.received && self.ended >= trigger.ended {
+            self.triggered_for.get_or_insert(now + trigger.delay);
         }
-        self.cued_for.unwrap_or(NEVER)
+        self.triggered_for.unwrap_or(NEVER)
     }
 
     /// It calls at its own interval, but only when there is something to collect or to say.
@@ -95,14 +94,14 @@ impl<'a> Master<'a> {
             return now;
         }
         let poll = self.last_call + (now - self.last_call).max(1).next_multiple_of(self.job.poll);
-        self.cue(now).min(if self.has_news || !self.untold.is_empty() { poll } else { NEVER })
+        self.trigger(now).min(if self.has_grants || !self.unsent.is_empty() { poll } else { NEVER })
     }
 
     /// Takes up the batches that are due, and returns the hosts and racks that they name.
-    fn release(&mut self, now: Millis) -> Vec<&'a Place> {
+    fn release(&mut self, now: Millis) -> Vec<&'a LocalityAsk> {
         let (job, mut places) = (self.job, Vec::new());
         while let Some(batch) = job.batches.get(self.next_batch)
-            && self.cue(now) <= now
+            && self.trigger(now) <= now
         {
             for task in &batch.tasks {
                 self.waiting[task.shape].push_back(Task {
@@ -110,12 +109,12 @@ impl<'a> Master<'a> {
                     asked: now,
                     was_received: false,
                 });
-                self.untold.insert(task.shape);
+                self.unsent.insert(task.shape);
             }
             places.extend(&batch.places);
             self.near_data.extend(batch.places.iter().map(|place| place.shape));
             self.gang = batch.gang.map(|members| members.min(batch.tasks.len() as u32)).or(self.gang);
-            (self.next_batch, self.cued_for) = (self.next_batch + 1, None);
+            (self.next_batch, self.triggered_for) = (self.next_batch + 1, None);
             self.asked += batch.tasks.len();
         }
         places
@@ -123,48 +122,48 @@ impl<'a> Master<'a> {
 }
 
 impl<'a> Replay<'a> {
-    /// Books the AM's next call, if that has come forward.
-    pub(super) fn review(&mut self, app: AppId) {
+    /// Schedules the AM's next call, if that has come forward.
+    pub(super) fn schedule_call(&mut self, app: AppId) {
         let Some(master) = self.masters.get_mut(&app) else { return };
         let due = master.due(self.cluster.now());
         if due < master.next_call {
             master.next_call = due;
-            self.agenda.push(Reverse((due, Due::Call(app))));
+            self.events.push(Reverse((due, Event::Call(app))));
         }
     }
 
     /// A container's request id is its shape.
     pub(super) fn granted(&mut self, container: &Arc<Container>, now: Millis) {
-        self.tally.used += container.size;
+        self.stats.used += container.size;
         let Some(master) = self.masters.get_mut(&container.id.app()) else { return };
         if let Some(since) = master.unplaced_since.take_if(|_| container.is_am) {
             (master.attempt, master.own_container) = (container.id.attempt, Some(container.clone()));
-            self.tally.received(master.job, now - since, None);
+            self.stats.received(master.job, now - since, None);
             self.wanted -= 1;
         } else {
-            master.has_news = true;
+            master.has_grants = true;
             if let Some(task) = master.waiting[container.key.request_id as usize].pop_front() {
                 master.running.insert(container.id, task);
                 self.wanted -= 1;
             }
         }
-        self.review(container.id.app());
+        self.schedule_call(container.id.app());
     }
 
     pub(super) fn end(&mut self, node: usize, container: ContainerId) {
-        self.fleet.finish(node, container);
+        self.nodes.finish(node, container);
         if let Some(master) = self.masters.get_mut(&container.app())
             && master.running.remove(&container).is_some()
         {
             master.ended += 1;
             self.progress.inc(1);
-            self.review(container.app());
+            self.schedule_call(container.app());
         }
     }
 
     /// What the replay did not end itself was preempted, or went with its AM, and must run again.
     pub(super) fn freed(&mut self, container: &Container, now: Millis) {
-        self.tally.freed(container, now);
+        self.stats.freed(container, now);
         let app = container.id.app();
         let is_live = || self.cluster.app(app).is_some_and(|record| !record.state.is_final());
         let Some(master) = self.masters.get_mut(&app) else { return };
@@ -172,22 +171,22 @@ impl<'a> Replay<'a> {
         if !(task.is_some() || container.is_am) || !is_live() {
             return;
         }
-        self.tally.lost(master.job, container, now);
+        self.stats.lost(master.job, container, now);
         self.wanted += 1;
         if let Some(task) = task {
             let shape = container.key.request_id as usize;
             master.waiting[shape].push_front(Task { asked: now, ..task });
-            master.untold.insert(shape);
+            master.unsent.insert(shape);
         } else {
             (master.unplaced_since, master.own_container, master.response_id) = (Some(now), None, None);
-            master.untold =
+            master.unsent =
                 (0..master.waiting.len()).filter(|&shape| !master.waiting[shape].is_empty()).collect();
         }
         self.note_ask(container.size.mb());
-        self.review(app);
+        self.schedule_call(app);
     }
 
-    fn retire(&mut self, app: AppId) -> Option<Master<'a>> {
+    fn remove_am(&mut self, app: AppId) -> Option<ReplayAm<'a>> {
         let master = self.masters.remove(&app)?;
         self.wanted -= master.waiting.iter().map(VecDeque::len).sum::<usize>()
             + usize::from(master.unplaced_since.is_some());
@@ -195,18 +194,18 @@ impl<'a> Replay<'a> {
         Some(master)
     }
 
-    /// An application that the replay has not retired was killed by the scheduler.
+    /// An application that the replay has not ended itself was killed by the scheduler.
     pub(super) fn gone(&mut self, app: AppId) {
-        if let Some(master) = self.retire(app) {
+        if let Some(master) = self.remove_am(app) {
             let why = self.cluster.app(app).map(|record| record.outcome.to_string());
-            self.tally.note_with("killed by the scheduler".to_owned(), why, master.job);
+            self.stats.note_with("killed by the scheduler".to_owned(), why, master.job);
         }
     }
 
     /// Has a container's node report its end at the heartbeat nearest to `at`.
     fn end_near(&mut self, container: &Container, at: Millis) {
-        let (node, at) = self.fleet.beat_near(container, at, self.cluster.now());
-        self.agenda.push(Reverse((at, Due::End(node, container.id))));
+        let (node, at) = self.nodes.heartbeat_near(container, at, self.cluster.now());
+        self.events.push(Reverse((at, Event::End(node, container.id))));
     }
 
     /// A job whose ask is refused is killed.
@@ -220,15 +219,15 @@ impl<'a> Replay<'a> {
         match self.step(app, now).await {
             Err(error) if error.kind == ErrorKind::Stopping => return Err(error),
             Err(error) => {
-                self.tally.note_refusal("killed when an ask was refused", &error, job);
-                self.retire(app);
+                self.stats.note_refusal("killed when an ask was refused", &error, job);
+                self.remove_am(app);
                 self.cluster
                     .kill(app, &Identity { user: job.user.clone(), groups: Vec::new() }, None)
                     .await?;
             }
-            Ok(()) => self.review(app),
+            Ok(()) => self.schedule_call(app),
         }
-        self.listen().await
+        self.drain_events().await
     }
 
     async fn step(&mut self, app: AppId, now: Millis) -> CallResult<()> {
@@ -239,7 +238,7 @@ impl<'a> Replay<'a> {
             self.cluster.register_am(master.attempt, AmRegistration::default()).await?;
             (master.response_id, master.last_call) = (Some(0), now);
         }
-        if std::mem::take(&mut master.has_news) {
+        if std::mem::take(&mut master.has_grants) {
             self.allocate(app, AllocateRequest::default()).await?;
         }
         let Some(master) = self.masters.get_mut(&app).filter(|it| it.response_id.is_some()) else {
@@ -248,23 +247,23 @@ impl<'a> Replay<'a> {
         let asked_before = master.asked;
         let places = master.release(now);
         self.wanted += master.asked - asked_before;
-        if !master.untold.is_empty() {
+        if !master.unsent.is_empty() {
             let request = self.request(app, &places)?;
             self.note_ask(request.scheduler_request.asks.iter().map(|ask| ask.size.mb()).min().unwrap_or(0));
             self.allocate(app, request).await
-        } else if master.next_batch == master.job.batches.len() && master.cue(now) <= now {
-            self.conclude(app, now).await
+        } else if master.next_batch == master.job.batches.len() && master.trigger(now) <= now {
+            self.finish_app(app, now).await
         } else {
             Ok(())
         }
     }
 
-    fn request(&mut self, app: AppId, places: &[&Place]) -> CallResult<AllocateRequest> {
+    fn request(&mut self, app: AppId, places: &[&LocalityAsk]) -> CallResult<AllocateRequest> {
         let mut request = AllocateRequest::default();
         let Some(master) = self.masters.get_mut(&app) else { return Ok(request) };
         let (job, config) = (master.job, self.cluster.config());
         request.gang = master.gang.map(|members| GangAsk { members: Some(members), timeout_seconds: None });
-        let anywhere = std::mem::take(&mut master.untold).into_iter();
+        let anywhere = std::mem::take(&mut master.unsent).into_iter();
         let anywhere: Vec<_> = anywhere
             .map(|it| (it, ANY.into(), master.waiting[it].len() as u32, job.shapes[it].relax))
             .collect();
@@ -292,7 +291,7 @@ impl<'a> Replay<'a> {
         let reply = self.cluster.allocate(master.attempt, AllocateRequest { response_id, ..request }).await?;
         let now = self.cluster.now();
         (master.response_id, master.last_call) = (Some(reply.response_id), now);
-        self.listen().await?;
+        self.drain_events().await?;
         for container in &reply.granted {
             let lasts = self.receive(container, now).unwrap_or(0);
             self.end_near(container, container.granted_at + lasts);
@@ -305,16 +304,16 @@ impl<'a> Replay<'a> {
         let master = self.masters.get_mut(&container.id.app())?;
         let task = master.running.get_mut(&container.id)?;
         let is_near_data = master.near_data.contains(&(container.key.request_id as usize));
-        self.tally.received(master.job, now - task.asked, is_near_data.then_some(container.locality));
+        self.stats.received(master.job, now - task.asked, is_near_data.then_some(container.locality));
         master.received += usize::from(!std::mem::replace(&mut task.was_received, true));
         master.gang = None;
         Some(task.lasts)
     }
 
     /// The AM unregisters, and its container ends at its node's next heartbeat.
-    async fn conclude(&mut self, app: AppId, now: Millis) -> CallResult<()> {
-        let Some(master) = self.retire(app) else { return Ok(()) };
-        self.tally.finished(master.job, now);
+    async fn finish_app(&mut self, app: AppId, now: Millis) -> CallResult<()> {
+        let Some(master) = self.remove_am(app) else { return Ok(()) };
+        self.stats.finished(master.job, now);
         self.last_change = now;
         if let Some(container) = &master.own_container {
             self.end_near(container, now);

@@ -11,10 +11,10 @@ use heddle_policy::container::Container;
 use heddle_policy::request::{Ask, AskKey, Resize, SchedulerRequest};
 use heddle_policy::{AppId, AttemptId, Name, Resources};
 
-use super::stage::Stage;
+use super::cluster::StoryCluster;
 use super::{Request, Submit};
 
-pub struct PlayedApp {
+pub struct StoryApp {
     pub name: Name,
     pub id: AppId,
     pub owner: Identity,
@@ -22,7 +22,7 @@ pub struct PlayedApp {
     pub reply: Arc<AllocateReply>,
 }
 
-impl Stage {
+impl StoryCluster {
     /// Its position in [`Self::apps`].
     pub fn app(&self, name: &str) -> CallResult<usize> {
         let unknown =
@@ -63,7 +63,7 @@ impl Stage {
         submission.am_asks.iter_mut().for_each(|ask| ask.label = step.am_label.clone());
         let record = self.cluster.submit(submission).await?;
         self.app_positions.insert(step.app.clone(), self.apps.len());
-        self.apps.push(PlayedApp { name: step.app.clone(), id, owner, reply: Arc::default() });
+        self.apps.push(StoryApp { name: step.app.clone(), id, owner, reply: Arc::default() });
         if step.unmanaged {
             self.register(record.attempt().id).await?;
         }

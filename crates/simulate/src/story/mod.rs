@@ -3,33 +3,33 @@
 //! The player stands in for the nodes, the clients and the ApplicationMasters.
 
 mod apps;
+mod cluster;
 mod nodes;
 mod observation;
-mod stage;
 mod steps;
 
 use std::path::{Path, PathBuf};
 
 use actix::{System, SystemRunner};
+use cluster::StoryCluster;
 use heddle_actors::cluster::{CallError, Cluster, ClusterSetup, ErrorKind, LifecycleSettings};
 use heddle_conf::{Report, Source};
 use heddle_policy::AppId;
 use heddle_policy::config::SchedulerConfig;
-pub use observation::{AppSeen, NodeSeen, Observation, QueueSeen};
+pub use observation::{Observation, ObservedApp, ObservedNode, ObservedQueue};
 use serde::Serialize;
-use stage::Stage;
 pub use steps::{Request, Step, Story, Submit};
 
 #[derive(Debug, thiserror::Error)]
 pub enum StoryError {
     #[error("{}: {cause}", file.display())]
-    Unreadable { file: PathBuf, cause: String },
+    Unreadable { file: PathBuf, cause: Box<dyn std::error::Error + Send + Sync> },
     #[error(transparent)]
     Configuration(#[from] Report),
     #[error(transparent)]
     Stopped(#[from] CallError),
     #[error("after step {step} the books do not add up:\n{}", faults.join("\n"))]
-    Books { step: usize, faults: Vec<String> },
+    AuditFailed { step: usize, faults: Vec<String> },
 }
 
 /// A step that ended in an error.
@@ -50,12 +50,12 @@ pub struct Played {
 pub struct Options {
     /// False has the scheduler sort and visit everything on every offer.
     pub shortcuts: bool,
-    /// Adds up the books after every step.
+    /// Audits the scheduler state after every step.
     pub audit: bool,
 }
 
 pub struct Player {
-    stage: Stage,
+    story: StoryCluster,
     system: SystemRunner,
     audits: bool,
     steps: usize,
@@ -66,8 +66,8 @@ impl Player {
     /// A cluster with no nodes. Nothing times out unless `setup` says so.
     pub fn new(setup: ClusterSetup, audit: bool) -> Result<Self, StoryError> {
         let system = System::new();
-        let stage = system.block_on(Stage::start(setup))?;
-        Ok(Self { stage, system, audits: audit, steps: 0, played: Played::default() })
+        let story = system.block_on(StoryCluster::start(setup))?;
+        Ok(Self { story, system, audits: audit, steps: 0, played: Played::default() })
     }
 
     /// [`Self::new`] on these queues, with Hadoop's defaults and no timeouts.
@@ -82,13 +82,13 @@ impl Player {
     pub fn in_folder(folder: &Path, options: Options) -> Result<Self, StoryError> {
         let loaded = heddle_conf::load(&Source::folder(folder.join("conf")))?;
         let setup = ClusterSetup {
-            settings: as_in_stories(loaded.server.life.clone()),
+            settings: as_in_stories(loaded.server.lifecycle.clone()),
             hosts: loaded.server.nodes.hosts.clone(),
             shortcuts: options.shortcuts,
             ..ClusterSetup::simulated(loaded.scheduler)
         };
         let mut player = Self::new(setup, options.audit)?;
-        player.stage.folder = folder.to_owned();
+        player.story.folder = folder.to_owned();
         Ok(player)
     }
 
@@ -98,13 +98,13 @@ impl Player {
             let seen = self.observe()?;
             self.played.observations.push(seen);
         }
-        let outcome = self.system.block_on(self.stage.play(step));
+        let outcome = self.system.block_on(self.story.play(step));
         self.close_step(outcome)
     }
 
     /// A `refresh` step that needs no files.
     pub fn refresh(&mut self, config: SchedulerConfig) -> Result<Option<CallError>, StoryError> {
-        let outcome = self.system.block_on(self.stage.refresh(config.into()));
+        let outcome = self.system.block_on(self.story.refresh(config.into()));
         self.close_step(outcome)
     }
 
@@ -117,28 +117,28 @@ impl Player {
             Some(error) => self.played.refusals.push(Refused { step, why: error.message.clone() }),
             None => {}
         }
-        self.system.block_on(self.stage.settle())?;
+        self.system.block_on(self.story.settle())?;
         let faults = if self.audits { self.run(Cluster::audit_at_rest)? } else { Vec::new() };
-        if faults.is_empty() { Ok(refusal) } else { Err(StoryError::Books { step, faults }) }
+        if faults.is_empty() { Ok(refusal) } else { Err(StoryError::AuditFailed { step, faults }) }
     }
 
     pub fn observe(&self) -> Result<Observation, StoryError> {
         let refused = self.played.refusals.iter().map(|refusal| refusal.step).collect();
-        Ok(self.system.block_on(self.stage.observe(refused))?)
+        Ok(self.system.block_on(self.story.observe(refused))?)
     }
 
     /// For reading. The player does not learn of calls that are made in its nodes' or AMs' names.
     pub fn cluster(&self) -> &Cluster {
-        &self.stage.cluster
+        &self.story.cluster
     }
 
     /// Awaits a call on the cluster, such as `player.run(Cluster::fresh_view)`.
     pub fn run<T>(&self, call: impl AsyncFnOnce(&Cluster) -> T) -> T {
-        self.system.block_on(call(&self.stage.cluster))
+        self.system.block_on(call(&self.story.cluster))
     }
 
     pub fn app_id(&self, name: &str) -> Option<AppId> {
-        self.stage.app(name).ok().map(|app| self.stage.apps[app].id)
+        self.story.app(name).ok().map(|app| self.story.apps[app].id)
     }
 }
 

@@ -7,17 +7,17 @@ use heddle_actors::cluster::{
 use heddle_policy::container::Container;
 use heddle_policy::{ContainerId, Name, NodeId, Resources};
 
-use super::stage::Stage;
-use crate::node_id;
+use super::cluster::StoryCluster;
+use crate::node_names::node_id;
 
 #[derive(Default)]
-pub struct PlayedNode {
+pub struct StoryNode {
     response_id: i32,
     running: Vec<ContainerId>,
     unhealthy: bool,
 }
 
-impl Stage {
+impl StoryCluster {
     pub fn node(&self, name: &Name) -> CallResult<NodeId> {
         let id = node_id(name);
         if self.nodes.contains_key(&id) { Ok(id) } else { Err(CallError::unknown_node(&id)) }
@@ -44,7 +44,7 @@ impl Stage {
         self.cluster.register_node(node).await?;
         self.drop_node(&id);
         self.round.push(id.clone());
-        self.nodes.insert(id, PlayedNode::default());
+        self.nodes.insert(id, StoryNode::default());
         Ok(())
     }
 
@@ -64,13 +64,13 @@ impl Stage {
         self.report(id, Vec::new(), true).await
     }
 
-    pub async fn exclude(&self, id: &NodeId, departure: DecommissionType) -> CallResult<()> {
+    pub async fn exclude(&self, id: &NodeId, decommission: DecommissionType) -> CallResult<()> {
         let mut lists = HostLists::clone(&self.cluster.host_lists());
         lists.exclude.insert(id.host.clone(), None);
-        self.cluster.refresh_nodes(lists, departure).await
+        self.cluster.refresh_nodes(lists, decommission).await
     }
 
-    pub async fn readmit(&self, id: &NodeId) -> CallResult<()> {
+    pub async fn recommission(&self, id: &NodeId) -> CallResult<()> {
         let mut lists = HostLists::clone(&self.cluster.host_lists());
         lists.exclude.remove(&id.host);
         self.cluster.refresh_nodes(lists, DecommissionType::Graceful(None)).await

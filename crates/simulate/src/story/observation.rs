@@ -12,21 +12,21 @@ use heddle_policy::view::{QueueView, SchedulerView};
 use heddle_policy::{Millis, Name, Resources};
 use serde::Serialize;
 
-use super::stage::Stage;
+use super::cluster::StoryCluster;
 use super::steps::Declared;
-use crate::node_name;
+use crate::node_names::node_name;
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Observation {
     pub second: Millis,
-    pub apps: BTreeMap<Name, AppSeen>,
-    pub queues: BTreeMap<Name, QueueSeen>,
-    pub nodes: BTreeMap<String, NodeSeen>,
+    pub apps: BTreeMap<Name, ObservedApp>,
+    pub queues: BTreeMap<Name, ObservedQueue>,
+    pub nodes: BTreeMap<String, ObservedNode>,
     pub refused: Vec<usize>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct AppSeen {
+pub struct ObservedApp {
     pub state: AppState,
     pub queue: Name,
     pub priority: i32,
@@ -47,7 +47,7 @@ pub struct AppSeen {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct QueueSeen {
+pub struct ObservedQueue {
     pub used_mb: i64,
     pub used_vcores: i64,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -57,24 +57,24 @@ pub struct QueueSeen {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct NodeSeen {
+pub struct ObservedNode {
     pub state: NodeState,
     pub label: Name,
     pub mb: i64,
     pub used_mb: i64,
 }
 
-impl Stage {
+impl StoryCluster {
     pub async fn observe(&self, refused: Vec<usize>) -> CallResult<Observation> {
         let view = self.cluster.fresh_view().await?;
         let mut apps = BTreeMap::new();
         for (position, app) in self.apps.iter().enumerate() {
-            apps.insert(app.name.clone(), self.see_app(position, &view).await?);
+            apps.insert(app.name.clone(), self.observe_app(position, &view).await?);
         }
         let has_root = !matches!(view.config.kind, SchedulerKind::Fifo(_));
         let queues = view.queues.iter().filter(|queue| has_root || queue.parent.is_some());
         let nodes = self.cluster.nodes().into_iter().map(|node| {
-            let seen = NodeSeen {
+            let seen = ObservedNode {
                 state: node.state,
                 label: node.label,
                 mb: node.total.mb(),
@@ -85,13 +85,13 @@ impl Stage {
         Ok(Observation {
             second: self.cluster.now() / 1000,
             apps,
-            queues: queues.map(|queue| (queue.path.clone(), see_queue(queue))).collect(),
+            queues: queues.map(|queue| (queue.path.clone(), observe_queue(queue))).collect(),
             nodes: nodes.collect(),
             refused,
         })
     }
 
-    async fn see_app(&self, position: usize, view: &SchedulerView) -> CallResult<AppSeen> {
+    async fn observe_app(&self, position: usize, view: &SchedulerView) -> CallResult<ObservedApp> {
         let (record, reply) = (self.record(position)?, &self.apps[position].reply);
         let containers = self.cluster.containers(record.id).await?;
         let mut by_node = BTreeMap::new();
@@ -102,7 +102,7 @@ impl Stage {
         let live = view.app(record.id).map(|(_, app)| app);
         let usage = live.map(|app| app.usage.sum()).unwrap_or_default();
         let is_running = record.state == AppState::Running;
-        Ok(AppSeen {
+        Ok(ObservedApp {
             state: record.state,
             queue: record.queue.clone(),
             priority: record.priority,
@@ -123,9 +123,9 @@ impl Stage {
     }
 }
 
-fn see_queue(queue: &QueueView) -> QueueSeen {
+fn observe_queue(queue: &QueueView) -> ObservedQueue {
     let share = |share: Resources| queue.spec.fair().map(|_| share.mb());
-    QueueSeen {
+    ObservedQueue {
         used_mb: queue.used().mb(),
         used_vcores: queue.used().vcores(),
         fair_share_mb: share(queue.fair.fair_share),

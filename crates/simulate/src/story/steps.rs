@@ -21,10 +21,10 @@ pub struct Story {
 
 impl Story {
     pub fn read(file: &Path) -> Result<Self, StoryError> {
-        let unreadable = |cause: String| StoryError::Unreadable { file: file.to_owned(), cause };
-        let bytes = fs::read(file).map_err(|cause| unreadable(cause.to_string()))?;
+        let unreadable = |cause| StoryError::Unreadable { file: file.to_owned(), cause };
+        let bytes = fs::read(file).map_err(|cause| unreadable(cause.into()))?;
         let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
-        heddle_api::json::parse(&text).map_err(|cause| unreadable(cause.to_string()))
+        heddle_api::json::parse(&text).map_err(|cause| unreadable(cause.into()))
     }
 }
 

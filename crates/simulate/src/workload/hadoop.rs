@@ -4,8 +4,10 @@ use heddle_api::text::{counted, memory};
 use heddle_policy::{Millis, Name};
 use serde::Deserialize;
 
-use super::records::Records;
-use super::{Allowance, Batch, Job, Machine, Shape, Task, USUAL_POLL, Workload, amount};
+use super::records::JsonRecords;
+use super::{
+    Batch, Job, NodeSpec, RequestShape, SizeCounter, Task, USUAL_POLL, Workload, WorkloadError, amount,
+};
 
 const GIB: i64 = 1024;
 /// Hadoop's default maximum allocation.
@@ -64,7 +66,7 @@ impl App {
     }
 
     /// One wave of equal containers, which together take the application's memory-seconds.
-    fn job(&self, allowance: &mut Allowance) -> Result<Job, String> {
+    fn job(&self, size_counter: &mut SizeCounter) -> Result<Job, WorkloadError> {
         let (lasted, am_gib) = (self.run().1 as Millis, f64::from(u8::from(!self.unmanaged_application)));
         let (gib, vcores) =
             (self.mean(self.memory_seconds) / GIB as f64 - am_gib, self.mean(self.vcore_seconds) - am_gib);
@@ -73,7 +75,7 @@ impl App {
         } else {
             vcores.round().min(gib.ceil()).max((gib / (LARGEST_MB / GIB) as f64).ceil())
         };
-        allowance.take(1, count as usize)?;
+        size_counter.take(1, count as usize)?;
         let each = (gib / count.max(1.0)).ceil().max(1.0);
         let lasts = (lasted as f64 * gib / (each * count.max(1.0))).clamp(0.0, lasted as f64) as Millis;
         let size = amount(each as i64 * GIB, (vcores / count.max(1.0)).round().clamp(1.0, 4.0) as i64);
@@ -86,10 +88,10 @@ impl App {
             queue: self.queue.clone(),
             priority: self.priority.filter(|&priority| priority > 0),
             am: (!self.unmanaged_application).then(|| amount(GIB, 1)),
-            submitted: self.started_time.try_into().map_err(|_| "startedTime is negative.")?,
+            submitted: self.started_time.try_into().map_err(|_| WorkloadError::NegativeStartTime)?,
             poll: USUAL_POLL,
-            shapes: vec![Shape { priority: 1, size, label: None, relax: true }],
-            lingers: if tasks.is_empty() { lasted } else { lasted - lasts },
+            shapes: vec![RequestShape { priority: 1, size, label: None, relax: true }],
+            finish_delay: if tasks.is_empty() { lasted } else { lasted - lasts },
             batches: vec![Batch { tasks, ..Batch::default() }],
             ..Job::default()
         })
@@ -107,14 +109,14 @@ fn peak(apps: &[App], seconds: fn(&App) -> i64) -> f64 {
     steps.into_iter().fold((0.0, 0.0), |(held, most), (_, step)| (held + step, f64::max(most, held + step))).1
 }
 
-/// Several replies may follow each other. The last word on an application counts.
-pub fn read(records: Records<'_>) -> Result<Workload, String> {
-    let (mut found, mut allowance) = (std::collections::BTreeMap::new(), Allowance::default());
+/// Several replies may follow each other. The last report of an application counts.
+pub fn read(records: JsonRecords<'_>) -> Result<Workload, WorkloadError> {
+    let (mut found, mut size_counter) = (std::collections::BTreeMap::new(), SizeCounter::default());
     for record in records {
         let record = record?;
         for (number, app) in record.parse::<Reply>()?.apps.into_iter().flat_map(|apps| apps.app).enumerate() {
             let job =
-                app.job(&mut allowance).map_err(|why| record.fault(format!("apps.app[{number}]: {why}")))?;
+                app.job(&mut size_counter).map_err(|why| record.locate(why.in_list("apps.app", number)))?;
             found.insert(app.id.clone(), (app, job));
         }
     }
@@ -122,7 +124,7 @@ pub fn read(records: Records<'_>) -> Result<Workload, String> {
     let by_memory = peak(&apps, |app| app.memory_seconds) / NODE_MB as f64;
     let needed = by_memory.max(peak(&apps, |app| app.vcore_seconds) / NODE_VCORES as f64).ceil();
     let node = |at| {
-        Machine::new(
+        NodeSpec::new(
             &format!("node{at}"),
             &format!("/rack{}", at / NODES_PER_RACK),
             amount(NODE_MB, NODE_VCORES),

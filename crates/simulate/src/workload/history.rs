@@ -7,11 +7,11 @@ use heddle_policy::Millis;
 use heddle_policy::request::{ANY, AskKey};
 use rustc_hash::FxHashMap;
 
-use super::{Batch, Cue, Job, Place, Shape, Task, USUAL_POLL};
+use super::{Batch, Job, LocalityAsk, RequestShape, Task, Trigger, USUAL_POLL};
 use crate::trace;
 
 /// One container, from the call that asked for it.
-pub struct Life {
+pub struct TracedContainer {
     call: usize,
     shape: usize,
     granted: Millis,
@@ -22,7 +22,7 @@ pub struct Life {
 
 /// What is wanted under one key.
 #[derive(Default)]
-struct Wanted {
+struct PendingAsks {
     shape: Option<usize>,
     /// Each is a call, and how many of the containers that it asked for are still to come.
     asked: VecDeque<(usize, u32)>,
@@ -33,10 +33,10 @@ pub struct History {
     job: Job,
     /// When its first AM had its container.
     pub started: Option<Millis>,
-    /// Each call that asked for something: its time, and a batch that has no tasks or cue yet.
+    /// Each call that asked for something: its time, and a batch that has no tasks or trigger yet.
     calls: Vec<(Millis, Batch)>,
-    wanted: FxHashMap<AskKey, Wanted>,
-    pub lives: Vec<Life>,
+    wanted: FxHashMap<AskKey, PendingAsks>,
+    pub containers: Vec<TracedContainer>,
     received: usize,
     pauses: Vec<Millis>,
 }
@@ -73,12 +73,12 @@ impl History {
             submitted: at,
             ..Job::default()
         };
-        let (calls, wanted, lives, pauses) = Default::default();
-        Self { job, started, calls, wanted, lives, received: 0, pauses }
+        let (calls, wanted, containers, pauses) = Default::default();
+        Self { job, started, calls, wanted, containers, received: 0, pauses }
     }
 
     /// The key's shape, which is a new one if the key has changed.
-    fn shape(&mut self, key: AskKey, shape: Shape) -> usize {
+    fn shape(&mut self, key: AskKey, shape: RequestShape) -> usize {
         let (shapes, known) = (&mut self.job.shapes, &mut self.wanted.entry(key).or_default().shape);
         if known.is_none_or(|known| shapes[known] != shape) {
             *known = Some(shapes.len());
@@ -89,16 +89,16 @@ impl History {
 
     /// A higher count asks for more, and a lower one withdraws what was asked for last.
     pub fn call(&mut self, at: Millis, pause: Option<Millis>, asks: Vec<trace::Ask>, gang: Option<u32>) {
-        if self.received < self.lives.len() {
-            self.lives[self.received..].iter_mut().for_each(|life| life.received = Some(at));
-            self.received = self.lives.len();
+        if self.received < self.containers.len() {
+            self.containers[self.received..].iter_mut().for_each(|traced| traced.received = Some(at));
+            self.received = self.containers.len();
             self.pauses.extend(pause);
         }
         let (anywhere, elsewhere): (Vec<_>, Vec<_>) = asks.into_iter().partition(|ask| &*ask.location == ANY);
         let (call, mut batch) = (self.calls.len(), Batch { gang, ..Batch::default() });
         for trace::Ask { priority, request_id, size, count, relax, label, .. } in anywhere {
             let key = AskKey { priority, request_id };
-            self.shape(key, Shape { priority, size, label, relax });
+            self.shape(key, RequestShape { priority, size, label, relax });
             let wanted = self.wanted.entry(key).or_default();
             wanted.asked.extend((count > wanted.count).then(|| (call, count - wanted.count)));
             let mut surplus = wanted.count.saturating_sub(count);
@@ -112,7 +112,7 @@ impl History {
         }
         for trace::Ask { priority, request_id, location, count, relax, .. } in elsewhere {
             let shape = self.wanted.get(&AskKey { priority, request_id }).and_then(|wanted| wanted.shape);
-            batch.places.extend(shape.map(|shape| Place { shape, location, count, relax }));
+            batch.places.extend(shape.map(|shape| LocalityAsk { shape, location, count, relax }));
         }
         self.calls.push((at, batch));
     }
@@ -134,12 +134,19 @@ impl History {
                 }
                 (
                     self.calls.len() - 1,
-                    self.shape(key, Shape { priority: key.priority, size, label: None, relax: true }),
+                    self.shape(key, RequestShape { priority: key.priority, size, label: None, relax: true }),
                 )
             }
         };
-        self.lives.push(Life { call, shape, granted: at, received: None, ended: None, is_preempted: false });
-        self.lives.len() - 1
+        self.containers.push(TracedContainer {
+            call,
+            shape,
+            granted: at,
+            received: None,
+            ended: None,
+            is_preempted: false,
+        });
+        self.containers.len() - 1
     }
 
     /// The containers that it still wants.
@@ -149,17 +156,18 @@ impl History {
 
     /// A preempted container is left out, since the application asked again and the replay may not preempt it.
     pub fn into_job(mut self, gone: Millis) -> Job {
-        self.lives.retain(|life| !life.is_preempted);
-        for life in &self.lives {
-            let lasts = life.ended.unwrap_or(gone) - life.granted;
-            self.calls[life.call].1.tasks.push(Task { shape: life.shape, lasts });
+        self.containers.retain(|traced| !traced.is_preempted);
+        for traced in &self.containers {
+            let lasts = traced.ended.unwrap_or(gone) - traced.granted;
+            self.calls[traced.call].1.tasks.push(Task { shape: traced.shape, lasts });
         }
-        let times = |time: fn(&Life) -> Option<Millis>| {
-            let mut times: Vec<_> = self.lives.iter().map(|life| time(life).unwrap_or(gone)).collect();
+        let times = |time: fn(&TracedContainer) -> Option<Millis>| {
+            let mut times: Vec<_> =
+                self.containers.iter().map(|traced| time(traced).unwrap_or(gone)).collect();
             times.sort_unstable();
             times
         };
-        let (receipts, ends) = (times(|life| life.received), times(|life| life.ended));
+        let (receipts, ends) = (times(|traced| traced.received), times(|traced| traced.ended));
         let (mut previous, mut asked) = (self.started.unwrap_or(gone), 0);
         for (at, batch) in self.calls.into_iter().filter(|(_, batch)| !batch.tasks.is_empty()) {
             // How many had happened by then, and when the last of them did.
@@ -169,16 +177,19 @@ impl History {
             };
             let ((received, last_receipt), (ended, last_end)) = (reached(&receipts), reached(&ends));
             let delay = at.saturating_sub(previous.max(last_receipt).max(last_end));
-            let cue =
-                Cue { received, ended: if last_end > last_receipt.max(previous) { ended } else { 0 }, delay };
+            let trigger = Trigger {
+                received,
+                ended: if last_end > last_receipt.max(previous) { ended } else { 0 },
+                delay,
+            };
             (previous, asked) = (at, asked + batch.tasks.len());
-            self.job.batches.push(Batch { cue, ..batch });
+            self.job.batches.push(Batch { trigger, ..batch });
         }
         self.pauses.sort_unstable();
         let poll = self.pauses.get(self.pauses.len() / 2).map_or(USUAL_POLL, |&pause| pause.max(1));
         Job {
             poll,
-            lingers: gone.saturating_sub(previous.max(ends.last().copied().unwrap_or(0))),
+            finish_delay: gone.saturating_sub(previous.max(ends.last().copied().unwrap_or(0))),
             ..self.job
         }
     }

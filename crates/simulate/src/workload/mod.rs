@@ -1,8 +1,10 @@
 //! A workload to replay, whichever kind of file it came from.
 
+mod error;
 mod hadoop;
+mod heddle_trace;
 mod history;
-mod own;
+mod limits;
 mod records;
 mod rumen;
 mod sls;
@@ -12,17 +14,14 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
+pub use error::WorkloadError;
 use flate2::read::MultiGzDecoder;
 use heddle_api::model::Amount;
 use heddle_policy::{Millis, Name, NodeId};
-use records::Records;
+pub use limits::MAX_NODES;
+use limits::{MAX_CONTAINERS, MAX_FILE_BYTES, MAX_JOBS, MAX_SPAN};
+use records::JsonRecords;
 
-const MAX_FILE_BYTES: u64 = 8 << 30;
-const MAX_JOBS: usize = 5_000_000;
-const MAX_CONTAINERS: usize = 100_000_000;
-pub const MAX_NODES: usize = 200_000;
-/// No time in a workload is longer, nor further from its start.
-const MAX_SPAN: Millis = 400 * 86_400_000;
 /// How often an AM calls, where the file does not say.
 const USUAL_POLL: Millis = 1000;
 
@@ -30,7 +29,7 @@ const USUAL_POLL: Millis = 1000;
 #[error("{}: {cause}", file.display())]
 pub struct Unreadable {
     file: PathBuf,
-    cause: String,
+    cause: WorkloadError,
 }
 
 #[derive(Debug, Default)]
@@ -39,7 +38,7 @@ pub struct Workload {
     pub source: &'static str,
     /// What the file did not say, and how that was made up for.
     pub estimates: Vec<String>,
-    pub nodes: Vec<Machine>,
+    pub nodes: Vec<NodeSpec>,
     /// Each with whether it is exclusive.
     pub labels: BTreeMap<Name, bool>,
     /// In order of submission, the first at time zero.
@@ -47,7 +46,7 @@ pub struct Workload {
 }
 
 #[derive(Clone, Debug)]
-pub struct Machine {
+pub struct NodeSpec {
     pub id: NodeId,
     pub rack: Name,
     pub size: Amount,
@@ -77,15 +76,15 @@ pub struct Job {
     pub submitted: Millis,
     /// The time between its AM's calls.
     pub poll: Millis,
-    pub shapes: Vec<Shape>,
+    pub shapes: Vec<RequestShape>,
     pub batches: Vec<Batch>,
     /// How long it goes on after its last container has ended.
-    pub lingers: Millis,
+    pub finish_delay: Millis,
 }
 
 /// A kind of container that a job asks for.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Shape {
+pub struct RequestShape {
     pub priority: i32,
     pub size: Amount,
     pub label: Option<Name>,
@@ -96,16 +95,16 @@ pub struct Shape {
 /// What an AM asks for in one call.
 #[derive(Clone, Debug, Default)]
 pub struct Batch {
-    pub cue: Cue,
+    pub trigger: Trigger,
     pub tasks: Vec<Task>,
-    pub places: Vec<Place>,
+    pub places: Vec<LocalityAsk>,
     pub gang: Option<u32>,
 }
 
 /// A batch follows the one before it, once the job has got this far and `delay` has passed. So a job that is
 /// served more slowly also asks more slowly.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Cue {
+pub struct Trigger {
     pub received: usize,
     pub ended: usize,
     pub delay: Millis,
@@ -120,7 +119,7 @@ pub struct Task {
 
 /// How many containers of a shape are wanted on a host or in a rack.
 #[derive(Clone, Debug)]
-pub struct Place {
+pub struct LocalityAsk {
     pub shape: usize,
     pub location: Name,
     pub count: u32,
@@ -131,9 +130,9 @@ fn amount(mb: i64, vcores: i64) -> Amount {
     Amount { mb, vcores, other: BTreeMap::new() }
 }
 
-impl Machine {
+impl NodeSpec {
     pub fn new(host: &str, rack: &str, size: Amount) -> Self {
-        let id = NodeId { host: host.into(), port: crate::USUAL_PORT };
+        let id = NodeId { host: host.into(), port: crate::node_names::USUAL_PORT };
         Self { id, rack: rack.into(), size, label: Name::default(), takes_work_on_ask: false }
     }
 }
@@ -163,56 +162,55 @@ impl Workload {
     pub fn read(file: &Path) -> Result<Self, Unreadable> {
         let read = || {
             let bytes = contents(file, MAX_FILE_BYTES).map_err(|cause| match cause.kind() {
-                io::ErrorKind::UnexpectedEof => "The compressed file is truncated.".to_owned(),
-                _ => cause.to_string(),
+                io::ErrorKind::UnexpectedEof => WorkloadError::TruncatedArchive,
+                _ => WorkloadError::Io(cause),
             })?;
-            let bytes = bytes.ok_or("The file holds more than 8 GiB.")?;
+            let bytes = bytes.ok_or(WorkloadError::FileTooLarge)?;
             Self::parse(&encoding_rs::UTF_8.decode(&bytes).0)
         };
         read().map_err(|cause| Unreadable { file: file.to_owned(), cause })
     }
 
-    pub fn parse(text: &str) -> Result<Self, String> {
-        const KINDS: &str =
-            "a trace from `heddle trace`, a JSON reply of /ws/v1/cluster/apps, or an SLS or Rumen trace";
-        let first = Records::of(text).next().ok_or_else(|| format!("The file is empty. Give {KINDS}."))?;
+    pub fn parse(text: &str) -> Result<Self, WorkloadError> {
+        let first = JsonRecords::of(text).next().ok_or(WorkloadError::Empty)?;
         let first = first.map_err(|cause| {
-            if text.trim_start().starts_with('{') { cause } else { format!("{cause} Give {KINDS}.") }
+            if text.trim_start().starts_with('{') {
+                cause
+            } else {
+                WorkloadError::NotAWorkload(Box::new(cause))
+            }
         })?;
         let keys: BTreeMap<String, serde::de::IgnoredAny> = first.parse().unwrap_or_default();
         let has = |key: &str| keys.contains_key(key);
         let mut workload = if has("heddleTrace") {
-            own::read(Records::of(text))?
+            heddle_trace::read(JsonRecords::of(text))?
         } else if has("apps") {
-            hadoop::read(Records::of(text))?
+            hadoop::read(JsonRecords::of(text))?
         } else if keys.keys().any(|key| ["job.", "am.", "num."].iter().any(|start| key.starts_with(start))) {
-            sls::read(Records::of(text))?
+            sls::read(JsonRecords::of(text))?
         } else if has("jobID") {
-            rumen::read(Records::of(text))?
+            rumen::read(JsonRecords::of(text))?
         } else if has("workloads") {
-            return Err(first
-                .fault(format!("This is a recipe for SLS's SYNTH generator, and no trace. Give {KINDS}.")));
+            return Err(first.locate(WorkloadError::SynthRecipe));
         } else {
-            return Err(first.fault(format!("This does not begin {KINDS}.")));
+            return Err(first.locate(WorkloadError::UnknownKind));
         };
         if workload.nodes.is_empty() || workload.nodes.len() > MAX_NODES {
-            return Err(format!(
-                "A workload has from 1 to {MAX_NODES} nodes, and this has {}.",
-                workload.nodes.len()
-            ));
+            return Err(WorkloadError::NodeCount(workload.nodes.len()));
         }
         workload.jobs.sort_by_key(|job| job.submitted);
-        let start = workload.jobs.first().ok_or("The file has no application to replay.")?.submitted;
+        let start = workload.jobs.first().ok_or(WorkloadError::NoJobs)?.submitted;
         for (number, job) in workload.jobs.iter_mut().enumerate() {
             (job.number, job.submitted) = (number, job.submitted - start);
             for name in [&mut job.user, &mut job.queue].into_iter().chain(&mut job.groups) {
                 *name = name.trim().into();
             }
             let tasks = job.batches.iter().flat_map(|batch| batch.tasks.iter().map(|task| task.lasts));
-            let mut times =
-                tasks.chain(job.batches.iter().map(|it| it.cue.delay)).chain([job.submitted, job.lingers]);
+            let mut times = tasks
+                .chain(job.batches.iter().map(|it| it.trigger.delay))
+                .chain([job.submitted, job.finish_delay]);
             if times.any(|time| time > MAX_SPAN) {
-                return Err(format!("{} starts over 400 days after the first, or lasts that long.", job.id));
+                return Err(WorkloadError::TooLong { job: job.id.clone() });
             }
         }
         Ok(workload)
@@ -224,8 +222,8 @@ impl Workload {
     }
 
     /// The workload's own nodes as far as they go, and then more like them.
-    pub fn cluster(&self, nodes: Option<usize>, mb: Option<i64>, vcores: Option<i64>) -> Vec<Machine> {
-        let machine = |(at, own): (usize, &Machine)| {
+    pub fn cluster(&self, nodes: Option<usize>, mb: Option<i64>, vcores: Option<i64>) -> Vec<NodeSpec> {
+        let spec = |(at, own): (usize, &NodeSpec)| {
             let size = Amount {
                 mb: mb.unwrap_or(own.size.mb),
                 vcores: vcores.unwrap_or(own.size.vcores),
@@ -233,27 +231,27 @@ impl Workload {
             };
             let host =
                 if at < self.nodes.len() { own.id.host.clone() } else { format!("added-node-{at}").into() };
-            Machine { id: NodeId { host, ..own.id }, size, ..own.clone() }
+            NodeSpec { id: NodeId { host, ..own.id }, size, ..own.clone() }
         };
-        self.nodes.iter().cycle().take(nodes.unwrap_or(self.nodes.len())).enumerate().map(machine).collect()
+        self.nodes.iter().cycle().take(nodes.unwrap_or(self.nodes.len())).enumerate().map(spec).collect()
     }
 }
 
 /// Counts jobs and containers before they are made, since one record can stand for any number.
 #[derive(Default)]
-struct Allowance {
+struct SizeCounter {
     jobs: usize,
     containers: usize,
 }
 
-impl Allowance {
-    fn take(&mut self, jobs: usize, containers: usize) -> Result<(), String> {
+impl SizeCounter {
+    fn take(&mut self, jobs: usize, containers: usize) -> Result<(), WorkloadError> {
         self.jobs = self.jobs.saturating_add(jobs);
         self.containers = self.containers.saturating_add(containers);
         if self.jobs > MAX_JOBS {
-            Err(format!("A workload has at most {MAX_JOBS} applications."))
+            Err(WorkloadError::TooManyJobs)
         } else if self.containers > MAX_CONTAINERS {
-            Err(format!("A workload has at most {MAX_CONTAINERS} containers."))
+            Err(WorkloadError::TooManyContainers)
         } else {
             Ok(())
         }

@@ -4,9 +4,9 @@ use heddle_api::text::counted;
 use heddle_policy::{Millis, Name};
 use serde::Deserialize;
 
-use super::records::Records;
-use super::sls::{Builder, MAP_PRIORITY, Step};
-use super::{Job, Workload, amount};
+use super::records::JsonRecords;
+use super::sls::{Builder, MAP_PRIORITY, TaskGroup};
+use super::{Job, Workload, WorkloadError, amount};
 
 const REDUCE_PRIORITY: i32 = 10;
 const USUAL_MB: i64 = 1024;
@@ -43,7 +43,7 @@ struct Attempt {
     host_name: Option<String>,
 }
 
-pub fn read(records: Records<'_>) -> Result<Workload, String> {
+pub fn read(records: JsonRecords<'_>) -> Result<Workload, WorkloadError> {
     let (mut builder, mut never_ran) = (Builder::default(), 0_usize);
     for record in records {
         let record = record?;
@@ -54,7 +54,7 @@ pub fn read(records: Records<'_>) -> Result<Workload, String> {
             for mut task in tasks {
                 let ran = task.attempts.pop().filter(|last| (1..last.finish_time).contains(&last.start_time));
                 never_ran += usize::from(ran.is_none());
-                steps.extend(ran.map(|last| Step {
+                steps.extend(ran.map(|last| TaskGroup {
                     is_reduce,
                     delay: 0,
                     priority: if is_reduce { REDUCE_PRIORITY } else { MAP_PRIORITY },
@@ -68,7 +68,7 @@ pub fn read(records: Records<'_>) -> Result<Workload, String> {
         let [user, queue] = [user, queue].map(|name| name.unwrap_or_else(|| "default".into()));
         let job =
             Job { id, user, queue, am: Some(amount(USUAL_MB, 1)), submitted: submit_time, ..Job::default() };
-        builder.add(job, steps, 1).map_err(|why| record.fault(why))?;
+        builder.add(job, steps, 1).map_err(|why| record.locate(why))?;
     }
     let mut workload = builder.finish("a Rumen trace", None);
     workload.estimates.push(

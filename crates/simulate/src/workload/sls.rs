@@ -7,9 +7,10 @@ use heddle_policy::{Millis, Name};
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
-use super::records::Records;
+use super::records::JsonRecords;
 use super::{
-    Allowance, Batch, Cue, Job, MAX_NODES, Machine, Place, Shape, Task, USUAL_POLL, Workload, amount,
+    Batch, Job, LocalityAsk, MAX_NODES, NodeSpec, RequestShape, SizeCounter, Task, Trigger, USUAL_POLL,
+    Workload, WorkloadError, amount,
 };
 
 /// SLS's defaults.
@@ -20,9 +21,9 @@ pub const MAP_PRIORITY: i32 = 20;
 
 /// SLS takes a number in quotes too.
 #[derive(Clone, Copy)]
-struct Whole(u64);
+struct WholeNumber(u64);
 
-impl<'de> Deserialize<'de> for Whole {
+impl<'de> Deserialize<'de> for WholeNumber {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let value = Value::deserialize(deserializer)?;
         let number = value.as_f64().or_else(|| value.as_str()?.trim().parse().ok());
@@ -33,62 +34,62 @@ impl<'de> Deserialize<'de> for Whole {
     }
 }
 
-fn or(number: Option<Whole>, default: u64) -> u64 {
-    number.map_or(default, |Whole(number)| number)
+fn or(number: Option<WholeNumber>, default: u64) -> u64 {
+    number.map_or(default, |WholeNumber(number)| number)
 }
 
 /// A job, or the size of the cluster.
 #[derive(Deserialize)]
 struct Entry {
     #[serde(rename = "num.nodes")]
-    nodes: Option<Whole>,
+    nodes: Option<WholeNumber>,
     #[serde(rename = "num.racks")]
-    racks: Option<Whole>,
+    racks: Option<WholeNumber>,
     #[serde(rename = "job.id")]
     id: Option<Value>,
     #[serde(rename = "job.start.ms")]
-    start: Option<Whole>,
+    start: Option<WholeNumber>,
     #[serde(rename = "job.queue.name")]
     queue: Option<Name>,
     #[serde(rename = "job.user")]
     user: Option<Name>,
     #[serde(rename = "job.count")]
-    count: Option<Whole>,
+    count: Option<WholeNumber>,
     #[serde(rename = "job.label.expression")]
     label: Option<Name>,
     #[serde(rename = "am.memory-mb")]
-    am_mb: Option<Whole>,
+    am_mb: Option<WholeNumber>,
     #[serde(rename = "am.vcores")]
-    am_vcores: Option<Whole>,
+    am_vcores: Option<WholeNumber>,
     #[serde(rename = "job.tasks")]
     tasks: Option<Vec<Containers>>,
 }
 
 #[derive(Deserialize)]
 struct Containers {
-    count: Option<Whole>,
+    count: Option<WholeNumber>,
     #[serde(rename = "container.host")]
     host: Option<String>,
     #[serde(rename = "container.duration.ms", alias = "duration.ms")]
-    duration: Option<Whole>,
+    duration: Option<WholeNumber>,
     #[serde(rename = "container.start.ms")]
-    start: Option<Whole>,
+    start: Option<WholeNumber>,
     #[serde(rename = "container.end.ms")]
-    end: Option<Whole>,
+    end: Option<WholeNumber>,
     #[serde(rename = "container.priority")]
-    priority: Option<Whole>,
+    priority: Option<WholeNumber>,
     #[serde(rename = "container.type")]
     kind: Option<String>,
     #[serde(rename = "container.memory-mb")]
-    mb: Option<Whole>,
+    mb: Option<WholeNumber>,
     #[serde(rename = "container.vcores")]
-    vcores: Option<Whole>,
+    vcores: Option<WholeNumber>,
     #[serde(rename = "container.request.delay")]
-    delay: Option<Whole>,
+    delay: Option<WholeNumber>,
 }
 
 /// Some equal containers of a MapReduce job.
-pub struct Step {
+pub struct TaskGroup {
     pub is_reduce: bool,
     pub delay: Millis,
     pub priority: i32,
@@ -105,25 +106,31 @@ pub struct Builder {
     jobs: Vec<Job>,
     /// By host, its rack.
     hosts: BTreeMap<Name, Name>,
-    allowance: Allowance,
+    size_counter: SizeCounter,
 }
 
 impl Builder {
     /// As in SLS, reduces are asked for when the last map has ended.
-    pub fn add(&mut self, mut job: Job, mut steps: Vec<Step>, copies: usize) -> Result<(), String> {
+    pub fn add(
+        &mut self,
+        mut job: Job,
+        mut steps: Vec<TaskGroup>,
+        copies: usize,
+    ) -> Result<(), WorkloadError> {
         let tasks = steps.iter().fold(1_usize, |sum, step| sum.saturating_add(step.count));
-        self.allowance.take(copies, tasks.saturating_mul(copies))?;
+        self.size_counter.take(copies, tasks.saturating_mul(copies))?;
         steps.sort_by_key(|step| (step.is_reduce, step.delay));
         let maps = steps.iter().filter(|step| !step.is_reduce).map(|step| step.count).sum();
         let (mut shapes, mut previous) = (BTreeMap::new(), (false, 0));
         for together in steps.chunk_by(|a, b| (a.is_reduce, a.delay) == (b.is_reduce, b.delay)) {
-            let Step { is_reduce, delay, .. } = together[0];
+            let TaskGroup { is_reduce, delay, .. } = together[0];
             let since = if is_reduce == previous.0 { previous.1 } else { 0 };
-            let cue = Cue { received: 0, ended: if is_reduce { maps } else { 0 }, delay: delay - since };
-            let (mut batch, mut places) = (Batch { cue, ..Batch::default() }, BTreeMap::<_, u32>::new());
-            for &Step { priority, size, count, lasts, ref host, .. } in together {
+            let trigger =
+                Trigger { received: 0, ended: if is_reduce { maps } else { 0 }, delay: delay - since };
+            let (mut batch, mut places) = (Batch { trigger, ..Batch::default() }, BTreeMap::<_, u32>::new());
+            for &TaskGroup { priority, size, count, lasts, ref host, .. } in together {
                 let shape = *shapes.entry((priority, size)).or_insert_with(|| {
-                    job.shapes.push(Shape {
+                    job.shapes.push(RequestShape {
                         priority,
                         size: amount(size.0, size.1),
                         label: None,
@@ -136,7 +143,7 @@ impl Builder {
                     *places.entry((shape, place)).or_default() += count as u32;
                 }
             }
-            let place = |((shape, location), count)| Place { shape, location, count, relax: true };
+            let place = |((shape, location), count)| LocalityAsk { shape, location, count, relax: true };
             job.batches.push(Batch { places: places.into_iter().map(place).collect(), ..batch });
             previous = (is_reduce, delay);
         }
@@ -146,10 +153,10 @@ impl Builder {
     }
 
     /// The host and its rack.
-    fn place(&mut self, path: &str) -> Result<[Name; 2], String> {
+    fn place(&mut self, path: &str) -> Result<[Name; 2], WorkloadError> {
         let (rack, host) = path.trim().rsplit_once('/').unwrap_or(("", path.trim()));
         let rack = if rack.starts_with('/') { rack } else { heddle_actors::cluster::DEFAULT_RACK };
-        heddle_actors::cluster::check_host(host).map_err(|why| why.message)?;
+        heddle_actors::cluster::check_host(host).map_err(WorkloadError::BadHost)?;
         Ok([host.into(), self.hosts.entry(host.into()).or_insert_with(|| rack.into()).clone()])
     }
 
@@ -160,15 +167,15 @@ impl Builder {
                 .map(|at| (format!("node{at}").into(), format!("/rack{}", at % racks).into()))
                 .collect();
         }
-        let machine = |(host, rack): (&Name, &Name)| Machine::new(host, rack, amount(NODE_MB, NODE_VCORES));
-        let mut nodes: Vec<_> = self.hosts.iter().map(machine).collect();
+        let spec = |(host, rack): (&Name, &Name)| NodeSpec::new(host, rack, amount(NODE_MB, NODE_VCORES));
+        let mut nodes: Vec<_> = self.hosts.iter().map(spec).collect();
         nodes.sort_by(|a, b| (a.id.host.len(), &a.id).cmp(&(b.id.host.len(), &b.id)));
         let named = if nodes.is_empty() {
             "names no node, so there is one".into()
         } else {
             format!("has {}", counted(nodes.len(), "node"))
         };
-        nodes.extend(nodes.is_empty().then(|| machine((&"node0".into(), &"/rack0".into()))));
+        nodes.extend(nodes.is_empty().then(|| spec((&"node0".into(), &"/rack0".into()))));
         let estimates = vec![format!(
             "Cluster: the trace {named}, taken to have SLS's 10 GiB and 10 vcores. Change that with --nodes, \
              --node-mb and --node-vcores."
@@ -178,39 +185,40 @@ impl Builder {
 }
 
 impl Containers {
-    fn step(self) -> Result<Step, &'static str> {
+    fn step(self) -> Result<TaskGroup, WorkloadError> {
         let between = self.start.zip(self.end).map(|(start, end)| end.0.saturating_sub(start.0));
         let lasts = self.duration.map(|it| it.0).or(between).filter(|&lasts| lasts > 0);
-        Ok(Step {
+        Ok(TaskGroup {
             is_reduce: self.kind.is_some_and(|kind| kind.trim().eq_ignore_ascii_case("reduce")),
             delay: or(self.delay, 0),
-            priority: or(self.priority, MAP_PRIORITY as u64).try_into().map_err(|_| "container.priority is too large.")?,
+            priority: or(self.priority, MAP_PRIORITY as u64)
+                .try_into()
+                .map_err(|_| WorkloadError::SlsPriority)?,
             size: (or(self.mb, CONTAINER_MB) as i64, or(self.vcores, 1) as i64),
             count: or(self.count, 1).max(1) as usize,
-            lasts: lasts.ok_or("It needs a container.duration.ms above 0, or a container.end.ms after its container.start.ms.")?,
+            lasts: lasts.ok_or(WorkloadError::SlsNoDuration)?,
             host: self.host,
         })
     }
 }
 
-pub fn read(records: Records<'_>) -> Result<Workload, String> {
+pub fn read(records: JsonRecords<'_>) -> Result<Workload, WorkloadError> {
     let (mut builder, mut size) = (Builder::default(), None);
     for (number, record) in (1..).zip(records) {
         let record = record?;
         let entry: Entry = record.parse()?;
-        if let Some(Whole(nodes)) = entry.nodes {
+        if let Some(WholeNumber(nodes)) = entry.nodes {
             if !(1..=MAX_NODES as u64).contains(&nodes) {
-                return Err(record.fault(format!("num.nodes must be from 1 to {MAX_NODES}.")));
+                return Err(record.locate(WorkloadError::SlsNodeCount));
             }
             size = Some((nodes, or(entry.racks, 1).max(1)));
         }
         let (start, tasks) = match (entry.start, entry.tasks) {
-            (Some(Whole(start)), Some(tasks)) => (start, tasks),
+            (Some(WholeNumber(start)), Some(tasks)) => (start, tasks),
             (None, None) if entry.nodes.is_some() => continue,
-            _ => return Err(record.fault("A job needs job.start.ms and job.tasks.")),
+            _ => return Err(record.locate(WorkloadError::SlsIncompleteJob)),
         };
-        let step =
-            |(at, task): (usize, Containers)| task.step().map_err(|why| format!("job.tasks[{at}]: {why}"));
+        let step = |(at, task): (usize, Containers)| task.step().map_err(|why| why.in_list("job.tasks", at));
         let steps: Result<_, _> = tasks.into_iter().enumerate().map(step).collect();
         let id = entry.id.map(|id| id.as_str().map_or_else(|| id.to_string(), str::to_owned));
         let job = Job {
@@ -223,7 +231,7 @@ pub fn read(records: Records<'_>) -> Result<Workload, String> {
             ..Job::default()
         };
         let copies = or(entry.count, 1).max(1) as usize;
-        steps.and_then(|steps| builder.add(job, steps, copies)).map_err(|why| record.fault(why))?;
+        steps.and_then(|steps| builder.add(job, steps, copies)).map_err(|why| record.locate(why))?;
     }
     Ok(builder.finish("an SLS trace", size))
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use heddle_actors::cluster::Cluster;
 use heddle_policy::reason::Wait;
 use heddle_policy::view::SchedulerView;
-use heddle_simulate::{AppSeen, Observation, Options, Player};
+use heddle_simulate::{Observation, ObservedApp, Options, Player};
 use heddle_testing::Conf;
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -108,7 +108,7 @@ impl Run {
         self.player.observe().unwrap()
     }
 
-    pub fn app(&self, name: &str) -> AppSeen {
+    pub fn app(&self, name: &str) -> ObservedApp {
         self.seen().apps.remove(name).unwrap()
     }
 

@@ -1,4 +1,4 @@
-//! The election, from standing for it to stepping down. It has a thread of its own, so no load delays it.
+//! The election, from becoming a candidate to stepping down. It has a thread of its own, so no load delays it.
 
 use std::convert::Infallible;
 use std::pin::pin;
@@ -11,22 +11,22 @@ use tokio::sync::oneshot;
 use tokio::time::sleep;
 use zookeeper_client::{Client, CreateMode, Error};
 
-use super::leader::{Ended, Leader};
-use super::session::{self, Silence, retry};
+use super::leader::{Leader, StepDownReason, UnusableStore};
+use super::session::{self, ConnectTimeout, retry};
 use super::store::ZooKeeperStore;
 use super::znodes::Znodes;
-use super::{Elector, Standing};
+use super::{ElectionState, Elector};
 use crate::Lease;
 
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
-const YIELD: Duration = Duration::from_secs(3);
+const YIELD_PAUSE: Duration = Duration::from_secs(3);
 
 pub struct Leadership {
     /// Or why this server cannot use the store.
-    pub store: Result<ZooKeeperStore, String>,
+    pub store: Result<ZooKeeperStore, UnusableStore>,
     pub lease: Lease,
     /// Says why it ended, once the lease is revoked.
-    pub ended: oneshot::Receiver<String>,
+    pub ended: oneshot::Receiver<StepDownReason>,
 }
 
 pub fn start(elector: Arc<Elector>, yields: bool) -> io::Result<oneshot::Receiver<Leadership>> {
@@ -43,25 +43,25 @@ async fn run(elector: Arc<Elector>, yields: bool, won: oneshot::Sender<Leadershi
     let ((end, ended), mut last_fault) = (oneshot::channel(), None);
     let announce = |store| drop(won.send(Leadership { store, lease: lease.clone(), ended }));
     let mut announce = Some(announce);
-    stand_after(&elector, if yields { YIELD } else { Duration::ZERO });
+    become_candidate_after(&elector, if yields { YIELD_PAUSE } else { Duration::ZERO });
     loop {
         let why = match win(&elector, &znodes).await {
-            Err(cause) => Ended::from(cause),
+            Err(cause) => StepDownReason::from(cause),
             Ok(client) => {
                 let mut leader = Leader::new(&elector, &znodes, &lease, client);
                 let why = tokio::select! {
                     Err(why) = lead(&mut leader, |store| announce.take().map_or((), |it| it(Ok(store)))) => why,
-                    () = elector.withdrawn() => Ended::Resigned,
+                    () = elector.withdrawn() => StepDownReason::Resigned,
                 };
                 leader.step_down().await;
-                stand_after(&elector, YIELD);
+                become_candidate_after(&elector, YIELD_PAUSE);
                 why
             }
         };
-        elector.standing.send_replace(Standing::default());
+        elector.state.send_replace(ElectionState::default());
         match why {
-            _ if announce.is_none() => break drop(end.send(why.to_string())),
-            Ended::Format(why) => break announce.take().map_or((), |it| it(Err(why))),
+            _ if announce.is_none() => break drop(end.send(why)),
+            StepDownReason::Format(why) => break announce.take().map_or((), |it| it(Err(why))),
             _ if last_fault == Some(why.to_string()) => {}
             _ => {
                 tracing::warn!("not leading: {why}. ZooKeeper is at {}.", elector.settings.zookeeper.address);
@@ -74,7 +74,7 @@ async fn run(elector: Arc<Elector>, yields: bool, won: oneshot::Sender<Leadershi
     std::future::pending().await
 }
 
-fn stand_after(elector: &Arc<Elector>, pause: Duration) {
+fn become_candidate_after(elector: &Arc<Elector>, pause: Duration) {
     if elector.settings.is_automatic {
         let elector = elector.clone();
         elector.is_candidate.send_replace(false);
@@ -87,29 +87,29 @@ fn stand_after(elector: &Arc<Elector>, pause: Duration) {
 
 /// Follows who leads, until the session that it returns has the lock.
 async fn win(elector: &Elector, znodes: &Znodes) -> Result<Client, Error> {
-    let client = session::open(&elector.settings.zookeeper, Silence::Short).await?;
+    let client = session::open(&elector.settings.zookeeper, ConnectTimeout::Short).await?;
     retry(async || znodes.make_folder(&client, &znodes.election).await).await?;
     let mut is_candidate = elector.is_candidate.subscribe();
     loop {
         if *is_candidate.borrow_and_update() {
             // If the reply is lost, the lock's owner tells what came of it.
             let options = znodes.options(&znodes.lock, CreateMode::Ephemeral);
-            match retry(async || client.create(&znodes.lock, &elector.claim(), &options).await).await {
+            match retry(async || client.create(&znodes.lock, &elector.lock_data(), &options).await).await {
                 Ok(_) | Err(Error::NodeExists) => {}
                 Err(error) => return Err(error),
             }
         }
         let (_, change) = retry(async || client.check_and_watch_stat(&znodes.lock).await).await?;
         let (leader, has_lock) = match retry(async || client.get_data(&znodes.lock).await).await {
-            Ok((claim, stat)) => (
-                pb::ActiveRmInfo::decode(&*claim).ok().map(|info| info.rm_id),
+            Ok((lock_data, stat)) => (
+                pb::ActiveRmInfo::decode(&*lock_data).ok().map(|info| info.rm_id),
                 stat.ephemeral_owner == client.session_id().0,
             ),
             Err(Error::NoNode) if *is_candidate.borrow() => continue,
             Err(Error::NoNode) => (None, false),
             Err(error) => return Err(error),
         };
-        elector.standing.send_replace(Standing { is_connected: true, leader, has_lock, is_active: false });
+        elector.state.send_replace(ElectionState { is_connected: true, leader, has_lock, is_active: false });
         if has_lock {
             tracing::info!(id = elector.id, "won the election");
             return Ok(client);
@@ -122,7 +122,10 @@ async fn win(elector: &Elector, znodes: &Znodes) -> Result<Client, Error> {
 }
 
 /// The server answers as a standby until the store is read, however long that takes.
-async fn lead(leader: &mut Leader<'_>, hand_over: impl FnOnce(ZooKeeperStore)) -> Result<Infallible, Ended> {
+async fn lead(
+    leader: &mut Leader<'_>,
+    hand_over: impl FnOnce(ZooKeeperStore),
+) -> Result<Infallible, StepDownReason> {
     let mut store = leader.take_over().await?;
     let mut holding = pin!(leader.hold());
     tokio::select! {

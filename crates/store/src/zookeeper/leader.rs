@@ -10,29 +10,36 @@ use zookeeper_client::{Client, CreateMode, Error, Stat};
 
 use super::Elector;
 use super::session::{self, retry};
-use super::store::{StoreError, ZooKeeperStore};
+use super::store::{ZooKeeperStore, ZooKeeperStoreError};
 use super::znodes::Znodes;
-use crate::{Lease, lease};
+use crate::{FormatError, Lease, lease};
 
-const FAREWELL_TIMEOUT: Duration = Duration::from_millis(500);
+const STEP_DOWN_TIMEOUT: Duration = Duration::from_millis(500);
 const RENEWALS_PER_SESSION: u32 = 10;
 /// How long a leader goes without a renewal before it steps down, in session timeouts. By default ZooKeeper
 /// takes a whole one to notice that its own leader hangs.
 const WAIT_IN_SESSIONS: u32 = 2;
 
+#[derive(Debug, thiserror::Error)]
+#[error("the store in ZooKeeper at {root} cannot be opened: {cause}")]
+pub struct UnusableStore {
+    root: String,
+    cause: FormatError,
+}
+
 /// Why a server does not lead.
 #[derive(Debug, thiserror::Error)]
-pub enum Ended {
+pub enum StepDownReason {
     #[error("it was told to step down")]
     Resigned,
     #[error("its lease ran out before ZooKeeper renewed it")]
-    Lapsed,
+    LeaseExpired,
     #[error("its lock or its store was taken away")]
     Replaced,
-    #[error("{0}")]
-    Format(String),
+    #[error(transparent)]
+    Format(UnusableStore),
     #[error("the store cannot be read: {0}")]
-    Store(#[from] StoreError),
+    Store(#[from] ZooKeeperStoreError),
     #[error("ZooKeeper says: {0}")]
     ZooKeeper(#[from] Error),
 }
@@ -54,10 +61,10 @@ impl<'a> Leader<'a> {
     }
 
     /// Returns with the lease. A store of another format is refused, untouched.
-    pub async fn take_over(&mut self) -> Result<ZooKeeperStore, Ended> {
+    pub async fn take_over(&mut self) -> Result<ZooKeeperStore, StepDownReason> {
         let format = retry(async || self.stored_format().await).await?;
-        crate::check_format(&format).map_err(|why| {
-            Ended::Format(format!("the store in ZooKeeper at {} cannot be opened: {why}", self.znodes.root))
+        crate::format::check_format(&format).map_err(|cause| {
+            StepDownReason::Format(UnusableStore { root: self.znodes.root.clone(), cause })
         })?;
         self.fence = retry(async || self.raise_fence().await).await?;
         let holder = retry(async || self.become_holder().await).await?;
@@ -103,7 +110,7 @@ impl<'a> Leader<'a> {
         let Self { client, znodes, .. } = self;
         let options = znodes.options(&znodes.holder, CreateMode::Ephemeral);
         loop {
-            match client.create(&znodes.holder, &self.elector.claim(), &options).await {
+            match client.create(&znodes.holder, &self.elector.lock_data(), &options).await {
                 Ok(_) | Err(Error::NodeExists) => {}
                 Err(error) => return Err(error),
             }
@@ -131,7 +138,7 @@ impl<'a> Leader<'a> {
     }
 
     /// Goes on until the lease holds again, or never will.
-    async fn keep_trying_to_renew(&mut self) -> Result<(), Ended> {
+    async fn keep_trying_to_renew(&mut self) -> Result<(), StepDownReason> {
         loop {
             let mut outcome = self.renew().await;
             if outcome == Err(Error::SessionExpired) && self.client.state().is_terminated() {
@@ -146,8 +153,8 @@ impl<'a> Leader<'a> {
             match outcome {
                 Ok(()) if self.lease.holds() => return Ok(()),
                 Ok(()) => {}
-                Err(Error::BadVersion | Error::NoNode) => return Err(Ended::Replaced),
-                Err(error) if session::is_passing(&error) => sleep(session::RETRY_PAUSE).await,
+                Err(Error::BadVersion | Error::NoNode) => return Err(StepDownReason::Replaced),
+                Err(error) if session::is_transient(&error) => sleep(session::RETRY_PAUSE).await,
                 Err(error) => return Err(error.into()),
             }
         }
@@ -155,9 +162,9 @@ impl<'a> Leader<'a> {
 
     /// Renews the lease, and returns why it cannot. Without a lease the server grants nothing, so it is safe
     /// to wait a while for ZooKeeper to say whether the session has lived.
-    pub async fn hold(&mut self) -> Ended {
+    pub async fn hold(&mut self) -> StepDownReason {
         let (elector, lease, session_timeout) = (self.elector, self.lease, self.client.session_timeout());
-        let set_connected = |it| elector.standing.send_modify(|standing| standing.is_connected = it);
+        let set_connected = |it| elector.state.send_modify(|state| state.is_connected = it);
         loop {
             let deadline = lease::now() + session_timeout * WAIT_IN_SESSIONS;
             sleep(session_timeout / RENEWALS_PER_SESSION).await;
@@ -168,7 +175,7 @@ impl<'a> Leader<'a> {
                     tracing::warn!("ZooKeeper has not renewed the lease. Nothing is granted until it does.");
                     set_connected(false);
                     let late = timeout(deadline.saturating_sub(lease::now()), renewal).await;
-                    late.unwrap_or(Err(Ended::Lapsed)).inspect(|()| {
+                    late.unwrap_or(Err(StepDownReason::LeaseExpired)).inspect(|()| {
                         tracing::info!("ZooKeeper has renewed the lease");
                         set_connected(true);
                     })
@@ -183,12 +190,12 @@ impl<'a> Leader<'a> {
     /// Revokes the lease. Then it tries to spare the others the wait for the lease and the session to end.
     pub async fn step_down(self) {
         self.lease.run_until(Duration::ZERO);
-        self.elector.standing.send_modify(|standing| standing.is_active = false);
-        let farewell = async {
+        self.elector.state.send_modify(|state| state.is_active = false);
+        let release = async {
             let _ = retry(async || self.clear_lease().await).await;
             session::close(self.client).await;
         };
-        let _ = timeout(FAREWELL_TIMEOUT, farewell).await;
+        let _ = timeout(STEP_DOWN_TIMEOUT, release).await;
     }
 
     async fn clear_lease(&self) -> Result<(), Error> {

@@ -8,38 +8,43 @@ use zookeeper_client::{Client, Connector, Error};
 
 pub const RETRY_PAUSE: Duration = Duration::from_millis(50);
 /// A call waits while the client connects again, so each try that fails stands for a lost connection.
-pub const MOST_TRIES: u32 = 8;
+pub const MAX_TRIES: u32 = 8;
 
 /// How long a server may stay silent before the client tries another.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Silence {
+pub enum ConnectTimeout {
     /// The client may well try a hung server a second time, and both waits must fit in a lease.
     Short,
     /// The most that the client allows, for a request that takes long to send.
     Long,
 }
 
-fn connector(settings: &ZooKeeperSettings, session_timeout: Duration, silence: Silence) -> Connector {
-    let fifths = if silence == Silence::Short { 1 } else { 3 };
+fn connector(
+    settings: &ZooKeeperSettings,
+    session_timeout: Duration,
+    connect_timeout: ConnectTimeout,
+) -> Connector {
+    let fifths = if connect_timeout == ConnectTimeout::Short { 1 } else { 3 };
     let connector = Client::connector()
         .with_session_timeout(session_timeout)
         .with_connection_timeout(session_timeout * fifths / 5);
     settings.auth.iter().fold(connector, |it, (scheme, secret)| it.with_auth(scheme, secret.as_bytes()))
 }
 
-pub async fn open(settings: &ZooKeeperSettings, silence: Silence) -> Result<Client, Error> {
-    let client = connector(settings, settings.session_timeout, silence).connect(&settings.address).await?;
+pub async fn open(settings: &ZooKeeperSettings, connect_timeout: ConnectTimeout) -> Result<Client, Error> {
+    let client =
+        connector(settings, settings.session_timeout, connect_timeout).connect(&settings.address).await?;
     match client.session_timeout() {
         granted if granted == settings.session_timeout => Ok(client),
-        // The servers have bounds of their own, and the silence must suit the timeout that is in force.
-        granted => connector(settings, granted, silence).connect(&settings.address).await,
+        // The servers have bounds of their own, and the connection timeout must suit the timeout that is in force.
+        granted => connector(settings, granted, connect_timeout).connect(&settings.address).await,
     }
 }
 
 /// The client gives a session up after 7/5 of its timeout without a server. But ZooKeeper expires no
 /// session while it has no leader, so only a server can say that one is over.
 pub async fn resume(settings: &ZooKeeperSettings, given_up: &Client) -> Result<Client, Error> {
-    let connector = connector(settings, given_up.session_timeout(), Silence::Short);
+    let connector = connector(settings, given_up.session_timeout(), ConnectTimeout::Short);
     connector.with_session(given_up.session().clone()).connect(&settings.address).await
 }
 
@@ -53,7 +58,7 @@ pub async fn close(client: Client) {
 }
 
 /// Whether the session may outlast this error. The request may or may not have taken effect.
-pub fn is_passing(error: &Error) -> bool {
+pub fn is_transient(error: &Error) -> bool {
     // `Custom` is a socket's error or a silent server. The client has no name for ZooKeeper's own timeouts.
     matches!(
         error,
@@ -68,9 +73,9 @@ pub fn is_passing(error: &Error) -> bool {
 
 /// Repeats a step that does no harm if it has taken effect already.
 pub async fn retry<T>(mut step: impl AsyncFnMut() -> Result<T, Error>) -> Result<T, Error> {
-    for _ in 1..MOST_TRIES {
+    for _ in 1..MAX_TRIES {
         match step().await {
-            Err(error) if is_passing(&error) => sleep(RETRY_PAUSE).await,
+            Err(error) if is_transient(&error) => sleep(RETRY_PAUSE).await,
             outcome => return outcome,
         }
     }

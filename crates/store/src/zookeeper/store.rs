@@ -4,7 +4,7 @@
 //! failure that version is raised first. So a request that is still on its way can never land after a later one.
 
 use std::collections::HashSet;
-use std::mem;
+use std::{io, mem};
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 use heddle_conf::ZooKeeperSettings;
@@ -12,7 +12,7 @@ use tokio::runtime::Handle;
 use tokio::time::sleep;
 use zookeeper_client::{Client, CreateMode, Error, MultiWriteError, MultiWriteResult, MultiWriter};
 
-use super::session::{self, MOST_TRIES, RETRY_PAUSE, Silence};
+use super::session::{self, ConnectTimeout, MAX_TRIES, RETRY_PAUSE};
 use super::znodes::{self, FENCE_CHECKS, Znodes};
 use crate::{Backend, Batch, Lease};
 
@@ -23,10 +23,10 @@ const SHARED_REQUEST: usize = 128 << 10;
 /// A server with a thousand requests outstanding stops reading from all of its clients.
 const CALLS_AT_ONCE: usize = 64;
 /// After so many failures in a row, the request may just be slow to send.
-const TRIES_WITH_SHORT_SILENCE: u32 = 2;
+const TRIES_WITH_SHORT_TIMEOUT: u32 = 2;
 
 #[derive(Debug, thiserror::Error)]
-pub enum StoreError {
+pub enum ZooKeeperStoreError {
     #[error(
         "the record {key} has {bytes} bytes, and yarn.resourcemanager.zk-max-znode-size.bytes leaves room for {most}"
     )]
@@ -44,7 +44,7 @@ pub enum StoreError {
     ZooKeeper(#[from] Error),
 }
 
-impl From<MultiWriteError> for StoreError {
+impl From<MultiWriteError> for ZooKeeperStoreError {
     fn from(error: MultiWriteError) -> Self {
         match error {
             MultiWriteError::OperationFailed {
@@ -59,11 +59,11 @@ impl From<MultiWriteError> for StoreError {
     }
 }
 
-impl StoreError {
-    fn is_passing(&self) -> bool {
+impl ZooKeeperStoreError {
+    fn is_transient(&self) -> bool {
         match self {
             Self::ZooKeeper(Error::SessionExpired) | Self::Changed(_) => true,
-            Self::ZooKeeper(error) => session::is_passing(error),
+            Self::ZooKeeper(error) => session::is_transient(error),
             _ => false,
         }
     }
@@ -77,12 +77,12 @@ pub struct ZooKeeperStore {
     znodes: Znodes,
     fence: i32,
     lease: Lease,
-    session: Option<(Client, Silence)>,
+    session: Option<(Client, ConnectTimeout)>,
     /// That of `records`. `None` after a failure.
     version: Option<i32>,
-    /// The keys that exist, though those in `doubtful` have yet to be looked up.
+    /// The keys that exist, though those in `unconfirmed` have yet to be looked up.
     keys: HashSet<String>,
-    doubtful: Vec<String>,
+    unconfirmed: Vec<String>,
     /// Since the last call that got somewhere.
     failures: u32,
     /// What was read, until `load` takes it.
@@ -91,24 +91,36 @@ pub struct ZooKeeperStore {
 
 impl ZooKeeperStore {
     pub(super) fn new(settings: ZooKeeperSettings, znodes: Znodes, fence: i32, lease: Lease) -> Self {
-        let (session, version, keys, doubtful, failures, records) = Default::default();
+        let (session, version, keys, unconfirmed, failures, records) = Default::default();
         let runtime = Handle::current();
-        Self { settings, runtime, znodes, fence, lease, session, version, keys, doubtful, failures, records }
+        Self {
+            settings,
+            runtime,
+            znodes,
+            fence,
+            lease,
+            session,
+            version,
+            keys,
+            unconfirmed,
+            failures,
+            records,
+        }
     }
 
     /// Reads every record. After a failure it goes on from where it was.
-    pub(super) async fn read(&mut self) -> Result<(), StoreError> {
+    pub(super) async fn read(&mut self) -> Result<(), ZooKeeperStoreError> {
         // Neither the server nor this client limits the size of a reply, as Java's client does.
         let keys = self.retry(async |it, client| Ok(client.list_children(&it.znodes.records).await?)).await?;
         self.retry(async |it, client| it.read_rest(client, &keys).await).await?;
         self.keys = self.records.iter().map(|(key, _)| key.clone()).collect();
         if !self.settings.is_readable_by_anyone() {
-            self.retry(async |it, client| it.close_to_others(client).await).await?;
+            self.retry(async |it, client| it.restrict_acls(client).await).await?;
         }
         Ok(())
     }
 
-    async fn read_rest(&mut self, client: &Client, keys: &[String]) -> Result<(), StoreError> {
+    async fn read_rest(&mut self, client: &Client, keys: &[String]) -> Result<(), ZooKeeperStoreError> {
         let rest = &keys[self.records.len()..];
         let mut values =
             stream::iter(rest).map(|key| client.get_data(&self.znodes.record(key))).buffered(CALLS_AT_ONCE);
@@ -120,7 +132,7 @@ impl ZooKeeperStore {
     }
 
     /// A znode keeps the ACL that it was made with, and has nothing from its parent's.
-    async fn close_to_others(&self, client: &Client) -> Result<(), StoreError> {
+    async fn restrict_acls(&self, client: &Client) -> Result<(), ZooKeeperStoreError> {
         let Znodes { root, format, fence, lease, records, store_acl, .. } = &self.znodes;
         if !znodes::lets_anyone_read(&client.get_acl(root).await?.0) {
             return Ok(());
@@ -145,17 +157,17 @@ impl ZooKeeperStore {
         Ok(())
     }
 
-    async fn write(&mut self, batch: &Batch) -> Result<(), StoreError> {
+    async fn write(&mut self, batch: &Batch) -> Result<(), ZooKeeperStoreError> {
         let most = self.max_record();
         if let Some((key, bytes)) = batch.iter().map(length_of).find(|&(_, bytes)| bytes > most) {
-            return Err(StoreError::TooLarge { key: key.clone(), bytes, most });
+            return Err(ZooKeeperStoreError::TooLarge { key: key.clone(), bytes, most });
         }
         for request in requests(batch, bytes_per_operation(&self.settings, &self.znodes)) {
             let outcome = self.retry(async |it, client| it.send(client, &request).await).await;
             outcome.map_err(|error| match (error, length_of(request[0])) {
                 // A server closes the connection on a request that is too large, and says nothing.
-                (StoreError::ZooKeeper(cause), (key, bytes)) if bytes > SHARED_REQUEST => {
-                    StoreError::NotTaken { key: key.clone(), bytes, cause }
+                (ZooKeeperStoreError::ZooKeeper(cause), (key, bytes)) if bytes > SHARED_REQUEST => {
+                    ZooKeeperStoreError::NotTaken { key: key.clone(), bytes, cause }
                 }
                 (error, _) => error,
             })?;
@@ -163,8 +175,8 @@ impl ZooKeeperStore {
         Ok(())
     }
 
-    async fn send(&mut self, client: &Client, request: &[Record<'_>]) -> Result<(), StoreError> {
-        self.doubtful.extend(request.iter().map(|&(key, _)| key.clone()));
+    async fn send(&mut self, client: &Client, request: &[Record<'_>]) -> Result<(), ZooKeeperStoreError> {
+        self.unconfirmed.extend(request.iter().map(|&(key, _)| key.clone()));
         let mut writer = self.begin(client)?;
         let options = self.znodes.options(&self.znodes.records, CreateMode::Persistent);
         for &(key, value) in request {
@@ -177,7 +189,7 @@ impl ZooKeeperStore {
             }
         }
         self.finish(writer).await?;
-        self.doubtful.clear();
+        self.unconfirmed.clear();
         Ok(())
     }
 
@@ -187,7 +199,7 @@ impl ZooKeeperStore {
         Ok(writer)
     }
 
-    async fn finish(&mut self, mut writer: MultiWriter<'_>) -> Result<(), StoreError> {
+    async fn finish(&mut self, mut writer: MultiWriter<'_>) -> Result<(), ZooKeeperStoreError> {
         self.version = match writer.commit().await?.get(FENCE_CHECKS) {
             // Versions wrap round, and in a request -1 stands for any.
             Some(MultiWriteResult::SetData { stat }) => Some(stat.version).filter(|&version| version != -1),
@@ -197,21 +209,30 @@ impl ZooKeeperStore {
     }
 
     /// A client that reads all that has been written, with no earlier request still able to land.
-    async fn settled_client(&mut self) -> Result<Client, StoreError> {
-        let silence = if self.failures < TRIES_WITH_SHORT_SILENCE { Silence::Short } else { Silence::Long };
+    async fn settled_client(&mut self) -> Result<Client, ZooKeeperStoreError> {
+        let connect_timeout = if self.failures < TRIES_WITH_SHORT_TIMEOUT {
+            ConnectTimeout::Short
+        } else {
+            ConnectTimeout::Long
+        };
         let client = match &self.session {
-            Some((client, its)) if *its == silence && !client.state().is_terminated() => client.clone(),
+            Some((client, its)) if *its == connect_timeout && !client.state().is_terminated() => {
+                client.clone()
+            }
             _ => {
                 (self.session, self.version) = (None, None);
-                self.session.insert((session::open(&self.settings, silence).await?, silence)).0.clone()
+                self.session
+                    .insert((session::open(&self.settings, connect_timeout).await?, connect_timeout))
+                    .0
+                    .clone()
             }
         };
         while self.version.is_none() {
             self.finish(self.begin(&client)?).await?;
         }
-        let stats = stream::iter(&self.doubtful).map(|key| client.check_stat(&self.znodes.record(key)));
+        let stats = stream::iter(&self.unconfirmed).map(|key| client.check_stat(&self.znodes.record(key)));
         let stats: Vec<_> = stats.buffered(CALLS_AT_ONCE).try_collect().await?;
-        for (key, stat) in self.doubtful.drain(..).zip(stats) {
+        for (key, stat) in self.unconfirmed.drain(..).zip(stats) {
             match stat {
                 Some(_) => self.keys.insert(key),
                 None => self.keys.remove(&key),
@@ -223,8 +244,8 @@ impl ZooKeeperStore {
     /// Tries again while the lease holds, but not for ever: the writer may have something else to write.
     async fn retry<T>(
         &mut self,
-        mut step: impl AsyncFnMut(&mut Self, &Client) -> Result<T, StoreError>,
-    ) -> Result<T, StoreError> {
+        mut step: impl AsyncFnMut(&mut Self, &Client) -> Result<T, ZooKeeperStoreError>,
+    ) -> Result<T, ZooKeeperStoreError> {
         self.failures = 0;
         loop {
             let outcome = match self.settled_client().await {
@@ -233,7 +254,7 @@ impl ZooKeeperStore {
             };
             let Err(error) = &outcome else { return outcome };
             (self.version, self.failures) = (None, self.failures + 1);
-            if !error.is_passing() || self.failures == MOST_TRIES || !self.lease.holds() {
+            if !error.is_transient() || self.failures == MAX_TRIES || !self.lease.holds() {
                 return outcome;
             }
             tracing::debug!(%error, "trying a call to the store again");
@@ -288,12 +309,12 @@ impl Backend for ZooKeeperStore {
         self.settings.max_request.saturating_sub(needed.max(OVERHEAD))
     }
 
-    fn load(&mut self) -> Result<Vec<(String, Vec<u8>)>, String> {
+    fn load(&mut self) -> io::Result<Vec<(String, Vec<u8>)>> {
         Ok(mem::take(&mut self.records))
     }
 
-    fn commit(&mut self, batch: &Batch) -> Result<(), String> {
-        self.runtime.clone().block_on(self.write(batch)).map_err(|cause| cause.to_string())
+    fn commit(&mut self, batch: &Batch) -> io::Result<()> {
+        self.runtime.clone().block_on(self.write(batch)).map_err(io::Error::other)
     }
 }
 

@@ -1,7 +1,7 @@
 //! A simulated cluster, set up from configuration files and moved a step at a time.
 
 use heddle_policy::preemption::record::{Obstacle, Record, Rule};
-use heddle_simulate::AppSeen;
+use heddle_simulate::ObservedApp;
 use heddle_testing::Conf;
 use serde_json::{Value, json};
 
@@ -108,7 +108,7 @@ impl Scene {
         self
     }
 
-    pub fn seen(&self, app: &str) -> AppSeen {
+    pub fn seen(&self, app: &str) -> ObservedApp {
         self.0.app(app)
     }
 

@@ -9,7 +9,7 @@ use heddle_actors::cluster::{CallResult, SavedApp};
 use heddle_actors::journal::{Change, Journal, Recovery, SyncCallback};
 use heddle_policy::AppId;
 use heddle_policy::config::ResourceTypes;
-use heddle_store::{Contents, Draft, Entry, Run, check_size};
+use heddle_store::{Contents, Entry, PendingWrites, RmEpoch, check_size};
 use parking_lot::Mutex;
 
 const MAX_RECORD: usize = 1 << 20;
@@ -20,7 +20,7 @@ pub struct Disk(Mutex<State>);
 
 struct State {
     records: Records,
-    draft: Draft,
+    draft: PendingWrites,
     callbacks: Vec<SyncCallback>,
     patient: Vec<Box<dyn FnOnce() + Send>>,
     has_failed: bool,
@@ -36,7 +36,8 @@ impl Disk {
     pub fn open(records: Records, now: u64) -> (Arc<Self>, Recovery) {
         let types = ResourceTypes::default();
         let contents = read(&records);
-        let (run, mut draft) = (Run::after(contents.run, now), Draft::new(&types, MAX_RECORD, &contents));
+        let (run, mut draft) =
+            (RmEpoch::after(contents.run, now), PendingWrites::new(&types, MAX_RECORD, &contents));
         let Contents { apps, nodes, labels, unreadable, .. } = contents;
         assert_eq!(unreadable, []);
         draft.add(Entry::Run(run));

@@ -11,26 +11,26 @@ use heddle_policy::container::{Container, Generation};
 use heddle_policy::{ContainerId, Millis, Name, NodeId, Resources};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::workload::Machine;
+use crate::workload::NodeSpec;
 
-struct Node {
+struct ReplayNode {
     free: Resources,
     /// Its place in each interval.
     offset: Millis,
     /// Its next heartbeat is no sooner, unless a container ends.
-    rests_until: Millis,
-    /// The intervals that it rests for after its next fruitless heartbeat.
-    rest: u64,
-    last_beat: Option<Millis>,
-    is_spoken_for: bool,
+    skip_until: Millis,
+    /// The intervals that it skips after its next heartbeat that places nothing.
+    backoff: u64,
+    last_heartbeat: Option<Millis>,
+    is_reserved: bool,
     response_id: i32,
     finished: Vec<Exit>,
     id: NodeId,
 }
 
-pub struct Fleet {
+pub struct SimulatedNodes {
     /// In order of offset.
-    nodes: Vec<Node>,
+    nodes: Vec<ReplayNode>,
     positions: FxHashMap<Generation, usize>,
     interval: Millis,
     smallest_mb: i64,
@@ -38,21 +38,21 @@ pub struct Fleet {
     labels: FxHashSet<Name>,
 }
 
-impl Node {
+impl ReplayNode {
     fn wake(&mut self) {
-        (self.rests_until, self.rest) = (self.last_beat.map_or(0, |last| last + 1), 1);
+        (self.skip_until, self.backoff) = (self.last_heartbeat.map_or(0, |last| last + 1), 1);
     }
 }
 
-impl Fleet {
+impl SimulatedNodes {
     pub async fn register(
         cluster: &Cluster,
-        machines: &[Machine],
+        specs: &[NodeSpec],
         declared: &BTreeMap<Name, bool>,
     ) -> CallResult<Self> {
         let config = cluster.config();
         let has_labels = config.labels_enabled && config.as_capacity().is_some();
-        let carried = machines.iter().map(|machine| machine.label.clone());
+        let carried = specs.iter().map(|spec| spec.label.clone());
         let labels: FxHashSet<_> = carried.filter(|label| has_labels && !label.is_empty()).collect();
         if !labels.is_empty() {
             let exclusive = |label: &Name| (label.clone(), declared.get(label).copied().unwrap_or(true));
@@ -61,8 +61,7 @@ impl Fleet {
                 .await?;
         }
         let (interval, mut nodes) = (config.heartbeat_interval, Vec::new());
-        for (at, Machine { id, rack, size, label, takes_work_on_ask }) in (0..).zip(machines.iter().cloned())
-        {
+        for (at, NodeSpec { id, rack, size, label, takes_work_on_ask }) in (0..).zip(specs.iter().cloned()) {
             let free = size.resources(&config.types)?;
             let report = NodeReport { label: labels.get(&label).cloned(), ..NodeReport::default() };
             let plain = NodeRegistration::new(id.clone(), free);
@@ -75,14 +74,14 @@ impl Fleet {
                     ..plain
                 })
                 .await?;
-            let (offset, finished) = (at * interval / machines.len() as u64, Vec::new());
-            nodes.push(Node {
+            let (offset, finished) = (at * interval / specs.len() as u64, Vec::new());
+            nodes.push(ReplayNode {
                 free,
                 offset,
-                rests_until: 0,
-                rest: 1,
-                last_beat: None,
-                is_spoken_for: false,
+                skip_until: 0,
+                backoff: 1,
+                last_heartbeat: None,
+                is_reserved: false,
                 response_id: 0,
                 finished,
                 id,
@@ -97,11 +96,11 @@ impl Fleet {
         })
     }
 
-    pub fn knows(&self, label: &str) -> bool {
+    pub fn has_label(&self, label: &str) -> bool {
         label.is_empty() || self.labels.contains(label)
     }
 
-    fn node(&mut self, generation: Generation) -> &mut Node {
+    fn node(&mut self, generation: Generation) -> &mut ReplayNode {
         &mut self.nodes[self.positions[&generation]]
     }
 
@@ -114,7 +113,7 @@ impl Fleet {
         match event {
             SchedulerEvent::Granted(container) => change(container, Resources::NONE - container.size),
             SchedulerEvent::Freed(container) => change(container, container.size),
-            SchedulerEvent::ReservedOrClaimed(generation) => self.node(*generation).is_spoken_for = true,
+            SchedulerEvent::ReservedOrClaimed(generation) => self.node(*generation).is_reserved = true,
             // They join in order.
             SchedulerEvent::Node { info, .. } => {
                 let next = self.positions.len();
@@ -124,31 +123,31 @@ impl Fleet {
         }
     }
 
-    /// Wakes the resting nodes that have room for a new ask.
-    pub fn hear_ask(&mut self, mb: i64) {
-        let has_room = |node: &&mut Node| node.rest > 1 && !node.is_spoken_for && node.free.mb() >= mb;
-        self.nodes.iter_mut().filter(has_room).for_each(Node::wake);
+    /// Wakes the skipped nodes that have room for a new ask.
+    pub fn wake_for_ask(&mut self, mb: i64) {
+        let has_room = |node: &&mut ReplayNode| node.backoff > 1 && !node.is_reserved && node.free.mb() >= mb;
+        self.nodes.iter_mut().filter(has_room).for_each(ReplayNode::wake);
     }
 
     /// The container's node, and its heartbeat that is nearest to `at` and after `now`.
-    pub fn beat_near(&self, container: &Container, at: Millis, now: Millis) -> (usize, Millis) {
+    pub fn heartbeat_near(&self, container: &Container, at: Millis, now: Millis) -> (usize, Millis) {
         let node = self.positions[&container.node.generation];
         let (earliest, offset) = (at.saturating_sub(self.interval / 2).max(now + 1), self.nodes[node].offset);
         (node, earliest.saturating_sub(offset).next_multiple_of(self.interval) + offset)
     }
 
     /// The first heartbeat within `span` that might place something. A full node can only be reserved, so it
-    /// always rests for the longest time.
-    pub fn next_beat(
+    /// always backs off for the longest time.
+    pub fn next_heartbeat(
         &self,
         cluster: &Cluster,
         span: Range<Millis>,
-        longest_rest: u64,
+        max_backoff: u64,
     ) -> Option<(Millis, usize)> {
         let Range { start: from, end: until } = span;
-        let is_up = |node: &Node, at: Millis| match node.last_beat {
-            Some(last) if node.free.mb() < self.smallest_mb => at >= last + longest_rest * self.interval,
-            _ => at >= node.rests_until,
+        let is_up = |node: &ReplayNode, at: Millis| match node.last_heartbeat {
+            Some(last) if node.free.mb() < self.smallest_mb => at >= last + max_backoff * self.interval,
+            _ => at >= node.skip_until,
         };
         let mut lap = from - from % self.interval;
         let mut first = self.nodes.partition_point(|node| lap + node.offset < from);
@@ -157,7 +156,7 @@ impl Fleet {
                 let at = lap + node.offset;
                 if at >= until {
                     return None;
-                } else if is_up(node, at) && (node.is_spoken_for || cluster.wants_offer(&node.free)) {
+                } else if is_up(node, at) && (node.is_reserved || cluster.wants_offer(&node.free)) {
                     return Some((at, position));
                 }
             }
@@ -170,17 +169,18 @@ impl Fleet {
         self.nodes[node].finished.push(Exit { container, status: exit::SUCCESS, diagnostics: None });
     }
 
-    /// A grant or an end wakes the node. Until then it rests for longer and longer.
-    pub async fn beat(&mut self, cluster: &Cluster, node: usize, longest_rest: u64) -> CallResult<()> {
+    /// A grant or an end wakes the node. Until then it backs off for longer and longer.
+    pub async fn heartbeat(&mut self, cluster: &Cluster, node: usize, max_backoff: u64) -> CallResult<()> {
         let (node, now) = (&mut self.nodes[node], cluster.now());
-        if node.finished.is_empty() && node.last_beat == Some(now) {
+        if node.finished.is_empty() && node.last_heartbeat == Some(now) {
             return Ok(());
         }
-        (node.last_beat, node.is_spoken_for) = (Some(now), false);
-        (node.rests_until, node.rest) = (now + node.rest * self.interval, longest_rest.min(node.rest * 2));
+        (node.last_heartbeat, node.is_reserved) = (Some(now), false);
+        (node.skip_until, node.backoff) =
+            (now + node.backoff * self.interval, max_backoff.min(node.backoff * 2));
         let report = NodeReport { finished: std::mem::take(&mut node.finished), ..NodeReport::default() };
-        let beat = Heartbeat { response_id: node.response_id, report, withhold_offer: false };
-        node.response_id = cluster.heartbeat(&node.id, beat).await?.response_id;
+        let heartbeat = Heartbeat { response_id: node.response_id, report, withhold_offer: false };
+        node.response_id = cluster.heartbeat(&node.id, heartbeat).await?.response_id;
         Ok(())
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use heddle_policy::config::{NO_LABEL, keys};
 
-use crate::reader::Reader;
+use crate::reader::ConfReader;
 
 pub(crate) const SHARED_SETTINGS: [&str; 22] = [
     "accessible-node-labels",
@@ -64,19 +64,19 @@ pub(super) fn starts_a_setting(part: &str) -> bool {
 }
 
 /// A declared queue has only its own keys. One that is made on demand also has its parent's templates.
-pub(super) struct Scope<'a> {
-    pub reader: &'a Reader,
+pub(super) struct QueueKeys<'a> {
+    pub reader: &'a ConfReader,
     pub path: String,
     /// The strongest first.
     prefixes: Vec<String>,
 }
 
-impl<'a> Scope<'a> {
-    pub fn of(reader: &'a Reader, path: String) -> Self {
+impl<'a> QueueKeys<'a> {
+    pub fn of(reader: &'a ConfReader, path: String) -> Self {
         Self::with_prefixes(reader, path.clone(), vec![keys::of_queue(&path, "")])
     }
 
-    pub fn with_prefixes(reader: &'a Reader, path: String, prefixes: Vec<String>) -> Self {
+    pub fn with_prefixes(reader: &'a ConfReader, path: String, prefixes: Vec<String>) -> Self {
         Self { reader, path, prefixes }
     }
 

@@ -1,4 +1,4 @@
-//! The cluster of a story, and which part of the cast plays each step.
+//! The cluster of a story, and the playing of each step.
 
 use std::collections::HashMap;
 use std::path::PathBuf;
@@ -14,24 +14,24 @@ use heddle_policy::{Millis, Name, NodeId, Resources};
 use tokio::sync::mpsc::UnboundedReceiver;
 
 use super::Step;
-use super::apps::PlayedApp;
-use super::nodes::PlayedNode;
+use super::apps::StoryApp;
+use super::nodes::StoryNode;
 use super::steps::Declared;
-use crate::node_id;
+use crate::node_names::node_id;
 
 const SECOND: Millis = 1000;
 /// The most seconds in one tick, and rounds in one heartbeat step.
 const MAX_REPEATS: u32 = 1_000_000;
 
-pub struct Stage {
+pub struct StoryCluster {
     pub cluster: Cluster,
     /// Where `refresh` finds its folders.
     pub folder: PathBuf,
-    pub nodes: HashMap<NodeId, PlayedNode>,
+    pub nodes: HashMap<NodeId, StoryNode>,
     /// The nodes that still heartbeat, in the order added.
     pub round: Vec<NodeId>,
     /// In order of submission, and so of id.
-    pub apps: Vec<PlayedApp>,
+    pub apps: Vec<StoryApp>,
     pub app_positions: HashMap<Name, usize>,
     launches: Option<UnboundedReceiver<LaunchOrder>>,
 }
@@ -45,7 +45,7 @@ fn repeats(count: u32) -> CallResult<std::ops::Range<u32>> {
     (count <= MAX_REPEATS).then_some(0..count).ok_or_else(too_many)
 }
 
-impl Stage {
+impl StoryCluster {
     pub async fn start(setup: ClusterSetup) -> CallResult<Self> {
         let cluster = Cluster::start(setup).await?;
         cluster.settle().await;
@@ -75,11 +75,11 @@ impl Stage {
             Step::Decommission { node, graceful, seconds } => {
                 let timeout = seconds.map(|seconds| Millis::from(seconds) * SECOND);
                 let is_graceful = *graceful || timeout.is_some();
-                let departure =
+                let decommission =
                     if is_graceful { DecommissionType::Graceful(timeout) } else { DecommissionType::Now };
-                self.exclude(&self.node(node)?, departure).await
+                self.exclude(&self.node(node)?, decommission).await
             }
-            Step::Recommission { node } => self.readmit(&node_id(node)).await,
+            Step::Recommission { node } => self.recommission(&node_id(node)).await,
             Step::AddLabel { label, exclusive } => {
                 cluster.declare_labels(&[(label.clone(), *exclusive)]).await
             }

@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use heddle_policy::config::{Amount, AutoCreate, AutoCreateKind, CapacityQueueSpec, NO_LABEL, keys};
 
-use super::queue::{Above, Queues};
-use super::scope::{Scope, starts_a_setting};
-use crate::report::fault;
+use super::queue::{Inherited, QueueReader};
+use super::queue_keys::{QueueKeys, starts_a_setting};
+use crate::report::problem;
 
 const LEGACY: &str = "auto-create-child-queue";
 const FLEXIBLE: &str = "auto-queue-creation-v2";
@@ -15,15 +15,15 @@ const DEFAULT_MAX_QUEUES: u32 = 1000;
 const DEFAULT_DEPTH: u32 = 2;
 const MAX_DEPTH: u32 = 16;
 
-impl Queues<'_> {
-    pub fn automatic_kind(&self, scope: &Scope<'_>) -> Option<AutoCreateKind> {
+impl QueueReader<'_> {
+    pub fn auto_create_kind(&self, scope: &QueueKeys<'_>) -> Option<AutoCreateKind> {
         let [legacy, flexible] = [LEGACY, FLEXIBLE].map(|kind| scope.key(&format!("{kind}.enabled")));
         match (self.reader.flag(&legacy, false), self.reader.flag(&flexible, false)) {
             (true, also_flexible) => {
                 if also_flexible {
                     self.reader.warn(
                         &flexible,
-                        fault(format!("This is ignored, as {LEGACY} is on."), "Choose one."),
+                        problem(format!("This is ignored, as {LEGACY} is on."), "Choose one."),
                     );
                 }
                 Some(AutoCreateKind::Legacy)
@@ -33,12 +33,12 @@ impl Queues<'_> {
         }
     }
 
-    pub fn automatic(
+    pub fn auto_create(
         &self,
-        scope: &Scope<'_>,
+        scope: &QueueKeys<'_>,
         kind: AutoCreateKind,
         declared: &[String],
-        above: Above<'_>,
+        above: Inherited<'_>,
     ) -> Arc<AutoCreate> {
         if kind == AutoCreateKind::Legacy {
             return self.legacy(scope, above);
@@ -48,7 +48,7 @@ impl Queues<'_> {
             if depth > MAX_DEPTH {
                 self.reader.error(
                     key,
-                    fault(format!("{depth} levels are too many."), format!("Use at most {MAX_DEPTH}.")),
+                    problem(format!("{depth} levels are too many."), format!("Use at most {MAX_DEPTH}.")),
                 );
             }
             Some(depth.min(MAX_DEPTH))
@@ -58,19 +58,19 @@ impl Queues<'_> {
         self.flexible(scope, depth, declared, above)
     }
 
-    fn max_queues(&self, scope: &Scope<'_>, kind: &str) -> u32 {
+    fn max_queues(&self, scope: &QueueKeys<'_>, kind: &str) -> u32 {
         self.reader.at_least(&scope.key(&format!("{kind}.max-queues")), 0).unwrap_or(DEFAULT_MAX_QUEUES)
     }
 
-    fn legacy(&self, scope: &Scope<'_>, above: Above<'_>) -> Arc<AutoCreate> {
+    fn legacy(&self, scope: &QueueKeys<'_>, above: Inherited<'_>) -> Arc<AutoCreate> {
         let path = format!("{}.*", scope.path);
         let prefix = keys::of_queue(&scope.path, "leaf-queue-template.");
-        let template = Scope::with_prefixes(self.reader, path.clone(), vec![prefix]);
+        let template = QueueKeys::with_prefixes(self.reader, path.clone(), vec![prefix]);
         let leaf = self.settings(&template, self.plain(&path), above);
         if leaf.capacities.values().any(|on| on.capacity.weight().is_some()) && self.config.legacy_queue_mode
         {
             let fix = format!("Use a percentage, or switch to {FLEXIBLE}.");
-            self.reader.error(&template.key("capacity"), fault("This template cannot use weights.", fix));
+            self.reader.error(&template.key("capacity"), problem("This template cannot use weights.", fix));
         }
         let fail_key = scope.key(&format!("{LEGACY}.fail-on-exceeding-parent-capacity"));
         Arc::new(AutoCreate {
@@ -86,10 +86,10 @@ impl Queues<'_> {
 
     fn flexible(
         &self,
-        scope: &Scope<'_>,
+        scope: &QueueKeys<'_>,
         depth: u32,
         declared: &[String],
-        above: Above<'_>,
+        above: Inherited<'_>,
     ) -> Arc<AutoCreate> {
         let child = |name: &str, is_parent: bool| {
             let child = self.child_scope(&scope.path, name, is_parent);
@@ -125,7 +125,7 @@ impl Queues<'_> {
 
     /// The child's own keys, then the template of its shape, then the general one. In each, the exact
     /// parent beats one whose last parts are `*`.
-    fn child_scope(&self, parent: &str, name: &str, is_parent: bool) -> Scope<'_> {
+    fn child_scope(&self, parent: &str, name: &str, is_parent: bool) -> QueueKeys<'_> {
         let mut parts: Vec<&str> = parent.split('.').collect();
         let mut parents = vec![parent.to_owned()];
         for at in (1..parts.len()).rev().take(MAX_DEPTH as usize) {
@@ -139,7 +139,7 @@ impl Queues<'_> {
         let templates = templates.iter().flat_map(|template| {
             parents.iter().map(move |parent| keys::of_queue(parent, &format!("{FLEXIBLE}.{template}.")))
         });
-        Scope::with_prefixes(self.reader, path, own.into_iter().chain(templates).collect())
+        QueueKeys::with_prefixes(self.reader, path, own.into_iter().chain(templates).collect())
     }
 
     /// The undeclared children that have keys of their own.

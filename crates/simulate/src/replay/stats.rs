@@ -13,7 +13,7 @@ use heddle_policy::{Millis, Name, Resources};
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
-use super::Setting;
+use super::ReplaySetup;
 use crate::workload::Job;
 
 /// The points of a timeline.
@@ -72,7 +72,7 @@ pub struct Sample {
 
 /// Of one user in one queue.
 #[derive(Default)]
-struct Account {
+struct GroupStats {
     apps: usize,
     waits: Vec<Millis>,
     completions: Vec<Millis>,
@@ -90,11 +90,11 @@ struct Note {
 }
 
 #[derive(Default)]
-pub struct Tally {
+pub struct Stats {
     pub used: Resources,
     /// Memory and vcores, by milliseconds.
     spent: [f64; 2],
-    accounts: FxHashMap<(Name, Name), Account>,
+    by_group: FxHashMap<(Name, Name), GroupStats>,
     /// Each is a time, the memory in use, and the containers that wait.
     samples: Vec<(Millis, i64, usize)>,
     notes: BTreeMap<String, Note>,
@@ -108,11 +108,11 @@ fn mean_and_p95(times: impl Iterator<Item = Millis>) -> (Option<f64>, Option<f64
 }
 
 impl Figures {
-    fn of(accounts: &[&Account]) -> Self {
-        let sum = |count: &dyn Fn(&Account) -> usize| accounts.iter().map(|it| count(it)).sum::<usize>();
+    fn of(by_group: &[&GroupStats]) -> Self {
+        let sum = |count: &dyn Fn(&GroupStats) -> usize| by_group.iter().map(|it| count(it)).sum::<usize>();
         let (mean_wait_millis, p95_wait_millis) =
-            mean_and_p95(accounts.iter().flat_map(|it| &it.waits).copied());
-        let completions = mean_and_p95(accounts.iter().flat_map(|it| &it.completions).copied());
+            mean_and_p95(by_group.iter().flat_map(|it| &it.waits).copied());
+        let completions = mean_and_p95(by_group.iter().flat_map(|it| &it.completions).copied());
         let [node, rack, any] = [0, 1, 2].map(|level| sum(&|it| it.by_locality[level]));
         let part = |count: usize| (node + rack + any > 0).then(|| count as f64 / (node + rack + any) as f64);
         Self {
@@ -127,28 +127,28 @@ impl Figures {
             node_local: part(node),
             rack_local: part(node + rack),
             preempted_containers: sum(&|it| it.preempted),
-            lost_mb_seconds: accounts.iter().fold(0.0, |sum, it| sum + it.lost_mb_seconds),
+            lost_mb_seconds: by_group.iter().fold(0.0, |sum, it| sum + it.lost_mb_seconds),
         }
     }
 }
 
-impl Tally {
-    fn account(&mut self, job: &Job) -> &mut Account {
-        self.accounts.entry((job.queue.clone(), job.user.clone())).or_default()
+impl Stats {
+    fn group(&mut self, job: &Job) -> &mut GroupStats {
+        self.by_group.entry((job.queue.clone(), job.user.clone())).or_default()
     }
 
     pub fn submitted(&mut self, job: &Job) {
-        self.account(job).apps += 1;
+        self.group(job).apps += 1;
     }
 
     pub fn placed(&mut self, job: &Job, queue: &Name) {
-        self.account(job).ran_in.insert(queue.clone());
+        self.group(job).ran_in.insert(queue.clone());
     }
 
     pub fn received(&mut self, job: &Job, waited: Millis, locality: Option<Locality>) {
-        let account = self.account(job);
-        account.waits.push(waited);
-        locality.into_iter().for_each(|level| account.by_locality[level as usize] += 1);
+        let group = self.group(job);
+        group.waits.push(waited);
+        locality.into_iter().for_each(|level| group.by_locality[level as usize] += 1);
     }
 
     pub fn freed(&mut self, container: &Container, now: Millis) {
@@ -159,13 +159,13 @@ impl Tally {
     }
 
     pub fn lost(&mut self, job: &Job, container: &Container, now: Millis) {
-        let account = self.account(job);
-        account.preempted += 1;
-        account.lost_mb_seconds += container.size.mb() as f64 * (now - container.granted_at) as f64 / 1000.0;
+        let group = self.group(job);
+        group.preempted += 1;
+        group.lost_mb_seconds += container.size.mb() as f64 * (now - container.granted_at) as f64 / 1000.0;
     }
 
     pub fn finished(&mut self, job: &Job, now: Millis) {
-        self.account(job).completions.push(now - job.submitted);
+        self.group(job).completions.push(now - job.submitted);
     }
 
     /// Says whether anything waits now, or did at the sample before.
@@ -207,22 +207,22 @@ impl Tally {
         (1..=millis.div_ceil(width)).map(point).collect()
     }
 
-    fn figures_by(&self, name: fn(&(Name, Name)) -> &Name) -> BTreeMap<Name, Vec<&Account>> {
+    fn figures_by(&self, name: fn(&(Name, Name)) -> &Name) -> BTreeMap<Name, Vec<&GroupStats>> {
         let mut groups = BTreeMap::<_, Vec<_>>::new();
-        self.accounts
+        self.by_group
             .iter()
-            .for_each(|(key, account)| groups.entry(name(key).clone()).or_default().push(account));
+            .for_each(|(key, group)| groups.entry(name(key).clone()).or_default().push(group));
         groups
     }
 
-    pub fn outcome(&self, setting: &Setting, view: &SchedulerView, millis: Millis) -> Outcome {
-        let queue = |(name, accounts): (Name, Vec<&Account>)| {
-            let leaves = accounts.iter().flat_map(|it| &it.ran_in).filter_map(|path| view.queue(path));
+    pub fn outcome(&self, setup: &ReplaySetup, view: &SchedulerView, millis: Millis) -> Outcome {
+        let queue = |(name, by_group): (Name, Vec<&GroupStats>)| {
+            let leaves = by_group.iter().flat_map(|it| &it.ran_in).filter_map(|path| view.queue(path));
             let below = leaves.map(|leaf| leaf.counters.millis_below_guarantee).max();
             let below_guarantee_millis = below
                 .filter(|_| !matches!(view.config.kind, SchedulerKind::Fifo(_)))
                 .map(|it| it.min(millis) as f64);
-            (name, Figures { below_guarantee_millis, ..Figures::of(&accounts) })
+            (name, Figures { below_guarantee_millis, ..Figures::of(&by_group) })
         };
         let utilisation = |kind: usize| self.spent[kind] / (view.total[kind] as f64 * millis as f64).max(1.0);
         let note = |(what, Note { jobs, first, detail }): (&String, &Note)| {
@@ -232,14 +232,14 @@ impl Tally {
             format!("{} {verb} {what} ({which}{first}).{detail}", counted(count, "application"))
         };
         Outcome {
-            name: setting.name.clone(),
+            name: setup.name.clone(),
             scheduler: view.config.kind.name(),
             nodes: view.nodes,
             total: Amount::of(view.total, &view.config.types),
             millis,
             memory_utilisation: utilisation(MEMORY),
             vcore_utilisation: utilisation(VCORES),
-            all: Figures::of(&self.accounts.values().collect::<Vec<_>>()),
+            all: Figures::of(&self.by_group.values().collect::<Vec<_>>()),
             queues: self.figures_by(|key| &key.0).into_iter().map(queue).collect(),
             users: self
                 .figures_by(|key| &key.1)

@@ -5,8 +5,8 @@ use std::time::Duration;
 use heddle_policy::acl::Acl;
 
 use crate::acls;
-use crate::reader::Reader;
-use crate::report::{fault, quoted};
+use crate::reader::ConfReader;
+use crate::report::{problem, quoted};
 use crate::server::ServerSettings;
 
 #[derive(Clone, Debug)]
@@ -18,7 +18,7 @@ pub struct LogAccess {
 }
 
 impl LogAccess {
-    pub(super) fn read(reader: &Reader) -> Self {
+    pub(super) fn read(reader: &ConfReader) -> Self {
         let admins = || acls::read(reader, "yarn.admin.acl").unwrap_or_else(Acl::everybody);
         let static_user = reader.word("hadoop.http.staticuser.user");
         Self {
@@ -43,7 +43,7 @@ impl ShuffleSettings {
     pub const SERVICE: &str = "mapreduce_shuffle";
 
     /// `None` if the auxiliary services are listed, and it is not among them.
-    pub(super) fn read(reader: &Reader) -> Option<Self> {
+    pub(super) fn read(reader: &ConfReader) -> Option<Self> {
         const SERVICES: &str = "yarn.nodemanager.aux-services";
         let key = |setting| format!("mapreduce.shuffle.{setting}");
         let services = reader.list(SERVICES);
@@ -52,7 +52,7 @@ impl ShuffleSettings {
                 format!("The agent has no service {}, and refuses containers that need it.", quoted(other));
             reader.warn(
                 SERVICES,
-                fault(what, "For Spark, use spark.dynamicAllocation.shuffleTracking.enabled."),
+                problem(what, "For Spark, use spark.dynamicAllocation.shuffleTracking.enabled."),
             );
         }
         if !services.is_empty() && !services.iter().any(|name| name == Self::SERVICE) {
@@ -61,7 +61,7 @@ impl ShuffleSettings {
         reader.mark_used(&format!("{SERVICES}.{}.class", Self::SERVICE));
         if reader.flag(&key("ssl.enabled"), false) {
             let advice = "Set it to false, or keep the NodeManager on this machine.";
-            reader.error(&key("ssl.enabled"), fault("The agent's shuffle does not speak TLS.", advice));
+            reader.error(&key("ssl.enabled"), problem("The agent's shuffle does not speak TLS.", advice));
         }
         let seconds = reader.at_least::<u32>(&key("connection-keep-alive.timeout"), 0).unwrap_or(5);
         Some(Self {

@@ -5,11 +5,12 @@ use heddle_policy::request::AskKey;
 use heddle_policy::{AppId, ContainerId, Millis, Name};
 use rustc_hash::FxHashMap;
 
-use super::history::{History, Life};
-use super::records::Records;
-use super::{Allowance, Machine, Workload};
+use super::history::{History, TracedContainer};
+use super::records::JsonRecords;
+use super::{NodeSpec, SizeCounter, Workload, WorkloadError};
+use crate::node_names::node_id;
+use crate::trace;
 use crate::trace::{Record, VERSION};
-use crate::{node_id, trace};
 
 #[derive(Default)]
 struct Reader {
@@ -19,9 +20,9 @@ struct Reader {
     present: usize,
     most_present: usize,
     apps: FxHashMap<AppId, History>,
-    /// Each one's position among its application's lives.
+    /// Each one's position among its application's containers.
     containers: FxHashMap<ContainerId, usize>,
-    allowance: Allowance,
+    size_counter: SizeCounter,
     now: Millis,
 }
 
@@ -32,36 +33,34 @@ impl Reader {
         self.now
     }
 
-    fn app(&mut self, id: AppId) -> Result<&mut History, String> {
-        self.apps.get_mut(&id).ok_or_else(|| format!("No earlier record introduces {id}."))
+    fn app(&mut self, id: AppId) -> Result<&mut History, WorkloadError> {
+        self.apps.get_mut(&id).ok_or(WorkloadError::UnknownApp(id))
     }
 
-    fn life(&mut self, id: ContainerId) -> Option<&mut Life> {
-        self.apps.get_mut(&id.app())?.lives.get_mut(*self.containers.get(&id)?)
+    fn traced(&mut self, id: ContainerId) -> Option<&mut TracedContainer> {
+        self.apps.get_mut(&id.app())?.containers.get_mut(*self.containers.get(&id)?)
     }
 
-    fn take(&mut self, record: Record) -> Result<(), String> {
+    fn take(&mut self, record: Record) -> Result<(), WorkloadError> {
         match record {
             Record::HeddleTrace { version: VERSION, .. } if self.nodes.is_empty() && self.apps.is_empty() => {
             }
             Record::HeddleTrace { version: VERSION, .. } => {
-                return Err("A second trace begins here.".to_owned());
+                return Err(WorkloadError::SecondTrace);
             }
             Record::HeddleTrace { version, .. } => {
-                return Err(format!(
-                    "The trace has version {version}, and this Heddle reads version {VERSION}."
-                ));
+                return Err(WorkloadError::TraceVersion(version));
             }
             Record::Label { label, exclusive, .. } => drop(self.workload.labels.insert(label, exclusive)),
             Record::Node { node, rack, size, label, on_ask, .. } => {
-                let machine = Machine { id: node_id(&node), rack, size, label, takes_work_on_ask: on_ask };
+                let spec = NodeSpec { id: node_id(&node), rack, size, label, takes_work_on_ask: on_ask };
                 let nodes = &mut self.workload.nodes;
                 let (position, is_there) = self.nodes.entry(node).or_insert((nodes.len(), false));
                 self.present += usize::from(!std::mem::replace(is_there, true));
                 self.most_present = self.most_present.max(self.present);
                 match nodes.get_mut(*position) {
-                    Some(known) => *known = machine,
-                    None => nodes.push(machine),
+                    Some(known) => *known = spec,
+                    None => nodes.push(spec),
                 }
             }
             Record::NodeGone { node, .. } => {
@@ -70,7 +69,7 @@ impl Reader {
                 self.present -= usize::from(was_there);
             }
             Record::App(app) => {
-                self.allowance.take(1, 0)?;
+                self.size_counter.take(1, 0)?;
                 let (id, at) = (app.app, self.at(app.at));
                 self.apps.entry(id).or_insert_with(|| History::new(trace::App { at, ..*app }));
             }
@@ -83,17 +82,17 @@ impl Reader {
                 self.app(container.app())?.started.get_or_insert(at);
             }
             Record::Grant { at, container, size, priority, request_id, .. } => {
-                self.allowance.take(0, 1)?;
+                self.size_counter.take(0, 1)?;
                 let at = self.at(at);
                 let position = self.app(container.app())?.grant(at, AskKey { priority, request_id }, size);
                 self.containers.insert(container, position);
             }
             Record::Preempt { container, .. } => {
-                self.life(container).into_iter().for_each(|it| it.is_preempted = true)
+                self.traced(container).into_iter().for_each(|it| it.is_preempted = true)
             }
             Record::End { at, container } => {
                 let at = self.at(at);
-                self.life(container).into_iter().for_each(|life| life.ended = Some(at));
+                self.traced(container).into_iter().for_each(|traced| traced.ended = Some(at));
                 self.containers.remove(&container);
             }
             Record::AppGone { at, app } => {
@@ -129,20 +128,20 @@ impl Reader {
     }
 }
 
-pub fn read(mut records: Records<'_>) -> Result<Workload, String> {
+pub fn read(mut records: JsonRecords<'_>) -> Result<Workload, WorkloadError> {
     let (mut reader, mut last) = (Reader::default(), None);
     while let Some(record) = records.next().transpose()? {
         let parsed: Record = record.parse()?;
         let stop = if let Record::Stop { why, .. } = &parsed { Some(why.clone()) } else { None };
-        reader.take(parsed).map_err(|why| record.fault(why))?;
+        reader.take(parsed).map_err(|why| record.locate(why))?;
         if let Some(why) = stop {
             return match records.next().transpose()? {
-                Some(more) => Err(more.fault("This follows the trace's last record.")),
+                Some(more) => Err(more.locate(WorkloadError::AfterStop)),
                 None => Ok(reader.finish(why)),
             };
         }
         last = Some(record);
     }
-    let truncated = "The trace is truncated: it ends here, without its `stop` record.";
-    Err(last.map_or(truncated.to_owned(), |last| last.fault(truncated)))
+
+    Err(last.map_or(WorkloadError::NoStop, |last| last.locate(WorkloadError::NoStop)))
 }

@@ -1,0 +1,140 @@
+//! Reads and validates the settings of a server, an agent or a client.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use heddle_policy::config::{SchedulerConfig, SchedulerKind, keys};
+
+use crate::file_access::FileAccess;
+use crate::layers::ConfFiles;
+use crate::reader::ConfReader;
+use crate::{
+    Address, AgentSettings, ConfChange, Finding, HaPeer, Properties, Report, SchedulerType, ServerSettings,
+    Source, address, capacity, fair, ha, security, site, unused, web, xml,
+};
+
+#[derive(Clone, Debug)]
+pub struct Loaded {
+    pub scheduler: Arc<SchedulerConfig>,
+    pub server: ServerSettings,
+    pub properties: Arc<Properties>,
+    pub warnings: Vec<Finding>,
+    pub conf_changes: Vec<ConfChange>,
+    /// Under Fair, the file to watch for changes. It need not exist.
+    pub allocation_file: Option<PathBuf>,
+    /// Every file that was read.
+    pub files: BTreeSet<PathBuf>,
+}
+
+/// Reads and validates everything. It has no side effects.
+pub fn load(source: &Source) -> Result<Loaded, Report> {
+    let folder = source.dir.as_deref();
+    validate(&folder.map_or(ConfFiles::None, ConfFiles::Folder), folder.unwrap_or(Path::new("")), source)
+}
+
+/// What the command line needs.
+pub struct ClientSettings {
+    /// The web port of each server.
+    pub servers: Vec<Address>,
+    /// Empty unless failover is on.
+    pub peers: Vec<HaPeer>,
+    pub ca_file: Option<PathBuf>,
+}
+
+/// Only the site files are read, so a client works while the scheduler's files are broken.
+pub fn load_client(source: &Source) -> Result<ClientSettings, Report> {
+    let folder = source.dir.as_deref();
+    let mut reader = ConfReader::new(folder.unwrap_or(Path::new("")));
+    folder.map_or(ConfFiles::None, ConfFiles::Folder).add_site(&mut reader, &source.overrides);
+    let peers = ha::peers(&reader);
+    let servers = match &peers[..] {
+        [] => vec![address::address(&reader, address::Port::web(&reader))],
+        peers => peers.iter().map(|peer| peer.web.clone()).collect(),
+    };
+    let settings = ClientSettings { servers, peers, ca_file: web::ca_file(&reader) };
+    let (_, report) = reader.finish();
+    if report.errors.is_empty() { Ok(settings) } else { Err(report) }
+}
+
+/// What `heddle agent` needs, and the warnings. It too reads only the site files.
+pub fn load_agent(source: &Source) -> Result<(AgentSettings, Vec<Finding>), Report> {
+    let folder = source.dir.as_deref();
+    let mut reader = ConfReader::new(folder.unwrap_or(Path::new("")));
+    let files = folder.map_or(ConfFiles::None, ConfFiles::Folder);
+    files.add_mapreduce(&mut reader);
+    files.add_site(&mut reader, &source.overrides);
+    security::refuse_missing_protections(&reader);
+    let settings = AgentSettings::read(&reader);
+    let (_, report) = reader.finish();
+    if report.errors.is_empty() { Ok((settings, report.warnings)) } else { Err(report) }
+}
+
+/// Like [`load`], for a folder or for one file over the defaults. `chosen` beats the scheduler in the files.
+pub fn load_path(
+    path: &Path,
+    chosen: Option<SchedulerType>,
+    overrides: &[(String, String)],
+) -> Result<Loaded, Report> {
+    let ((files, scheduler), folder) = if path.is_dir() {
+        ((ConfFiles::Folder(path), chosen), path)
+    } else {
+        (ConfFiles::single(xml::read(path)?, chosen), path.parent().unwrap_or(Path::new("")))
+    };
+    let class = scheduler.map(|scheduler| (keys::SCHEDULER_CLASS.to_owned(), scheduler.name().to_owned()));
+    validate(
+        &files,
+        folder,
+        &Source { overrides: overrides.iter().cloned().chain(class).collect(), ..Source::default() },
+    )
+}
+
+fn validate(files: &ConfFiles<'_>, folder: &Path, source: &Source) -> Result<Loaded, Report> {
+    let mut reader = ConfReader::new(folder);
+    reader.file_access = FileAccess::with(source.overlay.clone());
+    files.add_site(&mut reader, &source.overrides);
+    // What follows from a file that could not be read would only mislead.
+    let mut is_readable = reader.error_count() == 0;
+    let (scheduler, server) = (site::scheduler(&reader), ServerSettings::read(&reader));
+    let mut config = SchedulerConfig::fifo();
+    site::read_cluster(&reader, &mut config);
+    // A fault that would stop an agent need not stop the scheduler.
+    reader.leniently(AgentSettings::read);
+
+    let (errors, mut conf_changes) = (reader.error_count(), Vec::new());
+    match scheduler {
+        SchedulerType::Fifo => files.add_fifo_acls(&mut reader),
+        SchedulerType::Capacity => conf_changes = files.add_capacity(&mut reader, source),
+        SchedulerType::Fair => {}
+    }
+    is_readable &= reader.error_count() == errors;
+    security::refuse_missing_protections(&reader);
+
+    let mut allocation_file = None;
+    if is_readable {
+        site::read_common(&reader, scheduler, &mut config);
+        config.kind = match scheduler {
+            SchedulerType::Fifo => SchedulerKind::Fifo(capacity::read_fifo(&reader)),
+            SchedulerType::Capacity => SchedulerKind::Capacity(capacity::read(&reader, &mut config)),
+            SchedulerType::Fair => {
+                let text;
+                (allocation_file, text) = files.allocation_file(&reader, config.rules);
+                SchedulerKind::Fair(fair::read(&reader, &mut config, text.as_ref()))
+            }
+        };
+        unused::warn(&reader, &config);
+    }
+    let files = reader.file_access.opened.take();
+    match reader.finish() {
+        (properties, Report { errors, warnings }) if errors.is_empty() => Ok(Loaded {
+            scheduler: Arc::new(config),
+            server,
+            properties: Arc::new(properties),
+            warnings,
+            conf_changes,
+            allocation_file,
+            files,
+        }),
+        (_, report) => Err(report),
+    }
+}
