@@ -108,7 +108,7 @@ impl Launch {
             Ok((link.name.clone(), target.map_err(|why| ContainerExit::new(exit::NONE, why.to_string()))?))
         };
         let gather = async {
-            let links = try_join_all(self.links.iter().map(|link| fetch(link))).await?;
+            let links = try_join_all(self.links.iter().map(&fetch)).await?;
             take_gpus(node, container).await.map(|()| links)
         };
         stopped()?;
