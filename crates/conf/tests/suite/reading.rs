@@ -65,7 +65,7 @@ fn references_expand_innermost_first_and_stop_at_an_unbound_name() {
          unset=${env.HEDDLE_NO_SUCH_VARIABLE:-d}; set=${env.CARGO_PKG_NAME-d}",
     );
     let values = ["nested", "stuck", "own", "spaced", "unset", "set"].map(|key| value(&folder, key).unwrap());
-    assert_eq!(values, ["one", "1${nope}${n}", "x${own}", "${a b}1", "d", "heddle"]);
+    assert_eq!(values, ["one", "1${nope}${n}", "x${own}", "${a b}1", "d", env!("CARGO_PKG_NAME")]);
 }
 
 #[test]
