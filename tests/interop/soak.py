@@ -1,4 +1,4 @@
-"""Holds Heddle under ten times the usual load and a memory cap, then checks its memory and books. Run as root."""
+"""Holds Heddle under ten times the usual load and a memory cap, then checks its memory and totals. Run as root."""
 
 import argparse
 import contextlib
@@ -80,7 +80,7 @@ def main() -> None:
     faults += ["memory is still growing"] if peaks[-1] > MOST_GROWTH * peaks[1] else []
     if faults:
         raise SystemExit("\n".join(faults))
-    print("the books balance")
+    print("the scheduler's totals add up")
 
 
 if __name__ == "__main__":

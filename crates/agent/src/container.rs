@@ -16,7 +16,7 @@ use crate::state_store::NmContainerRecord;
 
 /// Lets one container be followed through the log.
 pub fn container_span(id: ContainerId) -> Span {
-    tracing::debug_span!(parent: None, "container", app = %id.app(), container = %id)
+    tracing::debug_span!(parent: None, "app", id = %id.app(), container = %id)
 }
 
 pub struct Container {

@@ -5,7 +5,7 @@
 //! the state in `node_manager`. Each accepted container is one task in `launcher`, which hands it to a
 //! `keeper` process.
 //!
-//! At the `debug` level, log lines carry the fields `app` and `container` of the span that they belong to.
+//! At the `debug` level, log lines are in a span `app` with the fields `id` and `container`, as on the server.
 
 mod account;
 mod agent;

@@ -224,7 +224,7 @@ impl NodeManager {
     }
 
     pub fn spawn_app_cleanup(self: &Rc<Self>, app: AppId, ended_ago: Duration) {
-        let span = tracing::debug_span!(parent: None, "app", %app);
+        let span = tracing::debug_span!(parent: None, "app", id = %app);
         actix::spawn(self.clone().clean_up_app(app, ended_ago).instrument(span));
     }
 

@@ -1,30 +1,11 @@
 //! Figures that several replies show, worked out from a snapshot in one place.
 
 use heddle_actors::cluster::NodeRecord;
-use heddle_policy::config::SchedulerKind;
 use heddle_policy::reason::Reason;
 use heddle_policy::view::{AppView, QueueView, SchedulerView};
 use heddle_policy::{Millis, Resources};
 
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
-
-/// Whether the queue's containers may be preempted for another queue, and for an app of its own.
-pub fn preemptable(view: &SchedulerView, queue: &QueueView) -> (bool, bool) {
-    match (&view.config.kind, queue.spec.capacity(), queue.spec.fair()) {
-        (SchedulerKind::Capacity(config), Some(spec), _) => {
-            let between = config.preemption.enabled && !spec.preemption_disabled;
-            (
-                between,
-                between && config.preemption.intra_queue.enabled && !spec.intra_queue_preemption_disabled,
-            )
-        }
-        (SchedulerKind::Fair(config), _, Some(spec)) => {
-            let allowed = config.preemption.enabled && spec.preemptable;
-            (allowed, allowed)
-        }
-        _ => (false, false),
-    }
-}
 
 /// Over all partitions.
 pub fn guaranteed(queue: &QueueView) -> Resources {

@@ -16,7 +16,8 @@ impl Findings {
         counted: T,
     ) {
         if recorded != counted {
-            self.0.push(format!("{}: the books say {recorded:?}, and counting gives {counted:?}", what()));
+            self.0
+                .push(format!("{}: the scheduler has {recorded:?}, and counting gives {counted:?}", what()));
         }
     }
 

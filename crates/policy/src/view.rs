@@ -7,7 +7,8 @@ use rustc_hash::FxHashMap;
 use crate::acl::Identity;
 use crate::claim::Claim;
 use crate::config::{
-    AppLimits, Entitlement, LiveQueue, QueueState, RefreshFault, SchedulerConfig, check_refresh, short_name,
+    AppLimits, Entitlement, LiveQueue, QueueState, RefreshFault, SchedulerConfig, SchedulerKind,
+    check_refresh, short_name,
 };
 use crate::container::{Container, NodeInfo, Reservation};
 use crate::reason::Wait;
@@ -310,6 +311,36 @@ impl SchedulerView {
     /// A queue, then its ancestors.
     pub fn lineage<'a>(&'a self, queue: &'a QueueView) -> impl Iterator<Item = &'a QueueView> {
         std::iter::successors(Some(queue), |queue| queue.parent.map(|position| &self.queues[position]))
+    }
+
+    /// Whether the queue's containers may be preempted for another queue, and for an app of its own.
+    pub fn preemptable(&self, queue: &QueueView) -> (bool, bool) {
+        match (&self.config.kind, queue.spec.capacity(), queue.spec.fair()) {
+            (SchedulerKind::Capacity(config), Some(spec), _) => {
+                let between = config.preemption.enabled && !spec.preemption_disabled;
+                (
+                    between,
+                    between && config.preemption.intra_queue.enabled && !spec.intra_queue_preemption_disabled,
+                )
+            }
+            (SchedulerKind::Fair(config), _, Some(spec)) => {
+                let allowed = config.preemption.enabled && spec.preemptable;
+                (allowed, allowed)
+            }
+            _ => (false, false),
+        }
+    }
+
+    /// What the queue's use is measured against: its guarantee under Capacity, its fair share under Fair, and the
+    /// whole cluster under FIFO.
+    pub fn share(&self, queue: &QueueView) -> Resources {
+        match queue.spec {
+            QueueSpec::Fifo(_) => self.total,
+            QueueSpec::Capacity(_) => {
+                queue.partitions.first().map_or(self.total, |it| it.entitlement.guaranteed)
+            }
+            QueueSpec::Fair(_) => queue.fair.fair_share,
+        }
     }
 
     /// What the queue ACLs say, whether or not `yarn.acl.enable` has them checked.

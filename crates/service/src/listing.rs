@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 
 use heddle_actors::cluster::{AppRecord, AppState};
 use heddle_policy::view::SchedulerView;
-use heddle_policy::{AppId, Millis, Partition};
+use heddle_policy::{AppId, Millis};
 
 /// An empty list admits everything.
 #[derive(Clone, Debug, Default)]
@@ -56,13 +56,9 @@ impl AppFilter {
 pub fn usage_percentages(view: &SchedulerView, app: AppId) -> (f32, f32) {
     let Some((queue, app)) = view.app(app) else { return (0.0, 0.0) };
     let held = app.usage.sum().allocated.amount;
-    let share = match queue.spec.capacity() {
-        Some(_) => queue.partitions.get(Partition::DEFAULT.index()).map(|part| part.entitlement.guaranteed),
-        None => queue.spec.fair().map(|_| queue.fair.fair_share),
-    };
     let percent = |of| {
         let fraction = view.config.calculator().on(&view.total).divide(&held, &of);
         if fraction.is_finite() { fraction * 100.0 } else { 0.0 }
     };
-    (percent(share.unwrap_or(view.total)), percent(view.total))
+    (percent(view.share(queue)), percent(view.total))
 }

@@ -44,7 +44,7 @@ pub fn queue_tree(
 fn one_queue(view: &SchedulerView, queue: &QueueView, waiting: &figures::Waiting, now: Millis) -> Queue {
     let types = &view.config.types;
     let (capacity, fair) = (queue.spec.capacity(), queue.spec.fair());
-    let (preemptable, preemptable_within) = figures::preemptable(view, queue);
+    let (preemptable, preemptable_within) = view.preemptable(queue);
     let policy = match (capacity, fair) {
         (Some(spec), _) if queue.is_leaf => spec.app_ordering.name(),
         (Some(spec), _) => spec.queue_ordering.name(),
@@ -124,7 +124,7 @@ fn capacities(view: &SchedulerView, queue: &QueueView) -> Capacity {
         };
     }
     let fair = queue.spec.fair();
-    let share = fair.map_or(view.total, |_| queue.fair.fair_share);
+    let share = view.share(queue);
     let of_cluster = |amount: Resources| percent(amount.mb(), view.total.mb());
     let maximum = of_cluster(figures::maximum(view, queue));
     Capacity {

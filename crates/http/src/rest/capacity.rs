@@ -7,7 +7,6 @@ use heddle_policy::view::{QueuePartitionView, QueueView, SchedulerView, UserView
 use heddle_policy::{Millis, Partition, Resources};
 
 use super::doc::{Doc, fields};
-use crate::figures::preemptable;
 
 const TEMPLATES: [(&str, &str); 3] = [
     ("autoQueueTemplateProperties", "auto-queue-creation-v2.template."),
@@ -291,7 +290,7 @@ impl<'a> Queue<'a> {
         let (live, spec, figures) = (self.live, self.spec, self.unlabelled());
         let usage = live.usage.sum();
         let first_users_limit = live.users.first().map(|user| user.am_limit[Partition::DEFAULT]);
-        let (between_queues, within_queue) = preemptable(self.view, live);
+        let (between_queues, within_queue) = self.view.preemptable(live);
         fields!(doc;
             "numActiveApplications" => live.app_counts.active,
             "numPendingApplications" => live.app_counts.pending,

@@ -28,7 +28,7 @@ pub enum StoryError {
     Configuration(#[from] Report),
     #[error(transparent)]
     Stopped(#[from] CallError),
-    #[error("after step {step} the books do not add up:\n{}", faults.join("\n"))]
+    #[error("after step {step} the scheduler's totals do not add up:\n{}", faults.join("\n"))]
     AuditFailed { step: usize, faults: Vec<String> },
 }
 
