@@ -97,7 +97,7 @@ impl Handler<Mail<NodeCall>> for NodeActor {
                 node.heartbeat(beat, context)
             }),
             NodeCall::Unregister(reply) => self.confirm(reply, RmNode::unregister),
-            NodeCall::Launch(master) => self.step(|node, context| node.launch(master, context)),
+            NodeCall::Launch(am) => self.step(|node, context| node.launch(am, context)),
             NodeCall::ExpireUnlessLaunched(id) => {
                 self.step(|node, context| node.expire_unless_launched(id, context))
             }

@@ -36,20 +36,20 @@ pub(crate) trait Call: Send + 'static {
     fn run(self, leaf: &mut LeafQueue) -> Self::Reply;
 }
 
-pub(crate) struct Stamped<C> {
+pub(crate) struct LeafMessage<C> {
     pub call: C,
     pub call_context: CallContext,
     pub _ticket: Ticket,
 }
 
-impl<C: Call> Message for Stamped<C> {
+impl<C: Call> Message for LeafMessage<C> {
     type Result = (C::Reply, Vec<QueueEffect>);
 }
 
-impl<C: Call> Handler<Stamped<C>> for QueueActor {
-    type Result = MessageResult<Stamped<C>>;
+impl<C: Call> Handler<LeafMessage<C>> for QueueActor {
+    type Result = MessageResult<LeafMessage<C>>;
 
-    fn handle(&mut self, message: Stamped<C>, _: &mut Context<Self>) -> Self::Result {
+    fn handle(&mut self, message: LeafMessage<C>, _: &mut Context<Self>) -> Self::Result {
         MessageResult(self.0.at(message.call_context, |leaf| message.call.run(leaf)))
     }
 }

@@ -13,14 +13,14 @@ use heddle_policy::{AttemptId, NodeId, Resources};
 #[global_allocator]
 static MEMORY: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-pub const NODES: usize = 5000;
-pub const NODE: Resources = Resources::new(65_536, 32);
-pub const CONTAINER: Resources = Resources::new(2048, 1);
+pub(crate) const NODES: usize = 5000;
+pub(crate) const NODE: Resources = Resources::new(65_536, 32);
+pub(crate) const CONTAINER: Resources = Resources::new(2048, 1);
 const PARENTS: usize = 10;
 const NODES_PER_RACK: usize = 40;
 
 /// Its port is its number.
-pub fn node(number: usize) -> NodeRegistration {
+pub(crate) fn node(number: usize) -> NodeRegistration {
     let id = NodeId { host: format!("node{number}").into(), port: number as u16 };
     NodeRegistration {
         rack: format!("/rack{}", number / NODES_PER_RACK).into(),
@@ -28,12 +28,12 @@ pub fn node(number: usize) -> NodeRegistration {
     }
 }
 
-pub fn leaf_path(leaf: usize) -> String {
+pub(crate) fn leaf_path(leaf: usize) -> String {
     format!("root.p{}.q{leaf}", leaf % PARENTS)
 }
 
 /// Both schedulers place as many containers on a heartbeat as fit.
-pub fn configuration(scheduler: &str, leaves: usize) -> SchedulerConfig {
+pub(crate) fn configuration(scheduler: &str, leaves: usize) -> SchedulerConfig {
     let under = |parent: usize| (parent..leaves).step_by(PARENTS).map(leaf_path);
     let mut config = if scheduler == "capacity" {
         let percent = 100.0 / (leaves / PARENTS) as f32;
@@ -55,13 +55,13 @@ pub fn configuration(scheduler: &str, leaves: usize) -> SchedulerConfig {
     config
 }
 
-pub struct Master {
+pub(crate) struct Master {
     attempt: AttemptId,
     response_id: i32,
 }
 
 impl Master {
-    pub async fn start(cluster: &Cluster, user: usize, leaf: usize) -> CallResult<Self> {
+    pub(crate) async fn start(cluster: &Cluster, user: usize, leaf: usize) -> CallResult<Self> {
         let owner = Identity::new(&format!("user{user}"), &[]);
         let app =
             cluster.submit(Submission::new(cluster.new_app_id(), owner, &leaf_path(leaf), None)).await?;
@@ -70,7 +70,7 @@ impl Master {
         Ok(Self { attempt, response_id: 0 })
     }
 
-    pub async fn allocate(
+    pub(crate) async fn allocate(
         &mut self,
         cluster: &Cluster,
         scheduler_request: SchedulerRequest,
@@ -87,14 +87,14 @@ impl Master {
 }
 
 /// Those of `names` that the command line picks, or all if it picks none of them.
-pub fn chosen<'a>(names: &[&'a str]) -> Vec<&'a str> {
+pub(crate) fn chosen<'a>(names: &[&'a str]) -> Vec<&'a str> {
     let picked: Vec<_> =
         names.iter().copied().filter(|&name| std::env::args().any(|word| word == name)).collect();
     if picked.is_empty() { names.to_vec() } else { picked }
 }
 
 /// The median, the least and the most.
-pub fn spread(figures: impl Iterator<Item = f64>) -> [f64; 3] {
+pub(crate) fn spread(figures: impl Iterator<Item = f64>) -> [f64; 3] {
     let mut figures: Vec<f64> = figures.collect();
     figures.sort_by(f64::total_cmp);
     [figures[figures.len() / 2], figures[0], figures[figures.len() - 1]]

@@ -20,7 +20,7 @@ const MEASURED_SECONDS: u32 = 10;
 const FINISHED_IN_A_HEARTBEAT: usize = 8;
 const HOSTS_OF_A_TASK: usize = 3;
 
-pub struct Outcome {
+pub(crate) struct Outcome {
     pub time: Duration,
     pub seconds: u32,
     pub granted: usize,
@@ -42,7 +42,7 @@ struct App {
     just_received: usize,
 }
 
-pub struct Load {
+pub(crate) struct Load {
     cluster: Cluster,
     config: Arc<SchedulerConfig>,
     shape: Shape,
@@ -54,7 +54,7 @@ pub struct Load {
 }
 
 impl Load {
-    pub async fn measure(scheduler: &str, shape: Shape) -> CallResult<Outcome> {
+    pub(crate) async fn measure(scheduler: &str, shape: Shape) -> CallResult<Outcome> {
         let config = Arc::new(shape.configuration(scheduler));
         let cluster = Cluster::start(ClusterSetup::simulated(config.clone())).await?;
         let idle =

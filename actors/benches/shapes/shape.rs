@@ -7,15 +7,15 @@ use heddle_policy::config::{
 
 use crate::common::{CONTAINER, NODES, configuration, leaf_path};
 
-pub const LEAVES: usize = 100;
-pub const LABEL: &str = "other";
+pub(crate) const LEAVES: usize = 100;
+pub(crate) const LABEL: &str = "other";
 /// Twice a node. It may be asked for because one node, which never heartbeats, is as large.
-pub const LARGE: Resources = Resources::new(131_072, 1);
+pub(crate) const LARGE: Resources = Resources::new(131_072, 1);
 /// The part of the cluster that a queue or a user at its limit holds.
 const LIMIT_PERCENT: f32 = 0.1;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Shape {
+pub(crate) enum Shape {
     /// 500 apps in 100 leaves always want more, and each heartbeat finishes up to eight containers.
     Plain,
     /// Every leaf but the first is at its maximum.
@@ -38,7 +38,7 @@ pub enum Shape {
     Registration,
 }
 
-pub const SHAPES: [(&str, Shape); 10] = [
+pub(crate) const SHAPES: [(&str, Shape); 10] = [
     ("plain", Shape::Plain),
     ("queue-limits", Shape::QueueLimits),
     ("user-limits", Shape::UserLimits),
@@ -52,17 +52,17 @@ pub const SHAPES: [(&str, Shape); 10] = [
 ];
 
 impl Shape {
-    pub fn exists_under_fair(self) -> bool {
+    pub(crate) fn exists_under_fair(self) -> bool {
         !matches!(self, Self::UserLimits | Self::Partitions)
     }
 
     /// Each app's leaf.
-    pub fn leaves_of_apps(self) -> Vec<usize> {
+    pub(crate) fn leaves_of_apps(self) -> Vec<usize> {
         if self == Self::Crowd { vec![0; 1000] } else { (0..500).map(|app| app % LEAVES).collect() }
     }
 
     /// The size and number of containers that an app of this leaf keeps asking for.
-    pub fn wants(self, leaf: usize) -> (Resources, u32) {
+    pub(crate) fn wants(self, leaf: usize) -> (Resources, u32) {
         match self {
             Self::LargeAsks if leaf >= LEAVES / 2 => (LARGE, 320),
             Self::QueueLimits | Self::UserLimits | Self::Preemption if leaf == 0 => (CONTAINER, 32_000),
@@ -70,7 +70,7 @@ impl Shape {
         }
     }
 
-    pub fn configuration(self, scheduler: &str) -> SchedulerConfig {
+    pub(crate) fn configuration(self, scheduler: &str) -> SchedulerConfig {
         let mut config = configuration(scheduler, LEAVES);
         (config.max_allocation, config.labels_enabled) = (LARGE.with(1, 32), self == Self::Partitions);
         match &mut config.kind {

@@ -54,7 +54,7 @@ impl AllocatorState {
             }
             AppCommand::Expires(at) => {
                 self.scheduler.app_table.set_expiry(app, at);
-                self.gangs.hasten();
+                self.gangs.review_soon();
             }
             AppCommand::Reprioritise { priority, by, dry_run } => {
                 let outcome = self.scheduler.check_priority(app, priority, &by);

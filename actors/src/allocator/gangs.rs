@@ -21,15 +21,15 @@ impl AllocatorState {
             let mut review = GangReview::begin(&self.scheduler, &self.gangs, self.now);
             for app in self.gangs.in_order() {
                 let Some(leaf) = self.scheduler.leaf_of(app) else { continue };
-                let candidate = self.call(leaf, queue::GetGangStatus { app }).await;
-                if let Some(seats) = review.consider(&self.scheduler, &self.gangs, app, candidate) {
+                let status = self.call(leaf, queue::GetGangStatus { app }).await;
+                if let Some(seats) = review.consider(&self.scheduler, &self.gangs, app, status) {
                     self.change(leaf, queue::StartGang { app, seats }).await;
                     self.gangs.note_start(app);
                     self.announce_granted();
                 }
             }
-            let Some(master) = review.end(&self.scheduler, &mut self.gangs) else { return };
-            self.preempt(master.id, MAKING_WAY).await;
+            let Some(am) = review.end(&self.scheduler, &mut self.gangs) else { return };
+            self.preempt(am.id, MAKING_WAY).await;
         }
     }
 

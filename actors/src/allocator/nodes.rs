@@ -64,7 +64,7 @@ impl AllocatorState {
         node.is_silent = is_silent;
         let claims: Vec<_> = node.claims.iter().filter(|_| is_silent).map(|claim| claim.id).collect();
         claims.into_iter().for_each(|claim| self.scheduler.withdraw_claim(claim));
-        self.gangs.hasten();
+        self.gangs.review_soon();
         self.publisher.changed();
     }
 

@@ -20,7 +20,7 @@ use crate::clock::Clock;
 use crate::event_stream::{EventStreams, SchedulerEvent};
 use crate::mail::{Backlogs, Mailbox};
 use crate::messages::{Cause, Command, ToApp, ToNode, ToPreemption};
-use crate::queue::{self, Call, QueueActor, Stamped};
+use crate::queue::{self, Call, LeafMessage, QueueActor};
 use crate::spans;
 
 pub(super) struct AllocatorState {
@@ -166,7 +166,7 @@ impl AllocatorState {
     /// Calls a leaf and follows what it did. The call must give the leaf no new reason to want a node.
     #[inline]
     pub(crate) async fn call<C: Call>(&mut self, leaf: QueueId, call: C) -> C::Reply {
-        let message = Stamped {
+        let message = LeafMessage {
             call,
             call_context: self.scheduler.call_context(leaf, self.now),
             _ticket: self.backlogs.queues.ticket(),

@@ -67,7 +67,7 @@ impl AppActorContext {
     pub(crate) fn read_events(&mut self, app: &mut RmApp) {
         for (at, event) in self.status.event_buffer.take() {
             self.now = at;
-            app.hear(event, self);
+            app.handle_event(event, self);
         }
     }
 
@@ -95,9 +95,9 @@ impl AppActorContext {
             self.post_record(Arc::new(record.clone()));
         }
         self.status.post_figures(app.deadline(self), app.runs());
-        if let Some(master) = self.launch.take() {
-            let (shared, node) = (self.shared.clone(), master.container.node.clone());
-            self.shared.once_saved(move || shared.directory.tell_node(&node.id, NodeCall::Launch(master)));
+        if let Some(am) = self.launch.take() {
+            let (shared, node) = (self.shared.clone(), am.container.node.clone());
+            self.shared.once_saved(move || shared.directory.tell_node(&node.id, NodeCall::Launch(am)));
         }
         if std::mem::take(&mut self.has_left) {
             self.shared.retire(self.id, app.runs());
@@ -173,7 +173,7 @@ impl AppContext for AppActorContext {
             AppEffect::HandBack(container) => {
                 self.shared.allocator.mailbox.send(Command::HandBack(vec![container]))
             }
-            AppEffect::Launch(master) => self.launch = Some(master),
+            AppEffect::Launch(am) => self.launch = Some(am),
             AppEffect::ExpireUnlessLaunched(container) => {
                 self.shared
                     .directory

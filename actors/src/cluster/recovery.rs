@@ -41,7 +41,7 @@ impl Cluster {
         let shared = &self.shared;
         let mut awaited: BTreeMap<_, _> =
             nodes.into_iter().map(|node| (node.id.clone(), Awaited::new(node, true))).collect();
-        let ams = apps.iter().filter_map(SavedApp::master).map(|master| (master.id, &master.node, true));
+        let ams = apps.iter().filter_map(SavedApp::am_container).map(|am| (am.id, &am.node, true));
         let tasks = apps.iter().flat_map(SavedApp::running_tasks).map(|(id, node)| (id, node, false));
         for (id, node, is_am) in ams.chain(tasks) {
             let there = awaited.entry(node.id.clone()).or_insert_with(|| Awaited::unlisted(node));
@@ -66,7 +66,7 @@ impl Cluster {
         }
         // Those that run come first, so that limits on running applications hold back the others.
         let (running, waiting): (Vec<_>, Vec<_>) =
-            live.into_iter().partition(|(_, app)| app.master().is_some());
+            live.into_iter().partition(|(_, app)| app.am_container().is_some());
         for (arrival, app) in ended.into_iter().chain(running).chain(waiting) {
             app::recover(shared, app, arrival);
         }

@@ -18,7 +18,7 @@ pub struct AppRow {
     started: Millis,
     pub is_runnable: bool,
     /// Its AM's container.
-    pub master: Option<Arc<Container>>,
+    pub am: Option<Arc<Container>>,
     /// When its lifetime runs out.
     expires: Option<Millis>,
 }
@@ -116,12 +116,12 @@ impl AppTable {
     }
 
     pub(crate) fn add(&mut self, tree: &mut QueueTree, app: AppId, leaf: QueueId, user: Name) {
-        let (attempt, master, expires) = (None, None, None);
-        self.put(tree, app, AppRow { leaf, user, attempt, started: 0, is_runnable: false, master, expires });
+        let (attempt, am, expires) = (None, None, None);
+        self.put(tree, app, AppRow { leaf, user, attempt, started: 0, is_runnable: false, am, expires });
     }
 
     pub(crate) fn set_am(&mut self, app: AppId, container: Option<Arc<Container>>) {
-        self.entries.entry(app).and_modify(|entry| entry.master = container);
+        self.entries.entry(app).and_modify(|entry| entry.am = container);
     }
 
     pub fn set_expiry(&mut self, app: AppId, expires: Millis) {

@@ -19,12 +19,12 @@ pub struct Claim {
     /// With the guard: the claim is for one container of this key, and nobody else may take its space.
     /// Without: the attempt goes first with any key until `size` is used up, and nothing is held back.
     pub held_for: Option<AskKey>,
-    pub lifted: Lifted,
+    pub lifted: LiftedLimits,
 }
 
 /// The limits under which victims make way for a held claim. That headroom is held too, on every node.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Lifted {
+pub struct LiftedLimits {
     /// Of the claimant's leaf or an ancestor.
     pub maximum: bool,
     pub user_limit: bool,

@@ -16,7 +16,7 @@ pub struct SizedAsk {
     pub key: AskKey,
     /// A host or a rack, or `None` for any node.
     pub place: Option<Name>,
-    pub(crate) want: LocalAsk,
+    pub(crate) pending_ask: LocalAsk,
     pub partition: Partition,
     pub uncounted: Option<Arc<Uncounted>>,
 }
@@ -47,7 +47,7 @@ impl Sizing<'_> {
                 sized.push(SizedAsk {
                     key: ask.key,
                     place: (&*ask.location != ANY).then(|| ask.location.clone()),
-                    want: LocalAsk { size: size.clone(), count: ask.count, relax: ask.relax },
+                    pending_ask: LocalAsk { size: size.clone(), count: ask.count, relax: ask.relax },
                     partition: self.partition(ask, app_label)?,
                     uncounted: uncounted.clone(),
                 });

@@ -60,7 +60,7 @@ impl<Size: From<Resources>> From<&Ask> for PendingAsk<Size> {
 
 /// What the scheduler remembers of a key, even while nothing is wanted under it.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(crate) struct History {
+pub(crate) struct OfferHistory {
     /// Offers seen, for delay scheduling.
     pub missed: u32,
     /// Offers seen since it last got an unlabelled node, before it may borrow a partition.
@@ -81,7 +81,7 @@ pub(crate) struct Demand {
     pub partition: Partition,
     /// The one node on which a container can grow.
     pub only_on: Option<Generation>,
-    pub history: History,
+    pub history: OfferHistory,
 }
 
 impl Demand {
@@ -91,7 +91,7 @@ impl Demand {
         if self.places.is_empty() {
             return (None, None);
         }
-        let wanted = |place: &Name| self.places.get(place).filter(|want| want.count > 0);
+        let wanted = |place: &Name| self.places.get(place).filter(|pending_ask| pending_ask.count > 0);
         (wanted(&node.id.host), wanted(&node.rack))
     }
 
@@ -103,7 +103,7 @@ impl Demand {
     pub(crate) fn take_one(&mut self, locality: Locality, node: &NodeInfo) {
         for place in Self::places_of(locality, node) {
             match self.places.get_mut(place) {
-                Some(want) if want.count > 1 => want.count -= 1,
+                Some(pending_ask) if pending_ask.count > 1 => pending_ask.count -= 1,
                 _ => drop(self.places.remove(place)),
             }
         }
@@ -123,18 +123,18 @@ pub(crate) struct Asks {
 }
 
 /// What a key had pending, and where, around a change.
-pub(crate) struct Change {
+pub(crate) struct PendingChange {
     pub before: (Partition, ResourceCount),
     pub after: (Partition, ResourceCount),
 }
 
 impl Asks {
     #[inline]
-    pub(crate) fn change(&mut self, key: SchedulerKey, edit: impl FnOnce(&mut Demand)) -> Change {
+    pub(crate) fn change(&mut self, key: SchedulerKey, edit: impl FnOnce(&mut Demand)) -> PendingChange {
         let edited = |demand: &mut Demand| {
             let before = demand.pending();
             edit(demand);
-            Change { before, after: demand.pending() }
+            PendingChange { before, after: demand.pending() }
         };
         if let Some(demand) = self.unmet.get_mut(&key) {
             let change = edited(demand);
@@ -156,14 +156,14 @@ impl Asks {
     }
 
     /// What is wanted on a host or a rack leaves the key's real demand as it is.
-    pub(crate) fn set_place(&mut self, key: SchedulerKey, place: Name, want: LocalAsk) {
+    pub(crate) fn set_place(&mut self, key: SchedulerKey, place: Name, pending_ask: LocalAsk) {
         let demand = self.unmet.get_mut(&key).unwrap_or_else(|| self.dormant.entry(key).or_default());
-        demand.places.insert(place, want);
+        demand.places.insert(place, pending_ask);
     }
 
     fn shelve(&mut self, key: SchedulerKey, demand: Demand) {
         let is_needed = !demand.places.is_empty() || demand.history.reserved_nodes > 0;
-        let is_worth_keeping = key.grows.is_none() && demand.history != History::default();
+        let is_worth_keeping = key.grows.is_none() && demand.history != OfferHistory::default();
         if is_needed || (is_worth_keeping && self.dormant.len() < MAX_REMEMBERED_KEYS) {
             self.dormant.insert(key, demand);
         }

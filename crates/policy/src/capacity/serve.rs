@@ -252,7 +252,8 @@ pub(crate) fn reserved(leaf: &mut LeafQueue, offer: &Offer, slot: usize) -> Assi
     let (key, size) = (*key, held.size);
     let is_wanted = |demand: &&mut Demand| {
         let (host, rack) = demand.near(&node.info);
-        demand.any.size == size || [host, rack].into_iter().flatten().any(|want| *want.size == size)
+        demand.any.size == size
+            || [host, rack].into_iter().flatten().any(|pending_ask| *pending_ask.size == size)
     };
     let fits_node = config.calculator.fits(&size, &node.total);
     let (unmet, blacklist, _) = app.split_for_offer();

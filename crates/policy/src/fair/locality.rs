@@ -1,7 +1,7 @@
 //! Delay scheduling: a key starts at its hosts, and widens a level at a time as it waits.
 
 use crate::Millis;
-use crate::asks::History;
+use crate::asks::OfferHistory;
 use crate::config::FairConfig;
 use crate::container::Locality;
 use crate::context::ClusterContext;
@@ -27,7 +27,7 @@ impl Delay {
     }
 
     /// Counts an offer, and returns the widest level that the key now accepts.
-    pub(crate) fn count_offer(self, history: &mut History, now: Millis) -> Locality {
+    pub(crate) fn count_offer(self, history: &mut OfferHistory, now: Millis) -> Locality {
         history.missed = history.missed.saturating_add(1);
         let Some((level, since)) = history.level else {
             history.level = Some((Locality::Node, now));
@@ -48,6 +48,6 @@ impl Delay {
 }
 
 /// A nearer grant narrows the level again, but does not restart the wait.
-pub(crate) fn narrow(history: &mut History, granted: Locality) {
+pub(crate) fn narrow(history: &mut OfferHistory, granted: Locality) {
     history.level = history.level.map(|(level, since)| (level.min(granted), since));
 }

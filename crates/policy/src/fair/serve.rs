@@ -3,7 +3,7 @@
 use super::limits::{check_am_share, may_reserve};
 use super::locality::{self, Delay};
 use crate::app::SchedulerApp;
-use crate::asks::{Demand, History, SchedulerKey};
+use crate::asks::{Demand, OfferHistory, SchedulerKey};
 use crate::constraints::{CandidateNode, Levels, NodeRefusal, check_node};
 use crate::container::Locality;
 use crate::leaf::{Choice, LeafQueue, OrderedApp};
@@ -22,7 +22,7 @@ fn could_fit(demand: &Demand, offer: &Offer) -> bool {
 #[inline]
 fn consider(
     levels: Levels<'_>,
-    history: &mut History,
+    history: &mut OfferHistory,
     offer: &Offer,
     delay: Option<Delay>,
     now: Millis,

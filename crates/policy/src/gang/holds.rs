@@ -143,7 +143,7 @@ impl Gangs {
             GangUpdate::Keep(0) => drop(self.running.remove(&app)),
             GangUpdate::Keep(_) => drop(self.running.insert(app)),
         }
-        self.hasten();
+        self.review_soon();
     }
 
     pub fn note_start(&mut self, app: AppId) {
@@ -154,12 +154,12 @@ impl Gangs {
     pub fn forget(&mut self, app: AppId) {
         self.running.remove(&app);
         if self.waits(app) {
-            self.hasten();
+            self.review_soon();
         }
     }
 
     /// Brings the next review forward, for a change that may decide it.
-    pub fn hasten(&mut self) {
+    pub fn review_soon(&mut self) {
         self.credit = self.credit.saturating_add(CREDIT_FOR_CHANGE);
     }
 

@@ -27,7 +27,7 @@ impl SchedulerApp {
                 break;
             }
             left -= count;
-            let is_bound = !demand.any.relax || demand.places.values().any(|want| !want.relax);
+            let is_bound = !demand.any.relax || demand.places.values().any(|pending_ask| !pending_ask.relax);
             let stands_alone =
                 is_bound || (!demand.places.is_empty() && groups.len() < GROUPS_WITH_PREFERENCES);
             let at = match stands_alone {
@@ -66,9 +66,12 @@ impl LeafQueue {
     }
 
     fn demand_on(&self, app: &SchedulerApp, groups: &[MemberGroup], partition: Partition) -> PartitionDemand {
-        let wants = groups.iter().filter(|it| it.demand.partition == partition).map(|group| group.demand.any);
-        let total: Resources = wants.clone().map(|want| want.size.times(want.count.into())).sum();
-        let smallest = wants.map(|want| want.size).min_by_key(|size| size.0).unwrap_or_default();
+        let pending_asks =
+            groups.iter().filter(|it| it.demand.partition == partition).map(|group| group.demand.any);
+        let total: Resources =
+            pending_asks.clone().map(|pending_ask| pending_ask.size.times(pending_ask.count.into())).sum();
+        let smallest =
+            pending_asks.map(|pending_ask| pending_ask.size).min_by_key(|size| size.0).unwrap_or_default();
         let (user, all_but_last) = (self.user_of(app), total - smallest);
         let user = dispatch::user_limit_after(self, user, partition, all_but_last).map(|shared| {
             let (limit, used) = (shared.of(user, &self.context.cluster), user.usage[partition].held());

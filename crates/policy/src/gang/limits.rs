@@ -32,11 +32,11 @@ impl LimitScope {
         (*queue, *partition)
     }
 
-    pub(crate) fn counts(&self, state: &SchedulerState, master: &RunningAm) -> bool {
-        self.place().1 == master.partition
+    pub(crate) fn counts(&self, state: &SchedulerState, am: &RunningAm) -> bool {
+        self.place().1 == am.partition
             && match self {
-                Self::Queue(queue, _) => state.tree.lineage(master.leaf).any(|id| id == *queue),
-                Self::User(leaf, _, user) => (master.leaf, &master.user) == (*leaf, user),
+                Self::Queue(queue, _) => state.tree.lineage(am.leaf).any(|id| id == *queue),
+                Self::User(leaf, _, user) => (am.leaf, &am.user) == (*leaf, user),
             }
     }
 }
@@ -49,9 +49,14 @@ pub(super) struct GangLimit<'a> {
 }
 
 impl<'a> GangLimit<'a> {
-    pub(crate) fn all(state: &SchedulerState, need: &'a GangDemand, leaf: QueueId, user: &Name) -> Vec<Self> {
+    pub(crate) fn all(
+        state: &SchedulerState,
+        gang_demand: &'a GangDemand,
+        leaf: QueueId,
+        user: &Name,
+    ) -> Vec<Self> {
         let mut limits = Vec::new();
-        for portion in &need.portions {
+        for portion in &gang_demand.portions {
             let queues = state.bounds_of_claims(leaf, portion.partition);
             let scopes = queues.map(|queue| LimitScope::Queue(queue, portion.partition));
             let own = portion.user.as_ref().map(|_| LimitScope::User(leaf, portion.partition, user.clone()));

@@ -27,7 +27,7 @@ pub(super) struct GangNode {
 
 #[derive(Debug)]
 pub(super) struct GangPlan<'a> {
-    need: &'a GangDemand,
+    gang_demand: &'a GangDemand,
     gang_nodes: &'a [GangNode],
     calculator: Calculator,
     /// By node.
@@ -41,13 +41,13 @@ pub(super) struct GangPlan<'a> {
 impl<'a> GangPlan<'a> {
     /// Places all the members that fit in each node's `room`.
     pub(crate) fn new(
-        need: &'a GangDemand,
+        gang_demand: &'a GangDemand,
         gang_nodes: &'a [GangNode],
         calculator: Calculator,
         room: Vec<Resources>,
     ) -> Self {
-        let unmet = need.groups.iter().map(|group| group.demand.clone()).collect();
-        let mut plan = Self { need, gang_nodes, calculator, room, unmet, placements: Vec::new() };
+        let unmet = gang_demand.groups.iter().map(|group| group.demand.clone()).collect();
+        let mut plan = Self { gang_demand, gang_nodes, calculator, room, unmet, placements: Vec::new() };
         plan.fill();
         plan
     }
@@ -75,14 +75,17 @@ impl<'a> GangPlan<'a> {
     }
 
     fn locality(
-        need: &GangDemand,
+        gang_demand: &GangDemand,
         demand: &Demand,
         gang_node: &GangNode,
         widest: Locality,
     ) -> Option<Locality> {
-        let levels =
-            check_node(demand, &need.blacklist, CandidateNode::new(&gang_node.info, gang_node.partition))
-                .ok()?;
+        let levels = check_node(
+            demand,
+            &gang_demand.blacklist,
+            CandidateNode::new(&gang_node.info, gang_node.partition),
+        )
+        .ok()?;
         levels.nearest(widest).map(|(locality, _)| locality)
     }
 
@@ -97,7 +100,7 @@ impl<'a> GangPlan<'a> {
                     }
                     while demand.any.count > 0
                         && self.calculator.fits_once(&demand.any.size, room)
-                        && let Some(locality) = Self::locality(self.need, demand, gang_node, widest)
+                        && let Some(locality) = Self::locality(self.gang_demand, demand, gang_node, widest)
                     {
                         *room -= demand.any.size;
                         demand.take_one(locality, &gang_node.info);
@@ -116,7 +119,7 @@ impl<'a> GangPlan<'a> {
         for (group, demand) in missing.iter().enumerate().filter(|(_, demand)| demand.any.count > 0) {
             let (size, mut wanted) = (demand.any.size, spread.saturating_mul(demand.any.count.into()));
             let suits = |&at: &usize| {
-                Self::locality(self.need, demand, &self.gang_nodes[at], Locality::Any).is_some()
+                Self::locality(self.gang_demand, demand, &self.gang_nodes[at], Locality::Any).is_some()
             };
             let mut round: Vec<usize> = (0..self.gang_nodes.len()).filter(suits).collect();
             round.sort_by_cached_key(|&at| {

@@ -81,7 +81,7 @@ impl GangReview {
         for (&app, entry) in
             state.app_table.iter().filter(|(app, _)| gangs.waits(**app) || !short.contains_key(app))
         {
-            let Some(container) = entry.master.clone() else { continue };
+            let Some(container) = entry.am.clone() else { continue };
             let Some(&gang_node) = positions.get(&container.node.generation) else { continue };
             gang_nodes[gang_node].ams += container.size;
             let (leaf, user, partition) = (entry.leaf, entry.user.clone(), gang_nodes[gang_node].partition);
@@ -98,15 +98,15 @@ impl GangReview {
         state: &SchedulerState,
         gangs: &Gangs,
         app: AppId,
-        candidate: GangStatus,
+        status: GangStatus,
     ) -> Option<Vec<MemberPlacement>> {
         let before = gangs.get(app)?;
         let mut gang = WaitingGang::new(app, before.since);
-        match candidate {
+        match status {
             GangStatus::Gone => return None,
             GangStatus::NotStarted => {}
             GangStatus::Incomplete => gang.wait = Some(Reason::GangIncomplete.into()),
-            GangStatus::Ready(need) => match self.try_gang(state, before, &mut gang, need) {
+            GangStatus::Ready(gang_demand) => match self.try_gang(state, before, &mut gang, gang_demand) {
                 Ok(placements) => return Some(placements),
                 Err(wait) => gang.wait = Some(wait),
             },
@@ -120,42 +120,43 @@ impl GangReview {
         state: &SchedulerState,
         before: &WaitingGang,
         gang: &mut WaitingGang,
-        need: GangDemand,
+        gang_demand: GangDemand,
     ) -> Result<Vec<MemberPlacement>, GangWait> {
-        let entry = state.app_table.get(gang.app).filter(|_| need.groups.len() <= MAX_GROUPS);
+        let entry = state.app_table.get(gang.app).filter(|_| gang_demand.groups.len() <= MAX_GROUPS);
         let entry = entry.ok_or(Reason::GangTooLarge)?;
-        let limits = GangLimit::all(state, &need, entry.leaf, &entry.user);
-        self.check_size(state, gang.app, &need, &limits)?;
+        let limits = GangLimit::all(state, &gang_demand, entry.leaf, &entry.user);
+        self.check_size(state, gang.app, &gang_demand, &limits)?;
         if let Some((wait, crowded)) = self.wait_for_limits(state, gang, &limits) {
-            self.crowded.extend(crowded.map(|scope| (gang.app, need, Some(scope))));
+            self.crowded.extend(crowded.map(|scope| (gang.app, gang_demand, Some(scope))));
             return Err(wait);
         }
         let calculator = state.config().calculator();
-        let may_fit = need
+        let may_fit = gang_demand
             .portions
             .iter()
             .all(|portion| calculator.fits_once(&portion.total, &self.open[portion.partition]));
-        if may_fit && let Some(placements) = self.place_all(state, &need) {
+        if may_fit && let Some(placements) = self.place_all(state, &gang_demand) {
             return Ok(placements);
         }
         if self.holders == MAX_HOLDERS {
             return Err(Reason::BehindGang.into());
         }
-        if !self.fits_beside(state, &need, |app| app == gang.app) {
+        if !self.fits_beside(state, &gang_demand, |app| app == gang.app) {
             return Err(too_large(Reason::GangTooLarge.into()));
         }
         self.holders += 1;
-        if !self.fits_beside(state, &need, |_| true) {
-            self.holds
-                .exclude_new_ams(need.portions.iter().map(|portion| (QueueId::ROOT, portion.partition)));
-            self.crowded.push((gang.app, need, None));
+        if !self.fits_beside(state, &gang_demand, |_| true) {
+            self.holds.exclude_new_ams(
+                gang_demand.portions.iter().map(|portion| (QueueId::ROOT, portion.partition)),
+            );
+            self.crowded.push((gang.app, gang_demand, None));
             return Err(Reason::GangCrowded.into());
         }
         // Once the user's other apps have had to make way, they stay out of it until the gang starts.
         gang.excludes_user = before.excludes_user;
         limits.iter().for_each(|limit| self.holds.hold_within(limit, gang.excludes_user));
         self.holds.leaves.insert(entry.leaf);
-        Err(self.gather(state, before, gang, &need))
+        Err(self.gather(state, before, gang, &gang_demand))
     }
 
     /// Whether it would be within every limit if its own AM were all that counted against them.
@@ -163,11 +164,11 @@ impl GangReview {
         &self,
         state: &SchedulerState,
         app: AppId,
-        need: &GangDemand,
+        gang_demand: &GangDemand,
         limits: &[GangLimit],
     ) -> Result<(), GangWait> {
         // The nodes come first, since no setting would make up for them.
-        for portion in &need.portions {
+        for portion in &gang_demand.portions {
             let partition = state.tree.cluster().on(portion.partition).total;
             if !state.config().calculator().fits(&portion.total, &partition) {
                 let blocked = Blocked::amounts(Reason::GangTooLarge, partition, Resources::NONE);
@@ -175,8 +176,8 @@ impl GangReview {
             }
         }
         for limit in limits {
-            let own = self.ams.get(&app).filter(|master| limit.scope.counts(state, master));
-            let alone = limit.check(state, own.map_or(Resources::NONE, |master| master.container.size));
+            let own = self.ams.get(&app).filter(|am| limit.scope.counts(state, am));
+            let alone = limit.check(state, own.map_or(Resources::NONE, |am| am.container.size));
             // Unless the ceiling sets it, a user's limit rises when others stop asking.
             alone.map_err(|it| {
                 if it.blocked_by == (BlockedBy::User { is_ceiling: false }) { it } else { too_large(it) }
@@ -218,29 +219,38 @@ impl GangReview {
     /// Whether the gang is within a limit when only the AMs of the apps that `run` count against it.
     fn is_within(&self, state: &SchedulerState, limit: &GangLimit, run: impl Fn(AppId) -> bool) -> bool {
         let staying = self.ams.iter().filter(|(app, it)| run(**app) && limit.scope.counts(state, it));
-        limit.check(state, staying.map(|(_, master)| master.container.size).sum()).is_ok()
+        limit.check(state, staying.map(|(_, am)| am.container.size).sum()).is_ok()
     }
 
     /// Whether the gang fits on nodes that run only the AMs of the apps that `run`.
-    fn fits_beside(&self, state: &SchedulerState, need: &GangDemand, run: impl Fn(AppId) -> bool) -> bool {
+    fn fits_beside(
+        &self,
+        state: &SchedulerState,
+        gang_demand: &GangDemand,
+        run: impl Fn(AppId) -> bool,
+    ) -> bool {
         let mut room: Vec<_> = self.gang_nodes.iter().map(|gang_node| gang_node.size).collect();
-        for (_, master) in self.ams.iter().filter(|(app, _)| run(**app)) {
-            room[master.gang_node] -= master.container.size;
+        for (_, am) in self.ams.iter().filter(|(app, _)| run(**app)) {
+            room[am.gang_node] -= am.container.size;
         }
-        GangPlan::new(need, &self.gang_nodes, state.config().calculator(), room).is_complete()
+        GangPlan::new(gang_demand, &self.gang_nodes, state.config().calculator(), room).is_complete()
     }
 
-    fn plan_now<'a>(&'a self, state: &SchedulerState, need: &'a GangDemand) -> GangPlan<'a> {
+    fn plan_now<'a>(&'a self, state: &SchedulerState, gang_demand: &'a GangDemand) -> GangPlan<'a> {
         let open = self.gang_nodes.iter().map(|gang_node| gang_node.open).collect();
-        GangPlan::new(need, &self.gang_nodes, state.config().calculator(), open)
+        GangPlan::new(gang_demand, &self.gang_nodes, state.config().calculator(), open)
     }
 
-    fn place_all(&mut self, state: &SchedulerState, need: &GangDemand) -> Option<Vec<MemberPlacement>> {
-        let taken = Some(self.plan_now(state, need)).filter(GangPlan::is_complete)?.placements;
-        let keys = need.groups.iter().flat_map(|group| &group.keys);
+    fn place_all(
+        &mut self,
+        state: &SchedulerState,
+        gang_demand: &GangDemand,
+    ) -> Option<Vec<MemberPlacement>> {
+        let taken = Some(self.plan_now(state, gang_demand)).filter(GangPlan::is_complete)?.placements;
+        let keys = gang_demand.groups.iter().flat_map(|group| &group.keys);
         let keys = keys.flat_map(|&(key, count)| std::iter::repeat_n(key, count as usize));
         let place = |((group, at), key): ((usize, usize), _)| {
-            self.gang_nodes[at].open -= need.groups[group].demand.any.size;
+            self.gang_nodes[at].open -= gang_demand.groups[group].demand.any.size;
             Some(MemberPlacement { key, node: state.nodes.offer(self.gang_nodes[at].info.generation)? })
         };
         taken.into_iter().zip(keys).map(place).collect()
@@ -252,9 +262,9 @@ impl GangReview {
         state: &SchedulerState,
         before: &WaitingGang,
         gang: &mut WaitingGang,
-        need: &GangDemand,
+        gang_demand: &GangDemand,
     ) -> GangWait {
-        let mut plan = self.plan_now(state, need);
+        let mut plan = self.plan_now(state, gang_demand);
         let (missing, ready) = (plan.missing(), plan.placements.len());
         let gathered = plan.placements.iter().map(|&(group, _)| plan.size_of(group)).sum();
         plan.count_short_work_as_gone();
@@ -272,7 +282,7 @@ impl GangReview {
             let gang_node = &mut self.gang_nodes[at];
             (gang_node.open, gang_node.held) = (gang_node.open - size, gang_node.held + size);
         }
-        let total = need.portions.iter().map(|portion| portion.total).sum();
+        let total = gang_demand.portions.iter().map(|portion| portion.total).sum();
         GangWait {
             blocked: Blocked::amounts(Reason::GangGathering, total, gathered),
             blocked_by: BlockedBy::Nodes,
@@ -283,25 +293,24 @@ impl GangReview {
     fn am_to_preempt(&self, state: &SchedulerState) -> Option<Arc<Container>> {
         let stuck: FxHashSet<_> =
             self.waiting.iter().filter(|it| !it.is_gathering()).map(|it| it.app).collect();
-        self.crowded.iter().find_map(|(app, need, scope)| {
+        self.crowded.iter().find_map(|(app, gang_demand, scope)| {
             let run = |app| stuck.contains(&app);
-            let portion = |partition| need.portions.iter().find(|portion| portion.partition == partition);
+            let portion =
+                |partition| gang_demand.portions.iter().find(|portion| portion.partition == partition);
             let fits = match scope {
                 Some(scope) => self.is_within(
                     state,
                     &GangLimit { scope: scope.clone(), portion: portion(scope.place().1)? },
                     run,
                 ),
-                None => self.fits_beside(state, need, run),
+                None => self.fits_beside(state, gang_demand, run),
             };
-            let is_in_the_way = |master: &&RunningAm| {
-                scope
-                    .as_ref()
-                    .map_or(portion(master.partition).is_some(), |scope| scope.counts(state, master))
+            let is_in_the_way = |am: &&RunningAm| {
+                scope.as_ref().map_or(portion(am.partition).is_some(), |scope| scope.counts(state, am))
             };
             let younger = self.waiting.iter().rev().take_while(|gang| !fits && gang.app != *app);
             let mut ams = younger.filter(|gang| run(gang.app)).filter_map(|it| self.ams.get(&it.app));
-            ams.find(is_in_the_way).map(|master| master.container.clone())
+            ams.find(is_in_the_way).map(|am| am.container.clone())
         })
     }
 

@@ -5,7 +5,7 @@ use std::collections::hash_map::Entry;
 use std::sync::Arc;
 
 use super::LeafQueue;
-use crate::asks::{Change, ContainerSerial, Demand, PendingAsk, SchedulerKey};
+use crate::asks::{ContainerSerial, Demand, PendingAsk, PendingChange, SchedulerKey};
 use crate::container::{Container, Generation, Locality, Origin, Reservation};
 use crate::offer::{Assignment, NodeOffer, QueueEffect};
 use crate::usage::{ResourceCount, UsageKind};
@@ -55,7 +55,8 @@ impl LeafQueue {
     /// The caller reorders the app.
     #[inline]
     pub(crate) fn change_demand(&mut self, slot: usize, key: SchedulerKey, edit: impl FnOnce(&mut Demand)) {
-        let Change { before: (was_on, was), after: (is_on, mut is) } = self.apps[slot].asks.change(key, edit);
+        let PendingChange { before: (was_on, was), after: (is_on, mut is) } =
+            self.apps[slot].asks.change(key, edit);
         let (was_unmet, is_unmet) = (was.containers > 0, is.containers > 0);
         if was_on == is_on {
             is += was.negated();
@@ -210,7 +211,8 @@ impl LeafQueue {
         self.change_demand(slot, container.key.into(), |demand| {
             for place in Demand::places_of(locality, &container.node) {
                 let relax = *place != container.node.rack || origin.relax_rack;
-                let count = demand.places.get(place).map_or(0, |want| want.count).saturating_add(1);
+                let count =
+                    demand.places.get(place).map_or(0, |pending_ask| pending_ask.count).saturating_add(1);
                 demand.places.insert(place.clone(), PendingAsk { size: size.into(), count, relax });
             }
             demand.any =

@@ -95,10 +95,11 @@ impl LeafQueue {
         let ends = |usage: &Usage| {
             [usage.allocated, usage.pending].map(|counted| counted.amount.mb() ^ counted.containers)
         };
-        let want = app.asks.unmet.values().next().map(|demand| (demand.any.size.mb(), demand.any.count));
+        let pending_ask =
+            app.asks.unmet.values().next().map(|demand| (demand.any.size.mb(), demand.any.count));
         std::hint::black_box((
             (ends(&self.usage[partition]), ends(&app.usage[partition])),
-            (want, app.containers.len(), app.waiting_since, app.fair.demand.mb(), app.fair.weight),
+            (pending_ask, app.containers.len(), app.waiting_since, app.fair.demand.mb(), app.fair.weight),
             app.ranks.get(partition).map(Option::is_some),
         ));
     }

@@ -88,12 +88,16 @@ impl LeafQueue {
         scheduler_request: &SchedulerRequest,
     ) -> Result<Vec<SizedAsk>, Refusal> {
         let asks = self.sizing().asks(&scheduler_request.asks, app.label.as_ref())?;
-        let growth = asks.iter().filter(|ask| ask.place.is_none()).map(|SizedAsk { key, want, .. }| {
-            let earlier =
-                app.asks.unmet.get(&(*key).into()).map_or(PendingAsk::default(), |demand| demand.any);
-            want.size.times(want.count.into()).beyond(earlier.size.times(earlier.count.into()))
-        });
-        let adds_entries = asks.iter().any(|ask| ask.want.count > 0 || ask.place.is_some());
+        let growth =
+            asks.iter().filter(|ask| ask.place.is_none()).map(|SizedAsk { key, pending_ask, .. }| {
+                let earlier =
+                    app.asks.unmet.get(&(*key).into()).map_or(PendingAsk::default(), |demand| demand.any);
+                pending_ask
+                    .size
+                    .times(pending_ask.count.into())
+                    .beyond(earlier.size.times(earlier.count.into()))
+            });
+        let adds_entries = asks.iter().any(|ask| ask.pending_ask.count > 0 || ask.place.is_some());
         let fault = if scheduler_request.blacklist_additions.iter().any(|place| &**place == ANY) {
             return Err(RefusalKind::InvalidBlacklist.because("Cannot add * to the blacklist!"));
         } else if app.blacklist.size() + scheduler_request.blacklist_additions.len() > MAX_BLACKLIST {
@@ -112,23 +116,23 @@ impl LeafQueue {
     /// Hosts and racks go first, because a count of zero for `*` forgets the whole key.
     pub(super) fn record_asks(&mut self, slot: usize, asks: Vec<SizedAsk>) {
         let mut anywhere = BTreeMap::new();
-        for SizedAsk { key, place, want, partition, uncounted } in asks {
+        for SizedAsk { key, place, pending_ask, partition, uncounted } in asks {
             let app = &mut self.apps[slot];
             app.uncounted = uncounted.or(app.uncounted.take());
             if let Some(place) = place {
-                app.asks.set_place(key.into(), place, want);
+                app.asks.set_place(key.into(), place, pending_ask);
             } else {
-                let PendingAsk { size, count, relax } = want;
+                let PendingAsk { size, count, relax } = pending_ask;
                 anywhere.insert(key, (PendingAsk { size: *size, count, relax }, partition));
             }
         }
-        for (key, (want, partition)) in anywhere {
+        for (key, (pending_ask, partition)) in anywhere {
             if !self.apps[slot].asked_on.contains(&partition) {
                 self.apps[slot].asked_on.push(partition);
             }
             self.change_demand(slot, key.into(), |demand| {
-                (demand.any, demand.partition) = (want, partition);
-                if want.count == 0 {
+                (demand.any, demand.partition) = (pending_ask, partition);
+                if pending_ask.count == 0 {
                     demand.places = Default::default();
                 }
             });
@@ -178,12 +182,15 @@ impl LeafQueue {
 
     fn ask_for_growth(&mut self, slot: usize, container: &Container, partition: Partition, to: Resources) {
         let (node, size) = (&container.node, to - container.size);
-        let want = |relax| PendingAsk { size: size.into(), count: 1, relax };
+        let pending_ask = |relax| PendingAsk { size: size.into(), count: 1, relax };
         self.change_demand(
             slot,
             SchedulerKey { grows: Some(container.id.into()), ask: container.key },
             |demand| {
-                demand.places.extend([(node.id.host.clone(), want(true)), (node.rack.clone(), want(false))]);
+                demand.places.extend([
+                    (node.id.host.clone(), pending_ask(true)),
+                    (node.rack.clone(), pending_ask(false)),
+                ]);
                 (demand.any, demand.partition) = (PendingAsk { size, count: 1, relax: false }, partition);
                 demand.only_on = Some(node.generation);
             },

@@ -6,7 +6,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::plan::{DueKill, Plan};
 use super::record::{Victim, Warning};
-use crate::claim::{Claim, ClaimId, Lifted};
+use crate::claim::{Claim, ClaimId, LiftedLimits};
 use crate::container::Generation;
 use crate::request::AskKey;
 use crate::{AppId, AttemptId, Calculator, ContainerId, Millis, Resources};
@@ -19,7 +19,7 @@ pub(crate) struct PlannedClaim {
     pub attempt: AttemptId,
     pub size: Resources,
     pub key: Option<AskKey>,
-    pub lifted: Lifted,
+    pub lifted: LiftedLimits,
 }
 
 impl PlannedClaim {

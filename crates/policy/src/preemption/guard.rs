@@ -3,7 +3,7 @@
 use rustc_hash::FxHashMap;
 
 use super::eviction::{Eviction, PlannedClaim};
-use super::projection::{Candidate, Projection};
+use super::projection::{Projection, VictimCandidate};
 use super::record::{Beneficiary, Obstacle, Rule, Victim};
 use crate::claim::ClaimId;
 use crate::{AppId, Millis};
@@ -11,9 +11,9 @@ use crate::{AppId, Millis};
 /// One scheduler's answers to who is owed and who must pay.
 pub(crate) trait VictimPolicy {
     /// Whether one more container may be cleared for the request.
-    fn is_owed(&self, projection: &Projection, want: usize) -> bool;
-    fn may_take<'a>(&self, projection: &Projection<'a>, victim: Candidate<'a>, want: usize) -> bool;
-    fn rule(&self, projection: &Projection, victim: Candidate, want: Option<usize>) -> Rule;
+    fn is_owed(&self, projection: &Projection, request: usize) -> bool;
+    fn may_take<'a>(&self, projection: &Projection<'a>, victim: VictimCandidate<'a>, request: usize) -> bool;
+    fn rule(&self, projection: &Projection, victim: VictimCandidate, request: Option<usize>) -> Rule;
     /// The time from warning to kill.
     fn wait(&self) -> Millis;
     /// Requests are helped lowest first, and on a tie in the order given.
@@ -35,14 +35,14 @@ impl<'a> PreemptionRound<'a> {
         Self { projection, guarded, evictions: Vec::new(), obstacles: FxHashMap::default() }
     }
 
-    pub(crate) fn can_place(&self, want: usize, node: usize) -> bool {
-        self.projection.has_room(node, &self.projection.wants[want].size)
-            && self.projection.limit(want).is_none()
+    pub(crate) fn can_place(&self, request: usize, node: usize) -> bool {
+        self.projection.has_room(node, &self.projection.requests[request].size)
+            && self.projection.limit(request).is_none()
     }
 
-    pub(crate) fn is_eligible(&self, policy: &impl VictimPolicy, want: usize) -> bool {
-        let request = &self.projection.wants[want];
-        request.left() > 0 && !request.is_blocked() && policy.is_owed(&self.projection, want)
+    pub(crate) fn is_eligible(&self, policy: &impl VictimPolicy, request: usize) -> bool {
+        let waiting = &self.projection.requests[request];
+        waiting.left() > 0 && !waiting.is_blocked() && policy.is_owed(&self.projection, request)
     }
 
     /// Takes from `pool`, in its order, until the request fits the node and its limits. A victim that a
@@ -50,37 +50,37 @@ impl<'a> PreemptionRound<'a> {
     pub(crate) fn make_room(
         &mut self,
         policy: &impl VictimPolicy,
-        (want, node): (usize, usize),
-        pool: impl IntoIterator<Item = Candidate<'a>>,
-    ) -> Option<Vec<Candidate<'a>>> {
-        self.projection.locality(want, node)?;
-        let size = self.projection.wants[want].size;
+        (request, node): (usize, usize),
+        pool: impl IntoIterator<Item = VictimCandidate<'a>>,
+    ) -> Option<Vec<VictimCandidate<'a>>> {
+        self.projection.locality(request, node)?;
+        let size = self.projection.requests[request].size;
         let mut victims = Vec::new();
-        let mut limit = self.projection.limit(want);
+        let mut limit = self.projection.limit(request);
         for victim in pool {
             let projection = &mut self.projection;
             let helps = if projection.has_room(node, &size) {
                 let Some(limit) = limit else { break };
-                projection.counts_against(victim, limit, want)
+                projection.counts_against(victim, limit, request)
             } else {
                 projection.is_in_the_way(victim, node, &size)
                     || limit.is_some_and(|limit| {
-                        victim.node == node && projection.counts_against(victim, limit, want)
+                        victim.node == node && projection.counts_against(victim, limit, request)
                     })
             };
-            if helps && !projection.is_taken(victim) && policy.may_take(projection, victim, want) {
+            if helps && !projection.is_taken(victim) && policy.may_take(projection, victim, request) {
                 projection.take(victim);
                 victims.push(victim);
-                limit = limit.and_then(|_| projection.limit(want));
+                limit = limit.and_then(|_| projection.limit(request));
             }
         }
-        if !self.can_place(want, node) {
+        if !self.can_place(request, node) {
             self.spare_all(&victims);
             return None;
         }
         for at in (0..victims.len().saturating_sub(1)).rev() {
             self.projection.spare(victims[at]);
-            if self.can_place(want, node) {
+            if self.can_place(request, node) {
                 victims.remove(at);
             } else {
                 self.projection.take(victims[at]);
@@ -89,14 +89,15 @@ impl<'a> PreemptionRound<'a> {
         Some(victims)
     }
 
-    pub(crate) fn spare_all(&mut self, victims: &[Candidate<'a>]) {
+    pub(crate) fn spare_all(&mut self, victims: &[VictimCandidate<'a>]) {
         victims.iter().for_each(|&victim| self.projection.spare(victim));
     }
 
-    pub(crate) fn describe(&self, victim: Candidate, rule: Rule, want: Option<usize>) -> Victim {
+    pub(crate) fn describe(&self, victim: VictimCandidate, rule: Rule, request: Option<usize>) -> Victim {
         let path = |leaf: usize| self.projection.view.queues[leaf].path.clone();
-        let want = want.map(|want| &self.projection.wants[want]);
-        let beneficiary = want.map(|want| Beneficiary { app: want.app.id, queue: path(want.leaf) });
+        let request = request.map(|request| &self.projection.requests[request]);
+        let beneficiary =
+            request.map(|request| Beneficiary { app: request.app.id, queue: path(request.leaf) });
         Victim { container: victim.container.clone(), queue: path(victim.leaf), rule, beneficiary }
     }
 
@@ -104,30 +105,31 @@ impl<'a> PreemptionRound<'a> {
     pub(crate) fn hold(
         &mut self,
         policy: &impl VictimPolicy,
-        (want, node): (usize, usize),
-        victims: &[Candidate],
+        (request, node): (usize, usize),
+        victims: &[VictimCandidate],
     ) {
-        let describe =
-            |&victim| self.describe(victim, policy.rule(&self.projection, victim, Some(want)), Some(want));
-        let request = &self.projection.wants[want];
+        let describe = |&victim| {
+            self.describe(victim, policy.rule(&self.projection, victim, Some(request)), Some(request))
+        };
+        let waiting = &self.projection.requests[request];
         let hold = PlannedClaim {
             node: self.projection.full_view.nodes[node].info.generation,
             number: None,
-            attempt: request.attempt,
-            size: request.size,
-            key: Some(request.key),
-            lifted: self.projection.lifted(want, victims),
+            attempt: waiting.attempt,
+            size: waiting.size,
+            key: Some(waiting.key),
+            lifted: self.projection.lifted(request, victims),
         };
         self.evictions.push(Eviction::new(victims.iter().map(describe).collect(), Some(hold), policy.wait()));
-        self.projection.promise(want, node);
+        self.projection.promise(request, node);
     }
 
     /// Notes why no room could be made for a request, though there were victims to be had.
-    pub(crate) fn give_up(&mut self, want: usize) {
-        let request = &self.projection.wants[want];
-        let at_limit = request.is_blocked() || self.projection.limit(want).is_some();
+    pub(crate) fn give_up(&mut self, request: usize) {
+        let waiting = &self.projection.requests[request];
+        let at_limit = waiting.is_blocked() || self.projection.limit(request).is_some();
         let obstacle = if at_limit { Obstacle::AtLimit } else { Obstacle::SpaceUnusable };
-        self.obstacles.insert(request.app.id, obstacle);
+        self.obstacles.insert(waiting.app.id, obstacle);
     }
 
     /// The second look. Keeps each earlier eviction whose request still waits and can still be served,
@@ -136,8 +138,8 @@ impl<'a> PreemptionRound<'a> {
         &mut self,
         policy: &impl VictimPolicy,
         in_progress: &[Eviction],
-    ) -> Vec<Candidate<'a>> {
-        let live = |eviction: &Eviction| -> Vec<Candidate<'a>> {
+    ) -> Vec<VictimCandidate<'a>> {
+        let live = |eviction: &Eviction| -> Vec<VictimCandidate<'a>> {
             eviction.victims.iter().filter_map(|victim| self.projection.live(&victim.container)).collect()
         };
         let own: Vec<_> = in_progress.iter().map(live).collect();
@@ -153,19 +155,19 @@ impl<'a> PreemptionRound<'a> {
 
         let mut kept = Vec::new();
         for (eviction, own) in in_progress.iter().zip(&own) {
-            let Some((want, node)) = self.still_waiting(eviction) else { continue };
+            let Some((request, node)) = self.still_waiting(eviction) else { continue };
             // Space that has been paid for is handed over whatever the debt is now.
-            if !self.can_place(want, node) && !policy.is_owed(&self.projection, want) {
+            if !self.can_place(request, node) && !policy.is_owed(&self.projection, request) {
                 continue;
             }
-            let elsewhere = if self.projection.limit(want).is_some() { &orphans[..] } else { &[] };
+            let elsewhere = if self.projection.limit(request).is_some() { &orphans[..] } else { &[] };
             let pool = own
                 .iter()
                 .chain(by_node.get(&node).into_iter().flatten())
                 .chain(elsewhere.iter().copied())
                 .copied();
-            let Some(victims) = self.make_room(policy, (want, node), pool) else { continue };
-            self.hold(policy, (want, node), &victims);
+            let Some(victims) = self.make_room(policy, (request, node), pool) else { continue };
+            self.hold(policy, (request, node), &victims);
             let renewed = self.evictions.last_mut().expect("hold adds an eviction");
             renewed.victims.iter_mut().for_each(|victim| victim.rule = rules[&victim.container.id]);
             *renewed =
@@ -178,10 +180,10 @@ impl<'a> PreemptionRound<'a> {
     fn still_waiting(&self, eviction: &Eviction) -> Option<(usize, usize)> {
         let hold = eviction.hold?;
         let node = self.node_with_claim(hold.id()?)?;
-        let want = self.projection.want(hold.attempt.app, hold.key?)?;
-        let request = &self.projection.wants[want];
-        let same = request.attempt == hold.attempt && request.size == hold.size;
-        (same && request.left() > 0 && !request.is_blocked()).then_some((want, node))
+        let request = self.projection.request(hold.attempt.app, hold.key?)?;
+        let waiting = &self.projection.requests[request];
+        let same = waiting.attempt == hold.attempt && waiting.size == hold.size;
+        (same && waiting.left() > 0 && !waiting.is_blocked()).then_some((request, node))
     }
 
     /// `None` once the claim has been served.
@@ -192,8 +194,8 @@ impl<'a> PreemptionRound<'a> {
 }
 
 pub(crate) fn by_node<'a>(
-    candidates: impl Iterator<Item = Candidate<'a>>,
-) -> FxHashMap<usize, Vec<Candidate<'a>>> {
+    candidates: impl Iterator<Item = VictimCandidate<'a>>,
+) -> FxHashMap<usize, Vec<VictimCandidate<'a>>> {
     let mut by_node = FxHashMap::<usize, Vec<_>>::default();
     candidates.for_each(|candidate| by_node.entry(candidate.node).or_default().push(candidate));
     by_node

@@ -34,7 +34,7 @@ pub(super) struct AmSession {
 }
 
 impl AmSession {
-    pub(crate) fn hear(&mut self, context: &impl AppContext) {
+    pub(crate) fn note_contact(&mut self, context: &impl AppContext) {
         self.last_contact = LastContact { at: context.now(), paused: context.paused() };
     }
 }
@@ -98,7 +98,7 @@ impl RmApp {
         }
         self.session.registration = Some((am, reply.clone()));
         self.session.sequence = Sequence::default();
-        self.session.hear(context);
+        self.session.note_contact(context);
         // What happened to nodes before it came is not reported to it.
         context.updated_nodes();
         Ok(reply)
@@ -114,7 +114,7 @@ impl RmApp {
     ) -> Result<Allocation, CallError> {
         let state = self.registered_state(attempt)?;
         if state == AttemptState::Running {
-            self.session.hear(context);
+            self.session.note_contact(context);
         }
         if let Some(reply) = self.session.sequence.repeated(request.response_id)? {
             return Ok(Allocation::Answered(reply));
@@ -182,7 +182,7 @@ impl RmApp {
         let record = self.change_attempt();
         (record.state, record.diagnostics) = (AttemptState::Finishing, diagnostics.clone());
         record.tracking_url = checked_url(finish.tracking_url).ok().flatten().or(record.tracking_url.take());
-        self.session.hear(context);
+        self.session.note_contact(context);
         self.record.progress = 1.0;
         self.conclude(AppState::Finished, finish.status, diagnostics, context);
         if self.record.details.unmanaged {
@@ -193,7 +193,7 @@ impl RmApp {
     /// An AM that waits for an answer is not silent.
     pub fn keeps_waiting(&mut self, attempt: AttemptId, context: &impl AppContext) {
         if self.live_state(attempt) == Ok(AttemptState::Running) {
-            self.session.hear(context);
+            self.session.note_contact(context);
         }
     }
 

@@ -25,7 +25,7 @@ impl RmApp {
         }
         self.change_record().attempts.push(Arc::new(attempt));
         (self.record.state, self.record.progress) = (AppState::Accepted, 0.0);
-        self.session.hear(context);
+        self.session.note_contact(context);
         context.emit(AppEffect::StartAttempt { attempt: id, avoid });
     }
 

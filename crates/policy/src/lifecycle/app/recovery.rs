@@ -58,7 +58,7 @@ impl SavedApp {
     }
 
     /// The container of its AM, if that should be running.
-    pub fn master(&self) -> Option<&Arc<Container>> {
+    pub fn am_container(&self) -> Option<&Arc<Container>> {
         self.record.attempt().am_container.as_ref().filter(|_| self.is_live())
     }
 
@@ -81,7 +81,7 @@ impl SavedApp {
             am_asks: self.am_asks.to_vec(),
             label: record.details.label.clone(),
         };
-        let (avoid, has_am) = (attempt.avoided.clone(), self.master().is_some());
+        let (avoid, has_am) = (attempt.avoided.clone(), self.am_container().is_some());
         Readmission { admission, attempt: attempt.id, started: attempt.started, arrival, avoid, has_am }
     }
 }
@@ -95,12 +95,8 @@ impl RmApp {
         let mut app = Self::new(record, launch, am_asks, context);
         (app.failures, app.suspect_hosts) = (failures, suspect_hosts);
         for attempt in app.record.attempts.iter().filter(|attempt| attempt.state.is_final()) {
-            if let Some(master) = &attempt.am_container {
-                app.history.note(
-                    master.id,
-                    &master.node,
-                    attempt.exit_status.unwrap_or(exit::KILLED_AFTER_APP),
-                );
+            if let Some(am) = &attempt.am_container {
+                app.history.note(am.id, &am.node, attempt.exit_status.unwrap_or(exit::KILLED_AFTER_APP));
             }
         }
         if !app.record.attempt().state.is_final() {
@@ -112,7 +108,7 @@ impl RmApp {
         if app.record.attempt().state == AttemptState::Allocated {
             app.change_attempt().state = AttemptState::Launched;
         }
-        app.session.hear(context);
+        app.session.note_contact(context);
         app.update_wait_deadline(context);
         app
     }
@@ -184,8 +180,8 @@ impl RmApp {
     }
 
     pub(super) fn is_am(&self, id: ContainerId) -> bool {
-        let master = self.record.find_attempt(id.attempt).and_then(|attempt| attempt.am_container.as_ref());
-        master.is_some_and(|master| master.id == id)
+        let am = self.record.find_attempt(id.attempt).and_then(|attempt| attempt.am_container.as_ref());
+        am.is_some_and(|am| am.id == id)
     }
 
     pub(super) fn adopt(&mut self, container: Arc<Container>, context: &mut impl AppContext) {

@@ -164,7 +164,7 @@ impl RmApp {
 
 /// What nodes and launchers say.
 impl RmApp {
-    pub fn hear(&mut self, event: RmContainerEvent, context: &mut impl AppContext) {
+    pub fn handle_event(&mut self, event: RmContainerEvent, context: &mut impl AppContext) {
         match event {
             RmContainerEvent::Granted(container) => self.take_grant(container, context),
             RmContainerEvent::Resized(resized) => self.take_resize(resized, context),
@@ -177,7 +177,7 @@ impl RmApp {
     pub fn launched(&mut self, attempt: AttemptId, context: &mut impl AppContext) {
         if self.live_state(attempt) == Ok(AttemptState::Allocated) {
             self.change_attempt().state = AttemptState::Launched;
-            self.session.hear(context);
+            self.session.note_contact(context);
             self.record.launched.get_or_insert(context.wall());
         }
     }

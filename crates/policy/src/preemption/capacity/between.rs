@@ -10,7 +10,7 @@ use crate::config::{AppOrdering, CapacityPreemption};
 use crate::container::Reservation;
 use crate::preemption::guard::VictimPolicy;
 use crate::preemption::matcher::VictimMatcher;
-use crate::preemption::projection::{Candidate, Projection, lineage};
+use crate::preemption::projection::{Projection, VictimCandidate, lineage};
 use crate::preemption::record::{Obstacle, Rule};
 use crate::view::Stage;
 use crate::{AppId, Millis, Partition, Resources};
@@ -35,33 +35,33 @@ impl InterQueuePolicy<'_> {
 
     /// Whether the request would make its own queue a target, after its app has been one. Allowing that
     /// would let two queues take one container back and forth.
-    fn would_bounce(&self, projection: &Projection, want: usize) -> bool {
-        let want = &projection.wants[want];
+    fn would_bounce(&self, projection: &Projection, request: usize) -> bool {
+        let request = &projection.requests[request];
         let scale = projection.view.config.calculator().on(&projection.view.total);
-        let temp_queue = self.of(want.leaf, want.partition);
+        let temp_queue = self.of(request.leaf, request.partition);
         let safe = scale.max(temp_queue.ideal, tolerated(self.settings, temp_queue));
-        self.preempted_apps.contains(&want.app.id)
-            && scale.greater(&(projection.allocated(want.leaf, want.partition) + want.size), &safe)
+        self.preempted_apps.contains(&request.app.id)
+            && scale.greater(&(projection.allocated(request.leaf, request.partition) + request.size), &safe)
     }
 }
 
 impl VictimPolicy for InterQueuePolicy<'_> {
-    fn is_owed(&self, projection: &Projection, want: usize) -> bool {
-        let request = &projection.wants[want];
-        self.is_short(projection, request.leaf, request.partition) && !self.would_bounce(projection, want)
+    fn is_owed(&self, projection: &Projection, request: usize) -> bool {
+        let waiting = &projection.requests[request];
+        self.is_short(projection, waiting.leaf, waiting.partition) && !self.would_bounce(projection, request)
     }
 
     /// Below their common ancestor, every queue on the victim's side must be borrowing and every queue
     /// on the request's side must be short.
-    fn may_take(&self, projection: &Projection, victim: Candidate, want: usize) -> bool {
-        let (view, want, partition) = (projection.view, &projection.wants[want], victim.partition);
+    fn may_take(&self, projection: &Projection, victim: VictimCandidate, request: usize) -> bool {
+        let (view, request, partition) = (projection.view, &projection.requests[request], victim.partition);
         let calculator = view.config.calculator();
         let scale = calculator.on(&view.partitions[partition.index()].total);
         let only_above = |leaf, other| {
             lineage(view, leaf).take_while(move |&queue| lineage(view, other).all(|shared| shared != queue))
         };
-        let own = self.of(want.leaf, partition);
-        let grown = projection.allocated(want.leaf, partition) + want.size;
+        let own = self.of(request.leaf, partition);
+        let grown = projection.allocated(request.leaf, partition) + request.size;
         // Only a request that its queue is wholly entitled to may take another queue below its ideal.
         let is_entitled = self.pass != SelectionPass::Balance
             && !scale.greater(&grown, &scale.max(own.ideal, own.guaranteed));
@@ -74,14 +74,14 @@ impl VictimPolicy for InterQueuePolicy<'_> {
             };
             scale.greater(&projection.held(queue, partition), &keeps)
         };
-        partition == want.partition
-            && victim.leaf != want.leaf
+        partition == request.partition
+            && victim.leaf != request.leaf
             && calculator.fits(&victim.container.size, &budget(view, self.settings))
-            && only_above(victim.leaf, want.leaf).all(borrows)
-            && only_above(want.leaf, victim.leaf).all(|queue| self.is_short(projection, queue, partition))
+            && only_above(victim.leaf, request.leaf).all(borrows)
+            && only_above(request.leaf, victim.leaf).all(|queue| self.is_short(projection, queue, partition))
     }
 
-    fn rule(&self, _: &Projection, _: Candidate, _: Option<usize>) -> Rule {
+    fn rule(&self, _: &Projection, _: VictimCandidate, _: Option<usize>) -> Rule {
         match self.pass {
             SelectionPass::Reservations => Rule::Reservation,
             SelectionPass::Guarantees => Rule::Guarantee,
@@ -97,17 +97,20 @@ impl VictimPolicy for InterQueuePolicy<'_> {
     }
 
     /// The order in which the scheduler would serve them.
-    fn rank(&self, projection: &Projection, want: usize) -> (f32, i64) {
-        let want = &projection.wants[want];
-        let scale =
-            projection.view.config.calculator().on(&projection.view.partitions[want.partition.index()].total);
-        let guaranteed = &self.of(want.leaf, want.partition).guaranteed;
-        let spec = projection.view.queues[want.leaf].spec.capacity();
+    fn rank(&self, projection: &Projection, request: usize) -> (f32, i64) {
+        let request = &projection.requests[request];
+        let scale = projection
+            .view
+            .config
+            .calculator()
+            .on(&projection.view.partitions[request.partition.index()].total);
+        let guaranteed = &self.of(request.leaf, request.partition).guaranteed;
+        let spec = projection.view.queues[request.leaf].spec.capacity();
         let evenly =
             spec.is_some_and(|spec| matches!(spec.app_ordering, AppOrdering::Fair | AppOrdering::Drf));
-        let held = want.app.usage.sum().held() + projection.gained_by(want.app.id);
+        let held = request.app.usage.sum().held() + projection.gained_by(request.app.id);
         (
-            scale.divide(&projection.allocated(want.leaf, want.partition), guaranteed),
+            scale.divide(&projection.allocated(request.leaf, request.partition), guaranteed),
             if evenly { held.mb() } else { 0 },
         )
     }
@@ -117,9 +120,9 @@ impl VictimPolicy for InterQueuePolicy<'_> {
 struct Donor<'a> {
     leaf: usize,
     /// Those on a non-exclusive partition that their ask did not name.
-    borrowers: Vec<Candidate<'a>>,
+    borrowers: Vec<VictimCandidate<'a>>,
     /// By app, last served first.
-    apps: Vec<(AppId, Vec<Candidate<'a>>)>,
+    apps: Vec<(AppId, Vec<VictimCandidate<'a>>)>,
 }
 
 impl<'a> Donor<'a> {
@@ -127,7 +130,7 @@ impl<'a> Donor<'a> {
         let active = projection.view.queues[leaf].apps.iter().rev().filter(|app| app.stage == Stage::Active);
         let apps: Vec<_> = active.map(|app| (app.id, projection.of_app(app.id))).collect();
         let all = apps.iter().flat_map(|(_, containers)| containers).copied();
-        let is_borrower = |found: &Candidate| {
+        let is_borrower = |found: &VictimCandidate| {
             found.container.origin.partition == Partition::DEFAULT && found.partition != Partition::DEFAULT
         };
         let mut borrowers: Vec<_> = all.filter(is_borrower).collect();
@@ -135,7 +138,7 @@ impl<'a> Donor<'a> {
         Self { leaf, borrowers, apps }
     }
 
-    fn in_order(&self) -> impl Iterator<Item = Candidate<'a>> {
+    fn in_order(&self) -> impl Iterator<Item = VictimCandidate<'a>> {
         self.borrowers.iter().chain(self.apps.iter().flat_map(|(_, containers)| containers)).copied()
     }
 }
@@ -167,14 +170,14 @@ pub(crate) fn choose(selection: &mut Selection, temp_queues: &TempQueues, pass: 
         pass,
     };
     let round = &mut *selection.round;
-    for (want, request) in round.projection.wants.iter().enumerate() {
-        if policy.is_short(&round.projection, request.leaf, request.partition)
-            && policy.would_bounce(&round.projection, want)
+    for (request, waiting) in round.projection.requests.iter().enumerate() {
+        if policy.is_short(&round.projection, waiting.leaf, waiting.partition)
+            && policy.would_bounce(&round.projection, request)
         {
-            round.obstacles.insert(request.app.id, Obstacle::RequestExceedsDebt);
+            round.obstacles.insert(waiting.app.id, Obstacle::RequestExceedsDebt);
         }
     }
-    let matcher = VictimMatcher::new(round, policy, 0..round.projection.wants.len(), &pool);
+    let matcher = VictimMatcher::new(round, policy, 0..round.projection.requests.len(), &pool);
     let mut reservations = FxHashMap::<AppId, Vec<_>>::default();
     for reservation in &view.reservations {
         if !selection.unreserve.iter().any(|dropped| dropped.id == reservation.id) {
@@ -219,16 +222,16 @@ impl<'a> VictimSearch<'_, '_, 'a> {
     }
 
     /// AMs go only while they hold more than the queue's AM share of its guarantee.
-    fn take_ams(&mut self, leaf: usize, ams: &[Candidate<'a>]) {
+    fn take_ams(&mut self, leaf: usize, ams: &[VictimCandidate<'a>]) {
         let view = self.selection.view;
         let queue = &view.queues[leaf];
         let percent = queue.spec.capacity().map_or(0.0, |spec| spec.max_am_percent);
         let allowed =
             queue.partitions[Partition::DEFAULT.index()].entitlement.guaranteed.scaled(percent.into());
-        let mut held: Resources = ams.iter().map(|master| master.container.size).sum();
-        for &master in ams {
-            if view.config.calculator().on(&view.total).greater(&held, &allowed) && self.try_take(master) {
-                held -= master.container.size;
+        let mut held: Resources = ams.iter().map(|am| am.container.size).sum();
+        for &am in ams {
+            if view.config.calculator().on(&view.total).greater(&held, &allowed) && self.try_take(am) {
+                held -= am.container.size;
             }
         }
     }
@@ -249,7 +252,7 @@ impl<'a> VictimSearch<'_, '_, 'a> {
     }
 
     /// Returns whether the container was taken.
-    fn try_take(&mut self, chosen: Candidate<'a>) -> bool {
+    fn try_take(&mut self, chosen: VictimCandidate<'a>) -> bool {
         if self.selection.round.projection.is_taken(chosen)
             || !self.serves(chosen.leaf, chosen.partition, &chosen.container.size)
         {

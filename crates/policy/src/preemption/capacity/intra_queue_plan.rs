@@ -90,15 +90,15 @@ impl<'a> IntraQueuePlan<'a> {
         let mut first_apps = FxHashMap::<usize, AppId>::default();
         for app in leaf.apps.iter().filter(|app| matches!(app.stage, Stage::Active | Stage::Pending)) {
             let Some(&user) = user_positions.get(&*app.user) else { continue };
-            let master = if app.am_partition == partition { app.am_size } else { Resources::NONE };
+            let am = if app.am_partition == partition { app.am_size } else { Resources::NONE };
             if app.stage == Stage::Active {
-                self.users[user].ams += master;
+                self.users[user].ams += am;
             }
             let taken = taken(app.id);
             self.users[user].taken += taken;
             first_apps.entry(user).and_modify(|first| *first = app.id.min(*first)).or_insert(app.id);
             let tasks =
-                app.usage[partition].allocated.amount - if app.am_placed { master } else { Resources::NONE };
+                app.usage[partition].allocated.amount - if app.am_placed { am } else { Resources::NONE };
             let none = Resources::NONE;
             self.apps.push(TempApp {
                 app,

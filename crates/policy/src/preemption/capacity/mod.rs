@@ -13,7 +13,7 @@ pub(crate) use self::declined::obstacles;
 use self::ideal::{SelectionPass, TempQueues, is_protected, temp_queues};
 use super::eviction::{Eviction, KillLimits};
 use super::guard::{PreemptionRound, VictimPolicy};
-use super::projection::{Candidate, Projection};
+use super::projection::{Projection, VictimCandidate};
 use super::record::Rule;
 use crate::config::CapacityPreemption;
 use crate::container::Reservation;
@@ -78,7 +78,7 @@ struct Selection<'r, 'a> {
 }
 
 impl Selection<'_, '_> {
-    fn note(&mut self, victim: Candidate) {
+    fn note(&mut self, victim: VictimCandidate) {
         let size = victim.container.size;
         self.budget -= size;
         self.taken.push(Taken { app: victim.app.id, leaf: victim.leaf, partition: victim.partition, size });
@@ -118,11 +118,12 @@ impl VictimPolicy for FinishBegun {
         true
     }
 
-    fn may_take(&self, projection: &Projection, victim: Candidate, want: usize) -> bool {
-        victim.leaf == projection.wants[want].leaf || !is_protected(&projection.view.queues[victim.leaf])
+    fn may_take(&self, projection: &Projection, victim: VictimCandidate, request: usize) -> bool {
+        victim.leaf == projection.requests[request].leaf
+            || !is_protected(&projection.view.queues[victim.leaf])
     }
 
-    fn rule(&self, _: &Projection, _: Candidate, _: Option<usize>) -> Rule {
+    fn rule(&self, _: &Projection, _: VictimCandidate, _: Option<usize>) -> Rule {
         Rule::Guarantee
     }
 

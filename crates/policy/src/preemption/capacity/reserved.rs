@@ -9,7 +9,7 @@ use super::between::InterQueuePolicy;
 use super::ideal::{SelectionPass, TempQueues};
 use crate::preemption::eviction::Eviction;
 use crate::preemption::guard::VictimPolicy;
-use crate::preemption::projection::Candidate;
+use crate::preemption::projection::VictimCandidate;
 use crate::preemption::record::Rule;
 use crate::{Partition, Resources};
 
@@ -41,16 +41,18 @@ pub(crate) fn choose(selection: &mut Selection, temp_queues: &TempQueues) {
             continue;
         };
         let round = &mut *selection.round;
-        let want = round.projection.want(reservation.id.app(), reservation.key);
+        let request = round.projection.request(reservation.id.app(), reservation.key);
         if round.guarded {
-            let Some(want) = want.filter(|&want| round.is_eligible(&policy, want)) else { continue };
-            let Some(needed) = round.make_room(&policy, (want, node), victims) else { continue };
-            round.hold(&policy, (want, node), &needed);
+            let Some(request) = request.filter(|&request| round.is_eligible(&policy, request)) else {
+                continue;
+            };
+            let Some(needed) = round.make_room(&policy, (request, node), victims) else { continue };
+            round.hold(&policy, (request, node), &needed);
             victims = needed;
         } else {
             for &victim in &victims {
                 round.projection.take(victim);
-                let described = round.describe(victim, Rule::Reservation, want);
+                let described = round.describe(victim, Rule::Reservation, request);
                 round.evictions.push(Eviction::new(vec![described], None, policy.wait()));
             }
         }
@@ -68,7 +70,7 @@ fn clear<'a>(
     given: &Given,
     node: usize,
     size: &Resources,
-) -> Option<Vec<Candidate<'a>>> {
+) -> Option<Vec<VictimCandidate<'a>>> {
     let (projection, calculator) = (&selection.round.projection, selection.view.config.calculator());
     let mut room = projection.full_view.nodes[node].free;
     if calculator.fits(size, &room) {
@@ -78,7 +80,7 @@ fn clear<'a>(
     tasks.retain(|&task| !task.container.is_am && !projection.is_taken(task));
     tasks.sort_by_key(|task| Reverse(task.container.id));
 
-    let (mut victims, mut budget) = (Vec::<Candidate>::new(), selection.budget);
+    let (mut victims, mut budget) = (Vec::<VictimCandidate>::new(), selection.budget);
     for task in tasks {
         let earlier = given.get(&(task.leaf, task.partition)).copied().unwrap_or_default();
         let here = victims

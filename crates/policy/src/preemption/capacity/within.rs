@@ -8,7 +8,7 @@ use super::{Selection, budget, is_guarded};
 use crate::config::{CapacityPreemption, IntraQueueOrder};
 use crate::preemption::guard::VictimPolicy;
 use crate::preemption::matcher::VictimMatcher;
-use crate::preemption::projection::{Candidate, Projection};
+use crate::preemption::projection::{Projection, VictimCandidate};
 use crate::preemption::record::{Obstacle, Rule};
 use crate::view::{QueueView, SchedulerView};
 use crate::{AppId, Millis, Partition, Resources};
@@ -90,9 +90,10 @@ fn take(selection: &mut Selection, plan: &IntraQueuePlan, partition: Partition) 
         tasks.retain(|task| !task.container.is_am && task.partition == partition);
         tasks
     };
-    let tasks: Vec<Vec<Candidate>> = givers().map(|temp_app| tasks_of(temp_app.app.id)).collect();
-    let wants = plan.apps.iter().flat_map(|temp_app| projection.wants_of(temp_app.app.id));
-    let wants: Vec<usize> = wants.filter(|&want| projection.wants[want].partition == partition).collect();
+    let tasks: Vec<Vec<VictimCandidate>> = givers().map(|temp_app| tasks_of(temp_app.app.id)).collect();
+    let requests = plan.apps.iter().flat_map(|temp_app| projection.requests_of(temp_app.app.id));
+    let requests: Vec<usize> =
+        requests.filter(|&request| projection.requests[request].partition == partition).collect();
     let policy = IntraQueuePolicy {
         plan,
         places: plan.apps.iter().enumerate().map(|(at, temp_app)| (temp_app.app.id, at)).collect(),
@@ -100,7 +101,7 @@ fn take(selection: &mut Selection, plan: &IntraQueuePlan, partition: Partition) 
         settings: selection.settings,
         preempted_apps: selection.preempted_apps,
     };
-    let mut matcher = VictimMatcher::new(selection.round, policy, wants, &tasks.concat());
+    let mut matcher = VictimMatcher::new(selection.round, policy, requests, &tasks.concat());
 
     for tasks in tasks {
         for chosen in tasks {
@@ -141,7 +142,7 @@ struct IntraQueuePolicy<'r> {
 
 impl IntraQueuePolicy<'_> {
     /// Always true under `priority_first`.
-    fn leaves_user_above_limit(&self, projection: &Projection, victim: Candidate) -> bool {
+    fn leaves_user_above_limit(&self, projection: &Projection, victim: VictimCandidate) -> bool {
         if self.settings.intra_queue.order == IntraQueueOrder::PriorityFirst {
             return true;
         }
@@ -158,17 +159,18 @@ impl IntraQueuePolicy<'_> {
 
 impl VictimPolicy for IntraQueuePolicy<'_> {
     /// An app that has lost a container may not overshoot its ideal: it would lose the container again.
-    fn is_owed(&self, projection: &Projection, want: usize) -> bool {
-        let want = &projection.wants[want];
+    fn is_owed(&self, projection: &Projection, request: usize) -> bool {
+        let request = &projection.requests[request];
         let scale = projection.view.config.calculator().on(&projection.view.total);
         let (gained, owed) =
-            (projection.gained_by(want.app.id), &self.plan.apps[self.places[&want.app.id]].owed);
+            (projection.gained_by(request.app.id), &self.plan.apps[self.places[&request.app.id]].owed);
         scale.less(&gained, owed)
-            && !(self.preempted_apps.contains(&want.app.id) && scale.greater(&(gained + want.size), owed))
+            && !(self.preempted_apps.contains(&request.app.id)
+                && scale.greater(&(gained + request.size), owed))
     }
 
-    fn may_take(&self, projection: &Projection, victim: Candidate, want: usize) -> bool {
-        let taker = projection.wants[want].app;
+    fn may_take(&self, projection: &Projection, victim: VictimCandidate, request: usize) -> bool {
+        let taker = projection.requests[request].app;
         victim.app.id != taker.id
             && (victim.app.user != taker.user || victim.app.priority < taker.priority)
             && projection
@@ -179,8 +181,9 @@ impl VictimPolicy for IntraQueuePolicy<'_> {
             && self.leaves_user_above_limit(projection, victim)
     }
 
-    fn rule(&self, projection: &Projection, victim: Candidate, want: Option<usize>) -> Rule {
-        let outranked = want.is_some_and(|want| victim.app.priority < projection.wants[want].app.priority);
+    fn rule(&self, projection: &Projection, victim: VictimCandidate, request: Option<usize>) -> Rule {
+        let outranked =
+            request.is_some_and(|request| victim.app.priority < projection.requests[request].app.priority);
         if outranked { Rule::AppPriority } else { Rule::UserLimit }
     }
 

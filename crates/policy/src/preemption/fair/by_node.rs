@@ -7,10 +7,10 @@ use std::sync::Arc;
 use rustc_hash::FxHashSet;
 
 use super::{Debts, Starvation, is_surplus};
-use crate::claim::Lifted;
+use crate::claim::LiftedLimits;
 use crate::preemption::eviction::{Eviction, PlannedClaim};
 use crate::preemption::guard::PreemptionRound;
-use crate::preemption::projection::Candidate;
+use crate::preemption::projection::VictimCandidate;
 use crate::preemption::record::Obstacle;
 use crate::request::{ANY, Ask};
 use crate::view::DemandView;
@@ -37,11 +37,11 @@ pub(crate) fn choose(round: &mut PreemptionRound, debts: &Debts, starved: &[AppI
         let mut left =
             if search.round.guarded { debt.beyond(search.round.projection.gained_by(app)) } else { debt };
         let (before, mut any_fits) = (left, false);
-        for want in search.round.projection.wants_of(app) {
+        for request in search.round.projection.requests_of(app) {
             any_fits |= if search.round.guarded {
-                search.serve(want, &mut left)
+                search.serve(request, &mut left)
             } else {
-                search.serve_blindly(want, &mut left)
+                search.serve_blindly(request, &mut left)
             };
         }
         if !any_fits && before == debt {
@@ -61,13 +61,13 @@ struct Search<'r, 'a> {
     round: &'r mut PreemptionRound<'a>,
     debts: &'r Debts,
     /// Each node's containers, newest first and AMs last. With the guard, those that are spent drop out.
-    containers: Vec<Vec<Candidate<'a>>>,
+    containers: Vec<Vec<VictimCandidate<'a>>>,
     has_surplus: Vec<bool>,
     /// Without the guard: what each node's reservation and claims lay hold of.
     reserved_or_claimed: Vec<Resources>,
 }
 
-type Clearing<'a> = (usize, Vec<Candidate<'a>>);
+type Clearing<'a> = (usize, Vec<VictimCandidate<'a>>);
 
 fn ams(clearing: &Clearing) -> usize {
     clearing.1.iter().filter(|victim| victim.container.is_am).count()
@@ -98,7 +98,7 @@ impl<'r, 'a> Search<'r, 'a> {
     fn best(
         &mut self,
         nodes: &mut VecDeque<usize>,
-        clear: impl Fn(&mut Self, usize) -> Option<Vec<Candidate<'a>>>,
+        clear: impl Fn(&mut Self, usize) -> Option<Vec<VictimCandidate<'a>>>,
     ) -> Option<Clearing<'a>> {
         let mut best: Option<Clearing> = None;
         let mut at = 0;
@@ -118,17 +118,17 @@ impl<'r, 'a> Search<'r, 'a> {
     }
 
     /// With the guard. Free space is used before any victim. Returns whether the debt covers a container.
-    fn serve(&mut self, want: usize, debt: &mut Resources) -> bool {
+    fn serve(&mut self, request: usize, debt: &mut Resources) -> bool {
         let projection = &self.round.projection;
-        let request = &projection.wants[want];
-        if request.is_blocked() {
-            self.round.give_up(want);
+        let waiting = &projection.requests[request];
+        if waiting.is_blocked() {
+            self.round.give_up(request);
             return true;
         }
-        let size = request.size;
-        let count = draw(debt, &size, request.left());
+        let size = waiting.size;
+        let count = draw(debt, &size, waiting.left());
         let mut allowed: Vec<_> = (0..self.containers.len())
-            .filter_map(|node| Some((projection.locality(want, node)?, node)))
+            .filter_map(|node| Some((projection.locality(request, node)?, node)))
             .collect();
         allowed.sort_unstable();
         let allowed = allowed.into_iter().map(|(_, node)| node);
@@ -138,32 +138,34 @@ impl<'r, 'a> Search<'r, 'a> {
         let mut clearable: VecDeque<_> = allowed.filter(may_clear).collect();
 
         for served in 0..count {
-            let free =
-                self.best(&mut roomy, |search, node| search.round.make_room(search.debts, (want, node), []));
-            let found = free.or_else(|| self.best(&mut clearable, |search, node| search.clear(want, node)));
+            let free = self
+                .best(&mut roomy, |search, node| search.round.make_room(search.debts, (request, node), []));
+            let found =
+                free.or_else(|| self.best(&mut clearable, |search, node| search.clear(request, node)));
             let Some((node, victims)) = found else {
                 // What cannot be cleared for this key is left to the app's next.
                 *debt += size.times((count - served).into());
                 if served == 0 && self.has_surplus.contains(&true) {
-                    self.round.give_up(want);
+                    self.round.give_up(request);
                 }
                 break;
             };
             victims.iter().for_each(|&victim| self.round.projection.take(victim));
             self.containers[node]
                 .retain(|one| !victims.iter().any(|it| Arc::ptr_eq(it.container, one.container)));
-            self.round.hold(self.debts, (want, node), &victims);
+            self.round.hold(self.debts, (request, node), &victims);
             // As in Hadoop, the app also goes first for whatever else its victims held.
             let freed: Resources = victims.iter().map(|victim| victim.container.size).sum();
-            let rest = self.soft_claim(want, node, freed.beyond(size));
+            let rest = self.soft_claim(request, node, freed.beyond(size));
             self.round.evictions.extend(rest.map(|rest| Eviction::new(Vec::new(), Some(rest), 0)));
         }
         count > 0
     }
 
     /// A node that fails drops the containers that nobody may take, so that no later request reads them.
-    fn clear(&mut self, want: usize, node: usize) -> Option<Vec<Candidate<'a>>> {
-        let victims = self.round.make_room(self.debts, (want, node), self.containers[node].iter().copied());
+    fn clear(&mut self, request: usize, node: usize) -> Option<Vec<VictimCandidate<'a>>> {
+        let victims =
+            self.round.make_room(self.debts, (request, node), self.containers[node].iter().copied());
         if victims.is_none() {
             let projection = &self.round.projection;
             self.containers[node].retain(|&one| !projection.is_taken(one) && is_surplus(projection, one));
@@ -172,10 +174,11 @@ impl<'r, 'a> Search<'r, 'a> {
     }
 
     /// As Hadoop does it, with no regard for blacklists and limits.
-    fn serve_blindly(&mut self, want: usize, debt: &mut Resources) -> bool {
-        let (full_view, request) = (self.round.projection.full_view, &self.round.projection.wants[want]);
-        let demands = &full_view.apps[&request.app.id].demands;
-        let Some(demand) = demands.iter().find(|demand| demand.key == request.key) else { return false };
+    fn serve_blindly(&mut self, request: usize, debt: &mut Resources) -> bool {
+        let (full_view, waiting) =
+            (self.round.projection.full_view, &self.round.projection.requests[request]);
+        let demands = &full_view.apps[&waiting.app.id].demands;
+        let Some(demand) = demands.iter().find(|demand| demand.key == waiting.key) else { return false };
         let mut any_fits = false;
         for ask in self.narrowest_asks(demand) {
             let is_named = |&node: &usize| {
@@ -192,7 +195,7 @@ impl<'r, 'a> Search<'r, 'a> {
                     let spare = self.best(&mut others, clear);
                     best = spare.filter(|spare| ams(spare) < ams(&best)).unwrap_or(best);
                 }
-                self.evict_blindly(want, best);
+                self.evict_blindly(request, best);
             }
         }
         any_fits
@@ -213,7 +216,7 @@ impl<'r, 'a> Search<'r, 'a> {
     }
 
     /// Hadoop looks for a fit only after each container, so it may take one that it does not need.
-    fn clear_blindly(&mut self, node: usize, size: &Resources) -> Option<Vec<Candidate<'a>>> {
+    fn clear_blindly(&mut self, node: usize, size: &Resources) -> Option<Vec<VictimCandidate<'a>>> {
         let projection = &mut self.round.projection;
         let mut room = projection.full_view.nodes[node].free.beyond(self.reserved_or_claimed[node]);
         if !self.has_surplus[node] && !size.fits_in(&room) {
@@ -238,29 +241,29 @@ impl<'r, 'a> Search<'r, 'a> {
     }
 
     /// A claim that holds nothing back.
-    fn soft_claim(&self, want: usize, node: usize, size: Resources) -> Option<PlannedClaim> {
+    fn soft_claim(&self, request: usize, node: usize, size: Resources) -> Option<PlannedClaim> {
         let projection = &self.round.projection;
         let (node, attempt) =
-            (projection.full_view.nodes[node].info.generation, projection.wants[want].attempt);
+            (projection.full_view.nodes[node].info.generation, projection.requests[request].attempt);
         (!size.is_none()).then(|| PlannedClaim {
             node,
             number: None,
             attempt,
             size,
             key: None,
-            lifted: Lifted::default(),
+            lifted: LiftedLimits::default(),
         })
     }
 
-    fn evict_blindly(&mut self, want: usize, (node, victims): Clearing<'a>) {
+    fn evict_blindly(&mut self, request: usize, (node, victims): Clearing<'a>) {
         let freed = victims.iter().map(|victim| victim.container.size).sum();
-        let hold = self.soft_claim(want, node, freed);
+        let hold = self.soft_claim(request, node, freed);
         self.reserved_or_claimed[node] += freed;
         let round = &mut *self.round;
-        let rule = self.debts.rule_for(&round.projection, round.projection.wants[want].app.id);
-        round.projection.credit(want, round.projection.wants[want].size);
+        let rule = self.debts.rule_for(&round.projection, round.projection.requests[request].app.id);
+        round.projection.credit(request, round.projection.requests[request].size);
         victims.iter().for_each(|&victim| round.projection.take(victim));
-        let victims = victims.iter().map(|&victim| round.describe(victim, rule, Some(want))).collect();
+        let victims = victims.iter().map(|&victim| round.describe(victim, rule, Some(request))).collect();
         round.evictions.push(Eviction::new(victims, hold, self.debts.wait));
     }
 }

@@ -4,7 +4,7 @@ use super::{Debts, calculator, claimant, is_surplus, usage};
 use crate::preemption::eviction::Eviction;
 use crate::preemption::guard::{PreemptionRound, VictimPolicy};
 use crate::preemption::matcher::VictimMatcher;
-use crate::preemption::projection::{Candidate, Projection};
+use crate::preemption::projection::{Projection, VictimCandidate};
 use crate::view::{QueueView, Stage};
 use crate::{AppId, Resources};
 
@@ -12,11 +12,13 @@ use crate::{AppId, Resources};
 pub(crate) fn carry_on(round: &mut PreemptionRound, debts: &Debts, in_progress: &[Eviction]) {
     for eviction in in_progress {
         let projection = &mut round.projection;
-        let want = claimant(eviction).and_then(|app| projection.wants_of(app).next());
+        let request = claimant(eviction).and_then(|app| projection.requests_of(app).next());
         let victim = eviction.victims.first().and_then(|victim| projection.live(&victim.container));
-        if let Some((want, victim)) = want.zip(victim).filter(|&(want, _)| debts.is_owed(projection, want)) {
+        if let Some((request, victim)) =
+            request.zip(victim).filter(|&(request, _)| debts.is_owed(projection, request))
+        {
             projection.take(victim);
-            projection.credit(want, victim.container.size);
+            projection.credit(request, victim.container.size);
             round.evictions.push(eviction.clone());
         }
     }
@@ -33,8 +35,8 @@ pub(crate) fn choose(round: &mut PreemptionRound, debts: Debts, starved: &[AppId
     }));
     order.sort_by_key(|victim| victim.container.is_am);
 
-    let wants: Vec<usize> = starved.iter().flat_map(|&app| projection.wants_of(app)).collect();
-    let mut matcher = VictimMatcher::new(round, debts, wants, &order);
+    let requests: Vec<usize> = starved.iter().flat_map(|&app| projection.requests_of(app)).collect();
+    let mut matcher = VictimMatcher::new(round, debts, requests, &order);
     for victim in order {
         if !matcher.is_anyone_waiting() {
             break;
@@ -45,7 +47,7 @@ pub(crate) fn choose(round: &mut PreemptionRound, debts: Debts, starved: &[AppId
     }
 }
 
-fn surplus_of<'a>(projection: &Projection<'a>, app: AppId) -> Vec<Candidate<'a>> {
+fn surplus_of<'a>(projection: &Projection<'a>, app: AppId) -> Vec<VictimCandidate<'a>> {
     let mut containers = projection.of_app(app);
     containers.retain(|&container| is_surplus(projection, container));
     containers
@@ -56,10 +58,10 @@ fn with_excess<'a>(
     projection: &Projection,
     leaf: &QueueView,
     mut over: Resources,
-    containers: Vec<Candidate<'a>>,
-) -> Vec<(f32, Candidate<'a>)> {
+    containers: Vec<VictimCandidate<'a>>,
+) -> Vec<(f32, VictimCandidate<'a>)> {
     let calculator = leaf.spec.fair().map(calculator).unwrap_or_default();
-    let pair = |victim: Candidate<'a>| {
+    let pair = |victim: VictimCandidate<'a>| {
         let excess = calculator.ratio(&over, &projection.view.total);
         over -= victim.container.size;
         (excess, victim)
@@ -67,7 +69,9 @@ fn with_excess<'a>(
     containers.into_iter().map(pair).collect()
 }
 
-fn furthest_over_first<'a>(owners: impl Iterator<Item = Vec<(f32, Candidate<'a>)>>) -> Vec<Candidate<'a>> {
+fn furthest_over_first<'a>(
+    owners: impl Iterator<Item = Vec<(f32, VictimCandidate<'a>)>>,
+) -> Vec<VictimCandidate<'a>> {
     let mut all: Vec<_> = owners.flatten().collect();
     all.sort_by(|left, right| right.0.total_cmp(&left.0));
     all.into_iter().map(|(_, victim)| victim).collect()

@@ -10,7 +10,7 @@ use self::starvation::Debt;
 pub(crate) use self::starvation::Starvation;
 use super::eviction::{Eviction, KillLimits};
 use super::guard::{PreemptionRound, VictimPolicy};
-use super::projection::{Candidate, Projection};
+use super::projection::{Projection, VictimCandidate};
 use super::record::{Obstacle, Rule};
 use crate::config::{FairPolicy, FairPreemption, FairQueueSpec, Rules};
 use crate::view::{AppView, SchedulerView};
@@ -38,7 +38,7 @@ fn usage(app: &AppView) -> Resources {
 }
 
 /// Whether the container's queue allows it, and its app would still hold its own fair share.
-fn is_surplus(projection: &Projection, victim: Candidate) -> bool {
+fn is_surplus(projection: &Projection, victim: VictimCandidate) -> bool {
     let Some(spec) = projection.view.queues[victim.leaf].spec.fair() else { return false };
     let left = usage(victim.app) - projection.lost_by(victim.app.id) - victim.container.size;
     spec.preemptable
@@ -59,27 +59,28 @@ impl Debts {
 }
 
 impl VictimPolicy for Debts {
-    fn is_owed(&self, projection: &Projection, want: usize) -> bool {
-        let app = projection.wants[want].app.id;
+    fn is_owed(&self, projection: &Projection, request: usize) -> bool {
+        let app = projection.requests[request].app.id;
         self.owed.get(&app).is_some_and(|debt| projection.gained_by(app).mb() < debt.total().mb())
     }
 
     /// A queue's minimum is not served from the queue itself or from another's minimum: the two would
     /// trade containers for ever.
-    fn may_take(&self, projection: &Projection, victim: Candidate, want: usize) -> bool {
-        let want = &projection.wants[want];
+    fn may_take(&self, projection: &Projection, victim: VictimCandidate, request: usize) -> bool {
+        let request = &projection.requests[request];
         let keeps_minimum = |spec: &FairQueueSpec| {
             let left = projection.allocated(victim.leaf, victim.partition) - victim.container.size;
-            victim.leaf != want.leaf && !is_below(projection.view, spec, &left, &spec.min_resources)
+            victim.leaf != request.leaf && !is_below(projection.view, spec, &left, &spec.min_resources)
         };
-        victim.app.id != want.app.id
+        victim.app.id != request.app.id
             && is_surplus(projection, victim)
-            && (self.rule_for(projection, want.app.id) == Rule::FairShare
+            && (self.rule_for(projection, request.app.id) == Rule::FairShare
                 || projection.view.queues[victim.leaf].spec.fair().is_some_and(keeps_minimum))
     }
 
-    fn rule(&self, projection: &Projection, _: Candidate, want: Option<usize>) -> Rule {
-        want.map_or(Rule::FairShare, |want| self.rule_for(projection, projection.wants[want].app.id))
+    fn rule(&self, projection: &Projection, _: VictimCandidate, request: Option<usize>) -> Rule {
+        request
+            .map_or(Rule::FairShare, |request| self.rule_for(projection, projection.requests[request].app.id))
     }
 
     fn wait(&self) -> Millis {

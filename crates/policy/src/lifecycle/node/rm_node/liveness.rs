@@ -12,7 +12,7 @@ const SHORTEST_INTERVAL: Millis = 1000;
 
 impl RmNode {
     #[inline]
-    pub(super) fn hear(&mut self, context: &mut impl NodeContext) {
+    pub(super) fn note_contact(&mut self, context: &mut impl NodeContext) {
         (self.record.last_heartbeat, self.paused) = (context.now(), context.paused());
         if mem::take(&mut self.record.is_silent) {
             self.tell_scheduler(NodeChange::Silent(false), context);
@@ -30,8 +30,8 @@ impl RmNode {
     fn fall_silent(&mut self, context: &mut impl NodeContext) {
         if self.generation.is_some() && !mem::replace(&mut self.record.is_silent, true) {
             self.tell_scheduler(NodeChange::Silent(true), context);
-            for master in mem::take(&mut self.orders.launch) {
-                context.emit(NodeEffect::Expire(master.container.id));
+            for am in mem::take(&mut self.orders.launch) {
+                context.emit(NodeEffect::Expire(am.container.id));
             }
         }
     }

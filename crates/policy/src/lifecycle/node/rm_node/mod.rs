@@ -146,7 +146,7 @@ impl RmNode {
     ) -> Result<HeartbeatReply, CallError> {
         self.require_active()?;
         if let Some(reply) = self.sequence.repeated(beat.response_id)? {
-            self.hear(context);
+            self.note_contact(context);
             return Ok(reply);
         }
         let state = by_health(&beat.report);
@@ -182,7 +182,7 @@ impl RmNode {
     /// Returns the containers that the report shows to be gone.
     fn take_report(&mut self, report: NodeReport, context: &mut impl NodeContext) -> Vec<ContainerId> {
         let limit = context.settings().diagnostics_limit;
-        self.hear(context);
+        self.note_contact(context);
         self.record.health_checked = report
             .health_checked
             .unwrap_or_else(|| context.now().saturating_add_signed(context.wall_offset()));
@@ -314,8 +314,8 @@ impl RmNode {
     pub fn evict(&mut self, exits: Vec<Exit>, context: &mut impl NodeContext) {
         if self.launch_by == LaunchBy::Call {
             let containers = exits.iter().filter_map(|exit| self.containers.get(exit.container));
-            for master in containers.filter(|container| container.is_am) {
-                context.emit(NodeEffect::Order(LaunchOrder::Stop(master.clone())));
+            for am in containers.filter(|container| container.is_am) {
+                context.emit(NodeEffect::Order(LaunchOrder::Stop(am.clone())));
             }
         }
         self.end(exits, context);
@@ -343,12 +343,12 @@ impl RmNode {
         context.emit(NodeEffect::ContainerEvents(vec![RmContainerEvent::Resized(resized)]));
     }
 
-    pub fn launch(&mut self, master: AmLaunch, context: &mut impl NodeContext) {
+    pub fn launch(&mut self, am: AmLaunch, context: &mut impl NodeContext) {
         match self.launch_by {
-            _ if self.containers.get(master.container.id).is_none() => {}
-            _ if self.record.is_silent => context.emit(NodeEffect::Expire(master.container.id)),
-            LaunchBy::Heartbeat => self.orders.launch.push(master),
-            LaunchBy::Call => context.emit(NodeEffect::Order(LaunchOrder::Start(master))),
+            _ if self.containers.get(am.container.id).is_none() => {}
+            _ if self.record.is_silent => context.emit(NodeEffect::Expire(am.container.id)),
+            LaunchBy::Heartbeat => self.orders.launch.push(am),
+            LaunchBy::Call => context.emit(NodeEffect::Order(LaunchOrder::Start(am))),
         }
     }
 
