@@ -68,12 +68,16 @@ impl Allocator {
     /// With no command, it only publishes whatever is due.
     fn run(&mut self, command: Option<(Command, Ticket)>, context: &mut Context<Self>) {
         let mut state = self.state.take().expect("the mailbox waits while a command runs");
+        // A review of gangs after an audit's question would change what is being audited.
+        let is_audit = matches!(command, Some((Command::Audit(_) | Command::FreeOnNodes(_), _)));
         let work = async move {
             let ticket = match command {
                 Some((command, ticket)) => Some((state.handle(command).await, ticket)),
                 None => None,
             };
-            state.finish_command(ticket.is_none()).await;
+            if !is_audit {
+                state.finish_command(ticket.is_none()).await;
+            }
             state
         };
         context.wait(work.into_actor(self).map(|mut state, allocator, context| {

@@ -18,6 +18,7 @@ use heddle_policy::lifecycle::CallError;
 use heddle_policy::lifecycle::app::{
     AllocateReply, AllocateRequest, Allocation, AppChange, CheckedSubmission, RmApp,
 };
+use heddle_policy::request::{Ask, SchedulerRequest};
 
 use self::changes::Changing;
 use self::context::AppActorContext;
@@ -138,11 +139,8 @@ impl AppActor {
         let begun = self.step(|app, context| {
             let allocation = app.begin_allocate(attempt, &mut request, context)?;
             if let Allocation::Forward(scheduler_request) = &allocation {
-                tracing::trace!(asks = scheduler_request.asks.len(), releases = scheduler_request.releases.len(), "allocate");
-for ask in &scheduler_request.asks {
-tracing::debug!(priority = ask.key.priority, at = ?ask.location, size = ?ask.size, count = ask.count, "ask");
-}
-context.ask_memory.admit(scheduler_request)?;
+                log_request(scheduler_request);
+                context.ask_memory.admit(scheduler_request)?;
             }
             Ok(allocation)
         });
@@ -176,6 +174,13 @@ context.ask_memory.admit(scheduler_request)?;
             }
             _ => unreachable!("the allocator answers each question in turn"),
         }
+    }
+}
+
+fn log_request(SchedulerRequest { asks, releases, .. }: &SchedulerRequest) {
+    tracing::trace!(asks = asks.len(), releases = releases.len(), "allocate");
+    for Ask { key, location, size, count, .. } in asks {
+        tracing::debug!(priority = key.priority, at = ?location, ?size, count, "ask");
     }
 }
 

@@ -25,8 +25,10 @@ impl Cluster {
     /// messages in flight, so this is for a cluster that nobody else is calling.
     pub async fn audit_at_rest(&self) -> CallResult<Vec<String>> {
         self.settle().await;
-        let mut faults = self.audit().await?;
         let view = self.fresh_view().await?;
+        // A gang may have started just before the snapshot.
+        self.settle().await;
+        let mut faults = self.audit().await?;
 
         let mut on_nodes = BTreeMap::<ContainerId, Resources>::new();
         let nodes = self.nodes();
