@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use heddle_policy::container::Container;
 use heddle_policy::usage::ResourceCount;
+use heddle_policy::view::SchedulerView;
 use heddle_policy::{ContainerId, Resources};
 
 use super::Cluster;
@@ -21,13 +22,22 @@ impl Cluster {
         call(|reply| self.shared.allocator.mailbox.send(Command::Audit(reply))).await
     }
 
+    /// Gangs are reviewed after each command, so asking for a snapshot can itself start one.
+    async fn view_at_rest(&self) -> CallResult<Arc<SchedulerView>> {
+        let mut granted = None;
+        loop {
+            self.settle().await;
+            let view = self.fresh_view().await?;
+            if granted.replace(view.root().counters.allocated) == Some(view.root().counters.allocated) {
+                return Ok(view);
+            }
+        }
+    }
+
     /// Also holds what the node and app actors believe against the scheduler. They lag it by the
     /// messages in flight, so this is for a cluster that nobody else is calling.
     pub async fn audit_at_rest(&self) -> CallResult<Vec<String>> {
-        self.settle().await;
-        let view = self.fresh_view().await?;
-        // A gang may have started just before the snapshot.
-        self.settle().await;
+        let view = self.view_at_rest().await?;
         let mut faults = self.audit().await?;
 
         let mut on_nodes = BTreeMap::<ContainerId, Resources>::new();

@@ -230,6 +230,10 @@ impl SchedulerState {
                 QueueEffect::Reserved(reservation) => {
                     let node = self.nodes.get_mut(reservation.node.generation);
                     node.into_iter().for_each(|node| node.reservation = Some(reservation.clone()));
+                    // A user at their limit on one partition may give up a reservation on another.
+                    if self.partitions.len() > 1 {
+                        self.tree.forget_declines(leaf);
+                    }
                 }
                 &QueueEffect::Unreserved(generation) => {
                     self.nodes.get_mut(generation).into_iter().for_each(|node| node.reservation = None);

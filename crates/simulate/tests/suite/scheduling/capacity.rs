@@ -245,3 +245,25 @@ fn a_user_who_stops_asking_on_one_partition_makes_way_on_another() {
     assert_eq!(run.wait("fast").blocked.reason, Reason::UserLimit);
     assert_eq!(run.beat(8).containers(["plain", "fast"]), [1, 8]);
 }
+
+#[test]
+fn a_user_at_their_limit_may_trade_a_reservation_on_a_lent_node_for_a_container() {
+    let mut run = Run::new(&Conf::capacity(
+        "yarn.node-labels.enabled=true root.queues=a,b root.a.capacity=75 root.b.capacity=25
+         root.accessible-node-labels.x.capacity=100 root.a.accessible-node-labels.x.capacity=100",
+    ));
+    run.step(json!({"do": "add_label", "label": "x", "exclusive": false})).nodes(1, 16384, 16);
+    for node in ["lent", "unheard"] {
+        run.step(json!({"do": "add_node", "node": node, "mb": 4096, "vcores": 4, "label": "x"}));
+    }
+    run.unmanaged("owner", "bob", "a");
+    run.request("owner", json!([{"priority": 1, "mb": 1024, "vcores": 1, "count": 1, "label": "x"}])).beat(1);
+    run.unmanaged("app", "ann", "b").ask("app", 3, 4096, 1);
+    run.step(json!({"do": "heartbeat", "nodes": ["n0"], "rounds": 4}));
+    run.step(json!({"do": "heartbeat", "nodes": ["lent"], "rounds": 5}));
+    assert_eq!((run.app("app").containers, run.app("app").reserved_mb), (2, 4096));
+
+    run.step(json!({"do": "heartbeat", "nodes": ["n0"]}));
+
+    assert_eq!((run.app("app").containers, run.app("app").reserved_mb), (3, 0));
+}

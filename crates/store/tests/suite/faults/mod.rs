@@ -42,6 +42,11 @@ fn the_audit_passes_and_the_work_finishes_on_odd_seeds() {
 }
 
 #[test]
+fn a_gang_that_starts_during_the_audit_is_no_discrepancy() {
+    play(5705);
+}
+
+#[test]
 fn a_seed_replays_exactly_and_the_seeds_meet_every_fault() {
     let traces: Vec<_> = (0..120).map(play).collect();
     assert!(traces[..12] == (0..12).map(play).collect::<Vec<_>>());
