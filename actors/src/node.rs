@@ -212,6 +212,7 @@ impl NodeActorContext {
         self.status.post_record(record);
         self.save(&record.id, record.saved(self.wall_offset()));
         if was == Some(record.state) {
+            tracing::debug!(total = ?record.total, label = ?record.label, record.is_silent, "node updated");
             return;
         }
         let record = Arc::new(record.clone().on_wall_clock(self.wall_offset()));

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use heddle_conf::HaSettings;
-use heddle_service::Security;
+use heddle_service::{ElectionReader, Security};
 use heddle_store::zookeeper;
 use heddle_store::zookeeper::{Elector, Leadership, StepDownReason};
 use heddle_web::WebPort;
@@ -39,7 +39,8 @@ pub async fn wait(
     port: &WebPort,
     signalled: impl Future<Output = ()>,
 ) -> Outcome<Option<Leadership>> {
-    let web = heddle_http::start_standby(elector.clone(), startup.addresses.clone(), port)?;
+    let web =
+        heddle_http::start_standby(ElectionReader::new(elector.clone()), startup.addresses.clone(), port)?;
     let handle = web.handle();
     actix::spawn(web);
     startup.addresses.announce("standing by");

@@ -1,45 +1,43 @@
 //! A standby's web port. It speaks for itself where monitors ask, and sends everyone else to the leader.
 
 use std::io;
-use std::sync::Arc;
 
 use actix_web::dev::Server;
 use actix_web::http::header::{self, HeaderValue};
 use actix_web::{HttpRequest, HttpResponse, web};
 use heddle_actors::clock::Clock;
 use heddle_actors::cluster::ErrorKind;
-use heddle_service::Addresses;
-use heddle_store::zookeeper::Elector;
+use heddle_service::{Addresses, ElectionReader};
 use heddle_web::WebPort;
 
 use crate::server::{refuse, reject};
 use crate::{jmx, metrics, rest};
 
 struct Standby {
-    elector: Arc<Elector>,
+    election: ElectionReader,
     addresses: Addresses,
     started: u64,
 }
 
-pub fn start(elector: Arc<Elector>, addresses: Addresses, port: &WebPort) -> io::Result<Server> {
-    let standby = web::Data::new(Standby { elector, addresses, started: Clock::running().now() });
+pub fn start(election: ElectionReader, addresses: Addresses, port: &WebPort) -> io::Result<Server> {
+    let standby = web::Data::new(Standby { election, addresses, started: Clock::running().now() });
     port.serve(1, reject, move |config| {
         config.app_data(standby.clone()).default_service(web::to(answer));
     })
 }
 
 async fn answer(standby: web::Data<Standby>, request: HttpRequest) -> HttpResponse {
-    let Standby { elector, addresses, started } = &**standby;
+    let Standby { election, addresses, started } = &**standby;
     let unavailable = |why: &str| refuse(&request, &ErrorKind::Standby.because(why).into());
     let path = Some(request.path().trim_end_matches('/')).filter(|_| request.method().is_safe());
-    match (path, elector.leader()) {
+    match (path, election.leader()) {
         (Some(rest::PREFIX | "/ws/v1/cluster/info"), _) => {
-            rest::Info { timestamp: *started, leads: false, has_store: true, elector: Some(elector) }
+            rest::Info { timestamp: *started, leads: false, has_store: true, election: Some(election) }
                 .answer(&request)
         }
         (Some("/healthz"), _) => HttpResponse::Ok().content_type("text/plain; charset=utf-8").body("ok\n"),
         (Some("/readyz"), _) => unavailable("This server is a standby."),
-        (Some("/metrics"), _) => metrics::of_standby(elector),
+        (Some("/metrics"), _) => metrics::of_standby(election),
         (Some("/jmx"), _) => jmx::of_standby(&request, addresses, *started),
         (_, Some(leader)) => {
             let there = format!(

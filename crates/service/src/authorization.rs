@@ -2,8 +2,7 @@
 
 use heddle_actors::cluster::{Access, AppRecord, CallResult, ErrorKind};
 use heddle_policy::Name;
-use heddle_policy::acl::Acl;
-use heddle_policy::acl::Identity;
+use heddle_policy::acl::{Acl, Identity};
 use heddle_policy::spec::Right;
 use heddle_policy::view::SchedulerView;
 use heddle_security::accounts::Sender;

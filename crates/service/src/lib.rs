@@ -2,7 +2,7 @@
 //!
 //! An edge describes what a connection has shown as a [`Caller`], and exchanges that for a proof of authorization:
 //! a [`Viewer`], [`User`], [`Admin`], [`AuthorizedNode`] or [`AuthorizedAm`]. Only this crate makes those, and every
-//! operation takes one. Without a proof an edge has only the [`ClusterReader`].
+//! operation takes one. Without a proof an edge can only read.
 
 mod addresses;
 mod allocation_file;
@@ -10,6 +10,7 @@ mod apps;
 pub mod audit;
 mod authorization;
 mod caller;
+mod election;
 mod error;
 mod exposure;
 mod failover;
@@ -37,6 +38,7 @@ pub use allocation_file::watch_allocation_file;
 pub use apps::ViewableApp;
 pub use authorization::{Admin, Authorization, User, Viewer};
 pub use caller::{Caller, HttpClaim};
+pub use election::ElectionReader;
 pub use error::Error;
 pub use failover::{Failover, FailoverAdmin, FailoverError, HaStatus};
 pub use issuer::Issuer;

@@ -12,7 +12,7 @@ use heddle_policy::config::SchedulerConfig;
 use heddle_policy::preemption::record::Record;
 use heddle_policy::view::SchedulerView;
 use heddle_policy::{AppId, Millis, Name, NodeId};
-use parking_lot::RwLock;
+use parking_lot::RwLockReadGuard;
 use rustc_hash::FxHashMap;
 use tokio::sync::broadcast;
 
@@ -30,6 +30,11 @@ macro_rules! passed_on {
 }
 
 impl ClusterReader {
+    /// What preemption has done. Hold it only while copying out.
+    pub fn preemptions(&self) -> RwLockReadGuard<'_, Record> {
+        self.0.preemptions().read()
+    }
+
     passed_on! {
         fn timestamp() -> u64;
         fn epoch() -> u32;
@@ -41,7 +46,6 @@ impl ClusterReader {
         fn config() -> Arc<SchedulerConfig>;
         fn view() -> Arc<SchedulerView>;
         fn labels() -> Arc<Labels>;
-        fn preemptions() -> &RwLock<Record>;
         fn events() -> broadcast::Receiver<Event>;
 
         fn new_app_id() -> AppId;

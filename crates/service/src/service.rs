@@ -13,6 +13,7 @@ use heddle_store::zookeeper::Elector;
 use tokio::sync::Semaphore;
 
 use crate::addresses::Addresses;
+use crate::election::ElectionReader;
 use crate::issuer::Issuer;
 use crate::meters::{Meters, StoreFigures};
 use crate::racks::Racks;
@@ -37,7 +38,7 @@ pub struct Service {
     pub hostname: String,
     pub security: Arc<Security>,
     /// `None` unless failover is on.
-    pub elector: Option<Arc<Elector>>,
+    pub election: Option<ElectionReader>,
     pub meters: Meters,
     store: Option<Arc<Store>>,
     issuer: Issuer,
@@ -59,7 +60,7 @@ impl Service {
             hostname: hostname.as_deref().unwrap_or("localhost").trim().to_owned(),
             security,
             store,
-            elector,
+            election: elector.map(ElectionReader::new),
             issuer,
             racks: ArcSwap::from_pointee(Racks::new(loaded.server.nodes.racks.clone())),
             source: ArcSwap::from_pointee(source),

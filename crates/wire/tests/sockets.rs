@@ -20,61 +20,62 @@ use tokio::task::{LocalSet, spawn_local};
 /// Echoes `getGroupsForUser`, holds `refreshQueues` until told, moves the connection on `refreshNodes`,
 /// and gives a very long answer to `checkForDecommissioningNodes`.
 #[derive(Clone)]
-struct Desk {
+struct TestService {
     moved: bool,
     started: Rc<Cell<usize>>,
     release: Rc<Semaphore>,
 }
 
-impl Authenticator for Desk {
+impl Authenticator for TestService {
     fn accept_caller(&mut self, _: Caller, _: IpAddr) -> Result<(), RemoteError> {
         Ok(())
     }
 }
 
-impl Service for Desk {
+impl Service for TestService {
     const PROTOCOL: &'static str = PROTOCOL;
 
     fn call(&mut self, call: Call<'_>) -> Answer {
-        let desk = self.clone();
+        let service = self.clone();
         match call.method() {
             GetGroupsForUser::NAME => call.now::<GetGroupsForUser>(|request| {
-                Ok(GetGroupsForUserResponse { groups: vec![request.user, desk.moved.to_string()] })
+                Ok(GetGroupsForUserResponse { groups: vec![request.user, service.moved.to_string()] })
             }),
             RefreshQueues::NAME => call.later::<RefreshQueues>(async move |_| {
-                desk.started.set(desk.started.get() + 1);
-                desk.release.acquire().await.unwrap().forget();
+                service.started.set(service.started.get() + 1);
+                service.release.acquire().await.unwrap().forget();
                 Ok(Empty {})
             }),
             CheckForDecommissioningNodes::NAME => {
                 call.later::<CheckForDecommissioningNodes>(async move |_| {
-                    desk.started.set(desk.started.get() + 1);
+                    service.started.set(service.started.get() + 1);
                     let decommissioning_nodes = vec![NodeId { host: "n".repeat(8 << 20), port: 1 }];
                     Ok(CheckForDecommissioningNodesResponse { decommissioning_nodes })
                 })
             }
             RefreshNodes::NAME if self.moved => call.reply::<RefreshNodes>(Ok(Empty {})),
             RefreshNodes::NAME => call.move_connection(|connection| {
-                spawn_local(connection.serve(Desk { moved: true, ..desk }));
+                spawn_local(connection.serve(TestService { moved: true, ..service }));
             }),
             _ => call.unknown_method(),
         }
     }
 }
 
-fn with_server(limits: Limits, story: impl AsyncFnOnce(SocketAddr, Desk)) {
+fn with_server(limits: Limits, story: impl AsyncFnOnce(SocketAddr, TestService)) {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
     LocalSet::new().block_on(&runtime, async {
         let listener = Listener::bind("127.0.0.1:0", limits).unwrap();
         let address = listener.address().unwrap();
-        let desk = Desk { moved: false, started: Rc::default(), release: Rc::new(Semaphore::new(0)) };
-        let template = desk.clone();
+        let service =
+            TestService { moved: false, started: Rc::default(), release: Rc::new(Semaphore::new(0)) };
+        let template = service.clone();
         spawn_local(async move {
             loop {
                 spawn_local(listener.accept().await.serve(template.clone()));
             }
         });
-        tokio::time::timeout(Duration::from_secs(60), story(address, desk)).await.expect("the story hung");
+        tokio::time::timeout(Duration::from_secs(60), story(address, service)).await.expect("the story hung");
     });
 }
 
@@ -118,36 +119,36 @@ fn a_call_of_many_reads_and_a_reply_of_many_writes_arrive_whole() {
 
 #[test]
 fn a_quick_call_overtakes_a_slow_one() {
-    with_server(Limits::default(), async |address, desk| {
+    with_server(Limits::default(), async |address, service| {
         let mut socket = send(address, |session, out| {
             session.put_call::<RefreshQueues>(&Empty {}, out);
             session.put_call::<GetGroupsForUser>(&Default::default(), out);
         })
         .await;
         assert_eq!(next_reply_id(&mut socket).await, 1);
-        desk.release.add_permits(1);
+        service.release.add_permits(1);
         assert_eq!(next_reply_id(&mut socket).await, 0);
     });
 }
 
 #[test]
 fn calls_beyond_the_limit_in_flight_wait_their_turn() {
-    with_server(Limits { calls_in_flight: 3, ..Limits::default() }, async |address, desk| {
+    with_server(Limits { calls_in_flight: 3, ..Limits::default() }, async |address, service| {
         let ten_calls = |session: &mut Session, out: &mut _| {
             (0..10).for_each(|_| _ = session.put_call::<RefreshQueues>(&Empty {}, out));
         };
         let mut socket = send(address, ten_calls).await;
         for answered in 0..10 {
-            desk.release.add_permits(1);
+            service.release.add_permits(1);
             assert_eq!(next_reply_id(&mut socket).await, answered);
-            assert!(desk.started.get() <= answered as usize + 1 + 3);
+            assert!(service.started.get() <= answered as usize + 1 + 3);
         }
     });
 }
 
 #[test]
 fn long_replies_are_worked_out_only_as_fast_as_they_are_read() {
-    with_server(Limits::default(), async |address, desk| {
+    with_server(Limits::default(), async |address, service| {
         let twenty_calls = |session: &mut Session, out: &mut _| {
             (0..20).for_each(|_| _ = session.put_call::<CheckForDecommissioningNodes>(&Empty {}, out));
         };
@@ -155,21 +156,21 @@ fn long_replies_are_worked_out_only_as_fast_as_they_are_read() {
         for answered in 0..20 {
             assert_eq!(next_reply_id(&mut socket).await, answered);
             // The sockets' own buffers hold a few.
-            assert!(desk.started.get() <= answered as usize + 8);
+            assert!(service.started.get() <= answered as usize + 8);
         }
     });
 }
 
 #[test]
 fn a_moved_connection_loses_no_call() {
-    with_server(Limits::default(), async |address, desk| {
+    with_server(Limits::default(), async |address, service| {
         let mut socket = send(address, |session, out| {
             session.put_call::<RefreshQueues>(&Empty {}, out);
             session.put_call::<RefreshNodes>(&Default::default(), out);
             session.put_call::<GetGroupsForUser>(&Default::default(), out);
         })
         .await;
-        desk.release.add_permits(1);
+        service.release.add_permits(1);
         for id in 0..3 {
             assert_eq!(next_reply_id(&mut socket).await, id);
         }

@@ -95,7 +95,8 @@ pub fn run(arguments: Arguments) -> Done {
         // The refresh is done, whatever becomes of this question.
         let kept = conf_changes().ok().filter(|changes| !changes.is_empty());
         let kept = kept.map(|changes| format!("\n{}", describe(&changes).trim_end())).unwrap_or_default();
-        return client.confirm(&format!("The queues are refreshed.{kept}"));
+        let message = format!("The queues are refreshed.{kept}");
+        return client.show(&json!({ "message": message }), |_| format!("{message}\n"));
     } else if arguments.list_conf_changes {
         return client.show(&conf_changes()?, |changes| describe(changes));
     } else if arguments.drop_conf_changes {

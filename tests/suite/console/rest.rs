@@ -107,6 +107,7 @@ fn bad_input_is_refused_with_its_cause_and_changes_nothing() {
         ("POST", "apps", &submission("default", "-1"), 400, "-1"),
         ("POST", "apps", &submission("default", "1e30"), 400, "memory"),
         ("POST", "nodes/n1:1/resource", r#"{"resource": {"memory": -5, "vCores": 1}}"#, 400, "-5"),
+        ("POST", "nodes/n1:1/resource", r#"{"resource": {"memory": 4096, "vcores": 4}}"#, 400, "vCores"),
     ] {
         let reply = rig.send(method, &format!("/ws/v1/cluster/{path}"), &[], body);
         assert_eq!(reply.status, status, "{path} {body}: {}", reply.text);
@@ -197,6 +198,8 @@ fn labels_are_managed_and_totals_add_up_across_partitions() {
         200
     );
 
+    assert_eq!(rig.change("POST", "nodes/big:1/replace-labels", json!({"labels": ["gpu"]})).status, 400);
+    assert_eq!(rig.change("POST", "nodes/big:1/replace-labels?label=gpu", Value::Null).status, 400);
     assert_eq!(rig.rest("nodes/big:1")["node"]["nodeLabels"], json!(["gpu"]));
     assert_eq!(rig.rest("label-mappings")["labelsToNodes"]["entry"]["value"]["nodes"], "big:1");
     assert_eq!(rig.rest("metrics")["clusterMetrics"]["totalMB"], 16384);

@@ -54,7 +54,9 @@ fn a_refresh_keeps_the_changes_and_shows_them_until_they_are_dropped() {
         r#"root.default.capacity is "40" (in the files: "50")"#,
         r#"root.new.capacity is "10" (in the files: not set)"#,
     ];
-    assert_has(&rig.output("rmadmin -refreshQueues"), &differences);
+    let refreshed = rig.output("rmadmin -refreshQueues");
+    assert_has(&refreshed, &differences);
+    assert_eq!(refreshed.lines().next(), Some("The queues are refreshed."));
     assert_has(&rig.output("rmadmin -listConfChanges"), &differences);
     assert!(has_new_queue(&rig));
 

@@ -42,7 +42,7 @@ pub fn overview(service: &Service) -> Overview {
             client: service.addresses.client.port,
             scheduler: service.addresses.scheduler.port,
         },
-        standbys: service.elector.iter().flat_map(|elector| elector.others()).map(standby).collect(),
+        standbys: service.election.iter().flat_map(|election| election.others()).map(standby).collect(),
         nodes_use_tls: service.loaded().server.web.is_https_only(),
     }
 }

@@ -73,12 +73,10 @@ pub fn explanation(cluster: &ClusterReader, app: &AppRecord) -> Explanation {
         Uncounted { requested, scheduled, setting: setting.into(), sentence }
     });
     let preemption =
-        cluster.preemptions().read().declined.get(&app.id).filter(|_| !waits.is_empty()).map(|declined| {
-            Obstacle {
-                code: declined.obstacle.code().into(),
-                sentence: declined.obstacle.sentence().into(),
-                since: cluster.clock().to_wall(declined.since),
-            }
+        cluster.preemptions().declined.get(&app.id).filter(|_| !waits.is_empty()).map(|declined| Obstacle {
+            code: declined.obstacle.code().into(),
+            sentence: declined.obstacle.sentence().into(),
+            since: cluster.clock().to_wall(declined.since),
         });
     Explanation {
         app: app.id.to_string(),

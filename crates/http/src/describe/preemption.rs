@@ -7,7 +7,7 @@ use heddle_service::ClusterReader;
 
 /// With `app`, only what it lost and what was taken for it.
 pub fn preemptions(cluster: &ClusterReader, app: Option<AppId>, limit: usize) -> Preemptions {
-    let (config, record) = (cluster.config(), cluster.preemptions().read());
+    let (config, record) = (cluster.config(), cluster.preemptions());
     let concerns = |(victim, _): &(&record::Victim, Millis)| {
         app.is_none_or(|app| {
             victim.container.id.app() == app

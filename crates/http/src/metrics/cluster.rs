@@ -72,7 +72,7 @@ pub fn write(out: &mut Exposition, service: &Service, view: &SchedulerView, wait
 }
 
 fn write_preemption(out: &mut Exposition, service: &Service) {
-    let record = service.cluster.preemptions().read();
+    let record = service.cluster.preemptions();
     let by_rule = |figure: fn(Losses) -> f64| {
         Rule::ALL.map(|rule| {
             (label("rule", rule.code()), figure(record.totals.get(&rule).copied().unwrap_or_default()))

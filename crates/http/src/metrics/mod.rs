@@ -13,8 +13,7 @@ use std::time::{Duration, Instant};
 
 use actix_web::HttpResponse;
 use exposition::Exposition;
-use heddle_service::Service;
-use heddle_store::zookeeper::Elector;
+use heddle_service::{ElectionReader, Service};
 use metrics_exporter_prometheus::{PrometheusBuilder, PrometheusHandle};
 
 use crate::call::{Call, Reply};
@@ -65,9 +64,9 @@ pub async fn scrape(call: &Call) -> Reply {
 }
 
 /// Nothing about the cluster, so that sums over both servers stay right.
-pub fn of_standby(elector: &Elector) -> HttpResponse {
+pub fn of_standby(election: &ElectionReader) -> HttpResponse {
     let mut out = Exposition(String::new());
-    resilience::write_role(&mut out, false, Some(elector));
+    resilience::write_role(&mut out, false, Some(election));
     cluster::write_process(&mut out);
     out.into_response()
 }

@@ -1,19 +1,18 @@
 //! The series about leadership, the store, recovery and overload.
 
-use heddle_service::Service;
-use heddle_store::zookeeper::Elector;
+use heddle_service::{ElectionReader, Service};
 
 use super::exposition::{Exposition, label, seconds};
 
-pub fn write_role(out: &mut Exposition, leads: bool, elector: Option<&Elector>) {
+pub fn write_role(out: &mut Exposition, leads: bool, election: Option<&ElectionReader>) {
     out.single("heddle_leader", "1 if this server leads, and 0 if it is a standby.", f64::from(leads));
-    let is_connected = elector.map(|elector| f64::from(elector.state().is_connected));
+    let is_connected = election.map(|election| f64::from(election.is_connected()));
     out.single("heddle_zookeeper_connected", "1 if this server has a session with ZooKeeper.", is_connected);
 }
 
 pub fn write(out: &mut Exposition, service: &Service) {
     let cluster = &service.cluster;
-    write_role(out, cluster.require_leading().is_ok(), service.elector.as_deref());
+    write_role(out, cluster.require_leading().is_ok(), service.election.as_ref());
     out.single("heddle_epoch", "How many runs of a leader came before this one.", f64::from(cluster.epoch()));
     out.single(
         "heddle_recovering",

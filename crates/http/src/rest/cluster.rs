@@ -2,7 +2,7 @@
 
 use actix_web::{HttpRequest, HttpResponse};
 use heddle_actors::cluster::NodeState;
-use heddle_store::zookeeper::Elector;
+use heddle_service::ElectionReader;
 use heddle_wire::HADOOP_VERSION;
 
 use super::doc::{Doc, Format, Root, fields};
@@ -15,14 +15,14 @@ pub struct Info<'a> {
     pub timestamp: u64,
     pub leads: bool,
     pub has_store: bool,
-    pub elector: Option<&'a Elector>,
+    pub election: Option<&'a ElectionReader>,
 }
 
 impl Info<'_> {
     pub fn answer(&self, request: &HttpRequest) -> HttpResponse {
         let build = format!("{HADOOP_VERSION} from Heddle {VERSION}");
         // The nearest of Hadoop's stores.
-        let (store, zookeeper) = match self.elector.map(|elector| elector.state().is_connected) {
+        let (store, zookeeper) = match self.election.map(|election| election.is_connected()) {
             Some(is_connected) => ("ZK", if is_connected { "CONNECTED" } else { "CONNECTING" }),
             None => (if self.has_store { "Leveldb" } else { "Null" }, "ResourceManager HA is not enabled."),
         };
@@ -49,7 +49,7 @@ impl Info<'_> {
 pub async fn info(call: &Call) -> Reply {
     let (service, cluster) = (&call.service, call.cluster());
     let (leads, has_store) = (cluster.require_leading().is_ok(), service.store_figures().is_some());
-    Ok(Info { timestamp: cluster.timestamp(), leads, has_store, elector: service.elector.as_deref() }
+    Ok(Info { timestamp: cluster.timestamp(), leads, has_store, election: service.election.as_ref() }
         .answer(&call.request))
 }
 

@@ -10,6 +10,7 @@ use super::doc::{Doc, Root, fields};
 use super::done;
 use crate::call::{Call, Reply};
 use crate::fault::Fault;
+use crate::query::Query;
 
 const LABELS: Root = Root::Quoted("nodeLabelsInfo");
 
@@ -98,7 +99,7 @@ pub async fn add(call: &Call) -> Reply {
 
 /// Hadoop's clients send them in the query or as a form.
 fn named_labels(call: &Call) -> Vec<String> {
-    let form = crate::query::Query::parse(&call.body);
+    let form = Query::parse(&call.body);
     call.query.list("labels").chain(form.list("labels")).map(String::from).collect()
 }
 
@@ -120,6 +121,13 @@ fn node_or_host(text: &str) -> Result<NodeId, Fault> {
 
 pub async fn replace_on_node(call: &Call) -> Reply {
     let admin = call.admin().await?;
+    // No label means that the node's is taken away, so one in a form that is not read must not pass for none.
+    let form = Query::parse(call.body.trim_ascii());
+    let is_known =
+        |key: &str| ["labels", "user.name", "{}", "null"].contains(&key) || key.eq_ignore_ascii_case("doAs");
+    if named_labels(call).is_empty() && call.query.0.iter().chain(&form.0).any(|(key, _)| !is_known(key)) {
+        return Err(Fault::bad_request("Name the label in the parameter labels, as in ?labels=gpu"));
+    }
     let labels = [(node_or_host(&call.segment("node"))?, named_labels(call))];
     call.service.replace_labels(&admin, &labels, UnknownNodes::Allowed).await?;
     done()

@@ -25,6 +25,8 @@ pub async fn resize(call: &Call) -> Reply {
     let admin = call.admin().await?;
     let (node, body) = (call.node()?, call.fields("resourceOption")?);
     let resource = body.get("resource").ok_or_else(|| Fault::bad_request("The field resource is missing"))?;
+    // A submission may leave them out. A node would be cut down to one.
+    resource.required::<i32>("vCores")?;
     let total = read_wanted_size(&read_resource(resource)?, &call.service.types)?;
     call.service.resize_nodes(&admin, &[(node.id, total)]).await?;
     call.answer(Root::Wrapped("resourceInfo"), |doc| doc.amount(total))
