@@ -164,3 +164,31 @@ impl NmStateStore {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::keeper::Outcome;
+
+    #[test]
+    fn the_first_releases_records_are_read_whole() {
+        let app = r#"{"tenant": {"user": "ann", "account": {"uid": 7, "gid": 8, "groups": [8]}, "view_acl": null},
+                      "service_data": {"mapreduce_shuffle": [1]}, "keys": {"1": [5, [2]]}, "ended_at": 9}"#;
+        let app: NmAppRecord = serde_json::from_str(app).unwrap();
+        assert_eq!(
+            (&*app.owner.user, app.owner.account.uid, app.keys[&1].0, app.ended_at),
+            ("ann", 7, 5, Some(9))
+        );
+
+        let container = r#"{"grant": [26, 3, 97, 110, 110], "resources": ["/cache/1"], "gpus": [0],
+                            "cgroup": {"version": "Two", "cpu": "/c", "memory": "/m"},
+                            "keeper": {"pid": 42, "started": 1}, "stop": null,
+                            "end": {"status": -104, "diagnostics": "too large"}}"#;
+        let container: NmContainerRecord = serde_json::from_str(container).unwrap();
+        assert_eq!((&*container.token.app_submitter, container.resources.len()), ("ann", 1));
+        assert_eq!((container.keeper.unwrap().pid, container.end.unwrap().status), (42, -104));
+
+        assert!(matches!(serde_json::from_str(r#"{"Ok": 3}"#), Ok(Outcome::Exited(3))));
+        assert!(matches!(serde_json::from_str(r#"{"Err": "no bash"}"#), Ok(Outcome::NotStarted(_))));
+    }
+}

@@ -42,7 +42,7 @@ impl Program {
         let path = options.heddle.clone().unwrap_or(own_path()?.with_file_name("heddle"));
         Ok(Self {
             title: "Heddle".into(),
-            path: existing(path, "build it with `cargo build --release`, or name it with --heddle")?,
+            path: existing(path, "build it with `cargo build --profile dist`, or name it with --heddle")?,
             arguments: ["serve", "--conf", CONF, "--data", "data"].map(Into::into).into(),
         })
     }
