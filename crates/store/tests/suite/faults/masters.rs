@@ -101,6 +101,18 @@ impl World {
         }
     }
 
+    /// Its AM would wait for ever, which the end of the play shows only if that AM outlives the storm.
+    pub async fn assert_no_task_is_expected_of_a_lost_node(&self) {
+        for lost in self.cluster.nodes().into_iter().filter(|node| node.state == NodeState::Lost) {
+            for master in self.masters.iter().filter(|master| self.is_alive(master)) {
+                let Ok(history) = self.cluster.history(master.attempt.app, None).await else { continue };
+                let expected =
+                    history.runs.iter().find(|run| run.node.id == lost.id && run.exit_status.is_none());
+                assert_eq!(expected.map(|run| run.container), None, "{} is lost", lost.id);
+            }
+        }
+    }
+
     pub fn master_exits(&mut self, number: usize, status: i32) {
         self.masters[number].has_exited = true;
         match self.masters[number].container.clone() {

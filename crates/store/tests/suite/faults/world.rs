@@ -210,6 +210,7 @@ impl World {
         self.strike().await;
         self.cluster.advance(1000).await;
         self.second += 1;
+        self.assert_no_task_is_expected_of_a_lost_node().await;
         if self.befalls(0.2) {
             self.assert_audit_passes().await;
         }
