@@ -190,6 +190,15 @@ impl World {
                     master.releases.remove(&exit.container);
                     let was_running = master.tasks.remove(&exit.container).is_some();
                     let is_done = was_running && exit.status == 0;
+                    let is_unlisted =
+                        exit.diagnostics.as_deref().is_some_and(|why| why.contains("no longer lists"));
+                    let has_succeeded =
+                        self.nodes.iter().any(|node| node.succeeded.contains(&exit.container));
+                    assert!(
+                        !(was_running && is_unlisted && has_succeeded),
+                        "the success of {} is lost",
+                        exit.container
+                    );
                     if was_running && exit.container.epoch() < self.cluster.epoch() {
                         self.note(format!("told after a restart: {:?}", exit.diagnostics));
                     }

@@ -1,6 +1,6 @@
 //! Nodes, which behave as NodeManagers do.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use heddle_actors::cluster::*;
@@ -33,6 +33,8 @@ pub struct Node {
     pub running: BTreeMap<ContainerId, (Arc<Container>, Millis)>,
     /// Each with whether a heartbeat has told of it.
     finished: BTreeMap<ContainerId, (i32, bool)>,
+    /// What has succeeded since it last died, on a node that keeps each end until the server lets it forget.
+    pub succeeded: BTreeSet<ContainerId>,
 }
 
 impl Node {
@@ -52,6 +54,7 @@ impl Node {
             response_id: 0,
             running,
             finished,
+            succeeded: BTreeSet::new(),
         }
     }
 
@@ -72,6 +75,7 @@ impl Node {
     pub fn end(&mut self, container: ContainerId, status: i32) {
         if self.running.remove(&container).is_some() {
             self.finished.insert(container, (status, false));
+            self.succeeded.extend((status == 0 && self.launch_by == LaunchBy::Call).then_some(container));
         }
     }
 
