@@ -3,6 +3,7 @@
 //! It has at most one question before the allocator, and one change before the store. Calls that need another
 //! wait their turn, and everything else, such as container events, goes ahead.
 
+mod allocate;
 mod arrival;
 mod asks;
 mod changes;
@@ -15,15 +16,12 @@ use actix::{Actor, Context, Handler};
 pub(crate) use arrival::{recover, start};
 use heddle_policy::AttemptId;
 use heddle_policy::lifecycle::CallError;
-use heddle_policy::lifecycle::app::{
-    AllocateReply, AllocateRequest, Allocation, AppChange, CheckedSubmission, RmApp,
-};
-use heddle_policy::request::{Ask, SchedulerRequest};
+use heddle_policy::lifecycle::app::{AllocateReply, AllocateRequest, AppChange, CheckedSubmission, RmApp};
 
 use self::changes::Changing;
 use self::context::AppActorContext;
 use crate::mail::Mail;
-use crate::messages::{Allocated, AppCall, AppCommand, CallResult, Reply, ToApp};
+use crate::messages::{AppCall, CallResult, Reply, ToApp};
 use crate::spans;
 
 struct AppActor {
@@ -42,9 +40,10 @@ enum AdmissionStage {
     Admitted(Box<RmApp>),
 }
 
-/// A call that waits for the allocator's answer.
+/// A call that waits for the allocator's answer, or for the store's.
 enum PendingCall {
     Allocate(AttemptId, Box<AllocateRequest>, Reply<Arc<AllocateReply>>),
+    StoringNews(AttemptId, Arc<AllocateReply>, Reply<Arc<AllocateReply>>),
     Change,
 }
 
@@ -102,6 +101,7 @@ impl AppActor {
                 _ => self.answer(reply, |app, _| Ok(Arc::new(app.record().clone()))),
             },
             AppCall::Saved(outcome) => self.on_saved(outcome),
+            AppCall::NewsSaved(outcome) => self.on_news_saved(outcome),
             AppCall::Launched(attempt) => self.apply(|app, context| app.launched(attempt, context)),
             AppCall::LaunchFailed(attempt, why, status) => {
                 self.apply(|app, context| app.launch_failed(attempt, &why, status, context))
@@ -130,41 +130,10 @@ impl AppActor {
         }
     }
 
-    fn allocate(
-        &mut self,
-        attempt: AttemptId,
-        mut request: Box<AllocateRequest>,
-        reply: Reply<Arc<AllocateReply>>,
-    ) {
-        let begun = self.step(|app, context| {
-            let allocation = app.begin_allocate(attempt, &mut request, context)?;
-            if let Allocation::Forward(scheduler_request) = &allocation {
-                log_request(scheduler_request);
-                context.ask_memory.admit(scheduler_request)?;
-            }
-            Ok(allocation)
-        });
-        match begun {
-            Ok(Allocation::Forward(scheduler_request)) => {
-                self.context.tell_allocator(AppCommand::Allocate { attempt, scheduler_request });
-                self.pending_call = Some(PendingCall::Allocate(attempt, request, reply));
-            }
-            Ok(Allocation::Answered(answer)) => drop(reply.send(Ok(answer))),
-            Err(error) => drop(reply.send(Err(error))),
-        }
-    }
-
     fn resume(&mut self, pending_call: PendingCall, answer: ToApp) {
         match (pending_call, answer) {
             (PendingCall::Allocate(attempt, request, reply), ToApp::Allocated(outcome)) => {
-                self.answer(reply, |app, context| {
-                    app.keeps_waiting(attempt, context);
-                    context.ask_memory.update(outcome.as_ref().ok().and_then(|allocated| allocated.entries));
-                    let Allocated { headroom, nodes, resize_faults, gang_members, .. } = outcome?;
-                    let known = AllocateReply { headroom, nodes, resize_faults, ..AllocateReply::default() };
-                    app.finish_allocate(attempt, *request, known, gang_members, context)
-                        .inspect(|_| context.status.count_reply())
-                });
+                self.finish_allocate(attempt, *request, outcome, reply)
             }
             (PendingCall::Change, ToApp::Moved(queue)) => {
                 self.take_scheduled_change(queue.map(AppChange::Move))
@@ -177,19 +146,12 @@ impl AppActor {
     }
 }
 
-fn log_request(SchedulerRequest { asks, releases, .. }: &SchedulerRequest) {
-    tracing::trace!(asks = asks.len(), releases = releases.len(), "allocate");
-    for Ask { key, location, size, count, .. } in asks {
-        tracing::debug!(priority = key.priority, at = ?location, ?size, count, "ask");
-    }
-}
-
 impl Handler<Mail<AppCall>> for AppActor {
     type Result = ();
 
     fn handle(&mut self, mail: Mail<AppCall>, _: &mut Context<Self>) {
         let _span = spans::app(self.context.id).entered();
-        let is_store_answer = matches!(mail.body, AppCall::Saved(_));
+        let is_store_answer = matches!(mail.body, AppCall::Saved(_) | AppCall::NewsSaved(_));
         self.take(mail.body);
         if is_store_answer {
             self.take_deferred();

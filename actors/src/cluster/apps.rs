@@ -154,10 +154,6 @@ impl Cluster {
         let reply =
             self.call_attempt(attempt, |reply| AppCall::Allocate(attempt, Box::new(request), reply)).await;
         self.own.allocate_seconds.record(started.elapsed());
-        // After a restart only the store can say what the AM holds on a node that has lost its state.
-        if reply.as_ref().is_ok_and(|reply| !reply.granted.is_empty() || !reply.completed.is_empty()) {
-            self.stored_if_possible().await;
-        }
         self.require_leading().and(reply)
     }
 

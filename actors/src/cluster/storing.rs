@@ -19,7 +19,7 @@ impl Cluster {
         outcome.map_err(ErrorKind::unsaved)
     }
 
-    /// Waits for the store unless it is failing, in which case running work goes on without it.
+    /// Waits for the store unless it is failing.
     pub(super) async fn stored_if_possible(&self) {
         if let Some(journal) = &self.shared.journal {
             let _ = call(|reply| journal.sync_soon(Box::new(move |_| reply.send(()).unwrap_or(())))).await;

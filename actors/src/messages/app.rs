@@ -20,6 +20,8 @@ pub(crate) enum AppCall {
     AwaitAdmission(RecordReply),
     /// The store's answer for the submission, or for a change.
     Saved(Result<(), StoreError>),
+    /// The store's answer for the grants and ends in a reply to the AM.
+    NewsSaved(Result<(), StoreError>),
     Launched(AttemptId),
     /// With the exit status that the attempt ends with.
     LaunchFailed(AttemptId, String, i32),

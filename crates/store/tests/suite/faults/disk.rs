@@ -69,13 +69,22 @@ impl Disk {
         self.0.lock().commits_at_once = true;
     }
 
+    /// From now on everybody who waits is refused, until the next commit.
+    pub fn break_down(&self) {
+        self.fail(|| false);
+    }
+
     pub fn depose(&self) {
         self.0.lock().is_deposed = true;
     }
 
     fn hurry(&self) {
-        if self.0.lock().commits_at_once {
-            self.commit();
+        let (commits_at_once, has_failed) =
+            Some(self.0.lock()).map(|it| (it.commits_at_once, it.has_failed)).unwrap();
+        match (commits_at_once, has_failed) {
+            (true, false) => self.commit(),
+            (true, true) => self.break_down(),
+            (false, _) => {}
         }
     }
 
