@@ -38,6 +38,8 @@ pub struct AllocationChecker {
     node_size: Size,
     nodes: Vec<NodeUsage>,
     pub queues: Vec<QueueCounts>,
+    /// Over all nodes.
+    pub held: Size,
     live: FxHashMap<ContainerId, LiveContainer>,
     /// A bit for every id ever received, 64 to an entry.
     seen: FxHashMap<ContainerId, u64>,
@@ -66,6 +68,7 @@ impl AllocationChecker {
             node_size,
             nodes: (0..nodes).map(|_| NodeUsage::default()).collect(),
             queues: Vec::new(),
+            held: Size::default(),
             live: FxHashMap::default(),
             seen: FxHashMap::default(),
             overcommitted_nodes: Vec::new(),
@@ -111,6 +114,7 @@ impl AllocationChecker {
         queue.received += 1;
         queue.containers += 1;
         queue.mb += size.mb;
+        self.held += size;
 
         let counts = &mut self.nodes[node];
         counts.used += size;
@@ -128,6 +132,7 @@ impl AllocationChecker {
     pub fn finish(&mut self, id: ContainerId) {
         let Some(LiveContainer { node, queue, size }) = self.live.remove(&id) else { return };
         self.unreported.as_mut().map(|unreported| unreported.insert(id));
+        self.held -= size;
         self.nodes[node].used -= size;
         self.nodes[node].containers.retain(|&other| other != id);
         self.queues[queue].containers -= 1;

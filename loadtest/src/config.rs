@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::io::Write;
 use std::path::Path;
 
-use crate::options::{QueueTree, Scheduler};
+use crate::options::{QueueTree, Scheduler, Workload};
 use crate::{Error, Options};
 
 const SCHEDULERS: &str = "org.apache.hadoop.yarn.server.resourcemanager.scheduler";
@@ -62,23 +62,18 @@ fn site(options: &Options) -> Result<String, Error> {
         Scheduler::Fair => "fair.FairScheduler",
     };
     site.set("yarn.resourcemanager.scheduler.class", format!("{SCHEDULERS}.{class}"));
-    site.set("yarn.resourcemanager.webapp.address", options.server()?);
-    for (key, port) in [
-        ("address", options.client_port),
-        ("scheduler.address", options.scheduler_port),
-        ("resource-tracker.address", options.tracker_port),
-        ("admin.address", options.admin_port),
-    ] {
-        site.set(&format!("yarn.resourcemanager.{key}"), options.server_at(port)?);
+    options.address_settings()?.into_iter().for_each(|(key, address)| site.set(&key, address));
+    if options.workload == Workload::Ordinary {
+        site.set("hadoop.prometheus.endpoint.enabled", true);
     }
     if let interval @ 1.. = options.heartbeat_interval.as_millis() {
         site.set("yarn.resourcemanager.nodemanagers.heartbeat-interval-ms", interval);
     }
-    site.set("yarn.scheduler.minimum-allocation-mb", options.container_mb);
+    site.set("yarn.scheduler.minimum-allocation-mb", smallest_mb(options));
     site.set("yarn.scheduler.maximum-allocation-mb", options.node_mb);
     site.set("yarn.scheduler.maximum-allocation-vcores", options.node_vcores);
     if options.scheduler == Scheduler::Fair {
-        site.set("yarn.resource-types.memory-mb.increment-allocation", options.container_mb);
+        site.set("yarn.resource-types.memory-mb.increment-allocation", smallest_mb(options));
         site.set("yarn.scheduler.fair.assignmultiple", true);
         site.set("yarn.scheduler.fair.dynamic.max.assign", false);
         if options.preemption {
@@ -97,6 +92,10 @@ fn site(options: &Options) -> Result<String, Error> {
     Ok(site.into_xml())
 }
 
+fn smallest_mb(options: &Options) -> u32 {
+    options.container_sizes()[0].mb as u32
+}
+
 /// Names are unique throughout the tree, as older Hadoop requires of leaves: `q3`, then `q3-0`.
 fn children(parent: Option<&str>, count: usize) -> impl Iterator<Item = String> {
     (0..count).map(move |child| parent.map_or(format!("q{child}"), |parent| format!("{parent}-{child}")))
@@ -112,9 +111,9 @@ fn capacity(options: &Options, tree: &QueueTree) -> String {
     set("per-node-heartbeat.maximum-container-assignments", "-1".into());
     set(
         "per-node-heartbeat.maximum-offswitch-assignments",
-        (options.node_mb / options.container_mb).to_string(),
+        (options.node_mb / smallest_mb(options)).to_string(),
     );
-    if options.container_vcores > 1 || options.node_vcores < options.node_mb / options.container_mb {
+    if options.container_vcores > 1 || options.node_vcores < options.node_mb / smallest_mb(options) {
         set("resource-calculator", "org.apache.hadoop.yarn.util.resource.DominantResourceCalculator".into());
     }
     let mut level = vec![("root".to_owned(), None::<String>)];

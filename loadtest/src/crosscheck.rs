@@ -1,5 +1,7 @@
 //! Compares the server's own figures with what the tester saw.
 
+use std::sync::atomic::Ordering;
+
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
@@ -49,12 +51,16 @@ pub async fn compare(
 ) -> Result<Agreement, Error> {
     rest.find_leader(cluster.options.patience).await;
     let (queues, counters) = (rest.queues().await?, rest.counters().await?);
-    let (stats, checker) = (cluster.stats.borrow(), cluster.checker.borrow());
-    let seen: Vec<_> =
-        stats.queues.iter().map(|queue| &*queue.path).zip(checker.queues.iter().copied()).collect();
+    let (containers, stats) = (cluster.containers.lock(), cluster.stats.lock());
+    let seen: Vec<_> = stats
+        .queues
+        .iter()
+        .map(|queue| &*queue.path)
+        .zip(containers.checker.queues.iter().copied())
+        .collect();
     let after = counters.unwrap_or_default();
     // A server that restarts counts from zero again.
-    let counts_on = !cluster.has_resynchronised.get();
+    let counts_on = !cluster.has_resynchronised.load(Ordering::Relaxed);
     let metrics = before
         .map(|before| compare_metrics(counts_on.then_some(before), &after, &seen, cluster.options.nodes));
     Ok(Agreement { scheduler: compare_scheduler(&queues, &seen), metrics })

@@ -2,7 +2,7 @@ use std::fmt::Display;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
-use heddle_loadtest::{Error, Options, compare};
+use heddle_loadtest::{Error, Options, compare, html};
 use serde::Serialize;
 
 #[global_allocator]
@@ -53,7 +53,16 @@ fn run(options: &Options) -> Result<bool, Error> {
         println!("Start the server with: heddle serve --conf {}", folder.display());
         return Ok(true);
     }
-    heddle_loadtest::run(options).inspect(|report| show(report, options.json)).map(|report| report.passed)
+    let page = options.html.as_deref();
+    page.map(html::require_writable).transpose()?;
+    if let Some(latency) = options.find_limit {
+        let limit = heddle_loadtest::find_limit(options, latency)?;
+        show(&limit, options.json);
+        return page.map(|page| html::write_limit(page, &limit)).transpose().map(|_| limit.passed);
+    }
+    let report = heddle_loadtest::run(options)?;
+    show(&report, options.json);
+    page.map(|page| html::write_report(page, &report)).transpose().map(|_| report.passed)
 }
 
 fn show(report: &(impl Serialize + Display), as_json: bool) {

@@ -1,10 +1,12 @@
 //! A simulated node: it lists what it runs in every heartbeat, and reports what has ended.
 
+use std::sync::atomic::Ordering;
+
 use tokio::time::Instant;
 
 use crate::Error;
-use crate::cluster::{Phase, SimulatedCluster};
-use crate::protocol::{ContainerId, Exit, NodeClient, STOPPED};
+use crate::cluster::{Containers, Phase, SimulatedCluster, SimulatedContainer};
+use crate::protocol::{ContainerId, NodeClient, STOPPED, Status};
 use crate::timing::{CallSchedule, with_timeout};
 
 pub async fn run(
@@ -14,7 +16,7 @@ pub async fn run(
     schedule: CallSchedule,
 ) {
     cluster.record_failure(heartbeat_loop(cluster, node, &mut client, schedule).await);
-    cluster.record_failure(with_timeout("unregistering a node", client.unregister()).await);
+    cluster.record_failure(Box::pin(with_timeout("unregistering a node", client.unregister())).await);
 }
 
 async fn heartbeat_loop(
@@ -23,50 +25,44 @@ async fn heartbeat_loop(
     client: &mut impl NodeClient,
     mut schedule: CallSchedule,
 ) -> Result<(), Error> {
-    let (mut running, mut finished, mut to_stop) = (Vec::new(), Vec::new(), Vec::new());
+    let mut to_stop = Vec::new();
     while let Some(due) = schedule.next_or(cluster.heartbeat_now[node].notified()).await {
-        collect_statuses(cluster, node, &to_stop, &mut running, &mut finished);
-        let Some(cleanup) = with_timeout("a heartbeat", client.heartbeat(&running, &finished)).await? else {
-            cluster.has_resynchronised.set(true);
-            collect_statuses(cluster, node, &[], &mut running, &mut finished);
-            with_timeout("registering again", client.register_again(&running, &finished)).await?;
+        let statuses = collect_statuses(cluster, node, &to_stop);
+        let Some(cleanup) = with_timeout("a heartbeat", client.heartbeat(&statuses)).await? else {
+            cluster.has_resynchronised.store(true, Ordering::Relaxed);
+            let statuses = collect_statuses(cluster, node, &[]);
+            Box::pin(with_timeout("registering again", client.register_again(&statuses))).await?;
             schedule.restart();
             continue;
         };
         to_stop = cleanup;
         if cluster.is_measuring() {
-            cluster.stats.borrow_mut().heartbeats.record(due.elapsed(), 1);
+            cluster.stats.lock().latest.heartbeats.record(due.elapsed(), 1);
         }
     }
     Ok(())
 }
 
-fn collect_statuses(
-    cluster: &SimulatedCluster,
-    node: usize,
-    to_stop: &[ContainerId],
-    running: &mut Vec<ContainerId>,
-    finished: &mut Vec<Exit>,
-) {
-    running.clear();
-    finished.clear();
-    let (now, is_settling) = (Instant::now(), cluster.phase.get() == Phase::Settle);
-    let finishing = cluster.finishing.get() as usize;
-    cluster.tasks.borrow_mut()[node].retain(|task| {
-        let container = task.container;
-        let status = if to_stop.contains(&container) {
-            if let (Some(churn), None) = (&cluster.churn, task.ends) {
-                churn.borrow_mut().note_stop(node);
+fn collect_statuses(cluster: &SimulatedCluster, node: usize, to_stop: &[ContainerId]) -> Vec<Status> {
+    let (now, is_settling) = (Instant::now(), cluster.phase() == Phase::Settle);
+    let mut left_to_finish = cluster.finishing.load(Ordering::Relaxed);
+    let Containers { by_node, checker, churn } = &mut *cluster.containers.lock();
+    let mut statuses = Vec::with_capacity(by_node[node].len());
+    by_node[node].retain(|&SimulatedContainer { container, size, ends }| {
+        let exit_status = if to_stop.contains(&container) {
+            if let (Some(churn), None) = (churn.as_mut(), ends) {
+                churn.note_stop(node);
             }
-            STOPPED
-        } else if !is_settling && (finished.len() < finishing || task.ends.is_some_and(|ends| ends <= now)) {
-            0
+            Some(STOPPED)
         } else {
-            running.push(container);
-            return true;
+            (!is_settling && (left_to_finish > 0 || ends.is_some_and(|ends| ends <= now))).then_some(0)
         };
-        cluster.checker.borrow_mut().finish(container);
-        finished.push(Exit { container, status });
-        false
+        if exit_status.is_some() {
+            left_to_finish = left_to_finish.saturating_sub(1);
+            checker.finish(container);
+        }
+        statuses.push(Status { container, size, exit_status });
+        exit_status.is_none()
     });
+    statuses
 }

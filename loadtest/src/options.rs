@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use std::str::FromStr;
 use std::time::Duration;
 
-use clap::{Parser, ValueEnum, value_parser};
+use clap::builder::ArgPredicate::IsPresent;
+use clap::{ArgGroup, Parser, ValueEnum, value_parser};
 use hyper::Uri;
 use serde::Serialize;
 
@@ -13,7 +14,20 @@ use crate::Error;
 use crate::protocol::Size;
 use crate::timing::CALL_TIMEOUT;
 
+const MAX_NODES: u32 = 1_000_000;
+pub(crate) const MAX_PENDING: u32 = 1_000_000;
 const MAX_QUEUES: usize = 100_000;
+/// What `--serve` chooses by itself.
+const SERVERS_OWN_FLAGS: [&str; 8] = [
+    "url",
+    "allow_remote",
+    "server_pid",
+    "client_port",
+    "scheduler_port",
+    "tracker_port",
+    "admin_port",
+    "standby",
+];
 const NOT_LOOPBACK: &str = "this is not a loopback address; pass --allow-remote to load that server";
 const MAX_DEPTH: usize = 8;
 const MAX_TIME: Duration = Duration::from_secs(24 * 3600);
@@ -22,7 +36,7 @@ const MAX_TIME: Duration = Duration::from_secs(24 * 3600);
 ///
 /// Exit status: 0 if every check passed, 1 if one failed, 2 if the test could not be run.
 #[derive(Clone, Debug, Parser)]
-#[command(name = "heddle-loadtest", version)]
+#[command(name = "heddle-loadtest", version, group = ArgGroup::new("configured").args(["write_config", "serve"]))]
 pub struct Options {
     /// The server's web address
     #[arg(long, default_value = "http://127.0.0.1:8088")]
@@ -30,18 +44,41 @@ pub struct Options {
     /// Allow a server that is not on this machine
     #[arg(long)]
     pub allow_remote: bool,
-    /// How nodes and applications reach the server. Its figures are read from --url either way
-    #[arg(long, value_enum, default_value_t = Transport::Http)]
+    /// How nodes and applications reach the server; with --serve the default is rpc. Its figures are read from --url either way
+    #[arg(long, value_enum, default_value_t = Transport::Http, default_value_if("serve", "true", "rpc"))]
     pub protocol: Transport,
     /// Print the report as JSON, and no progress
     #[arg(long)]
     pub json: bool,
+    /// Also write the report as one page, with charts
+    #[arg(long, value_name = "FILE", conflicts_with = "write_config")]
+    pub html: Option<PathBuf>,
+    /// Threads for the simulated nodes and applications
+    #[arg(long, default_value_t = 1, value_parser = value_parser!(u32).range(1..=256))]
+    pub threads: u32,
     /// The server's process on this machine, whose processor time and memory are then reported
     #[arg(long, value_name = "PID")]
     pub server_pid: Option<i32>,
     /// Leaves its nodes and applications behind, for a server that is about to be ended.
     #[arg(skip)]
     pub(crate) abandons_server: bool,
+
+    /// Start a Heddle on free loopback ports for the test, and stop it afterwards
+    #[arg(long, conflicts_with_all = SERVERS_OWN_FLAGS, help_heading = "A server of its own")]
+    pub serve: bool,
+    /// Take the scheduler and its queues from this Hadoop configuration folder, and nothing else [default: generated files]
+    #[arg(long, value_name = "DIR", requires = "serve", conflicts_with_all = ["scheduler", "preemption", "write_config"], help_heading = "A server of its own")]
+    pub conf: Option<PathBuf>,
+    /// The heddle program [default: the one beside this program, or on the PATH]
+    #[arg(long, value_name = "PATH", requires = "serve", help_heading = "A server of its own")]
+    pub heddle: Option<PathBuf>,
+
+    /// Raise the number of nodes, from --nodes, until a 99th percentile of latency is over this [default: 100ms]
+    #[arg(long, value_name = "LATENCY", num_args = 0..=1, default_missing_value = "100ms", value_parser = time, conflicts_with = "write_config", help_heading = "Finding the limit")]
+    pub find_limit: Option<Duration>,
+    /// The most nodes to try
+    #[arg(long, default_value_t = MAX_NODES, value_parser = value_parser!(u32).range(1..=i64::from(MAX_NODES)), requires = "find_limit", help_heading = "Finding the limit")]
+    pub max_nodes: u32,
 
     /// The client protocol's port, on the host of --url
     #[arg(long, value_name = "PORT", default_value_t = 8032, help_heading = "Hadoop RPC")]
@@ -77,7 +114,7 @@ pub struct Options {
     pub standby: Vec<String>,
 
     /// Simulated nodes
-    #[arg(long, default_value_t = 1000, value_parser = value_parser!(u32).range(1..=1_000_000), help_heading = "Cluster")]
+    #[arg(long, default_value_t = 1000, value_parser = value_parser!(u32).range(1..=i64::from(MAX_NODES)), help_heading = "Cluster")]
     pub nodes: u32,
     /// Each node's memory
     #[arg(long, default_value_t = 65_536, value_parser = value_parser!(u32).range(1..), help_heading = "Cluster")]
@@ -101,8 +138,8 @@ pub struct Options {
     /// Applications, spread over the queues in turn, each with a user of its own
     #[arg(long, default_value_t = 100, value_parser = value_parser!(u32).range(0..=100_000), help_heading = "Load")]
     pub apps: u32,
-    /// Containers that each application keeps asking for
-    #[arg(long, default_value_t = 320, value_parser = value_parser!(u32).range(0..=1_000_000), help_heading = "Load")]
+    /// Containers that each application keeps asking for; in the ordinary workload the default is 40
+    #[arg(long, default_value_t = 320, default_value_if("workload", "ordinary", "40"), value_parser = value_parser!(u32).range(0..=i64::from(MAX_PENDING)), help_heading = "Load")]
     pub pending: u32,
     /// Each container's memory
     #[arg(long, default_value_t = 2048, value_parser = value_parser!(u32).range(1..), help_heading = "Load")]
@@ -110,9 +147,12 @@ pub struct Options {
     /// Each container's virtual cores
     #[arg(long, default_value_t = 1, value_parser = value_parser!(u32).range(1..), help_heading = "Load")]
     pub container_vcores: u32,
-    /// A container's mean running time; each runs for half to one and a half times this
-    #[arg(long, default_value = "10s", value_parser = time, help_heading = "Load")]
+    /// A container's mean running time; each runs for half to one and a half times this. In the ordinary workload the default is 30s
+    #[arg(long, default_value = "10s", default_value_if("workload", "ordinary", "30s"), value_parser = time, help_heading = "Load")]
     pub container_lifetime: Duration,
+    /// For how long an application asks for containers in the ordinary workload, on average
+    #[arg(long, default_value = "2m", value_parser = time, help_heading = "Load")]
+    pub app_lifetime: Duration,
     /// Time between an application's allocate calls
     #[arg(long, default_value = "1s", value_parser = time, help_heading = "Load")]
     pub allocate_interval: Duration,
@@ -122,16 +162,16 @@ pub struct Options {
     /// Containers that a heartbeat finishes in the plain workload. With a list, each is measured in turn
     #[arg(long, value_name = "COUNT", default_value = "8", value_delimiter = ',', help_heading = "Load")]
     pub finish: Vec<u32>,
-    /// Load that is not measured, before the rest
-    #[arg(long, default_value = "0s", value_parser = time, help_heading = "Load")]
+    /// Load that is not measured, before the rest; with --find-limit the default is 10s
+    #[arg(long, default_value = "0s", default_value_if("find_limit", IsPresent, "10s"), value_parser = time, help_heading = "Load")]
     pub warm_up: Duration,
-    /// How long to measure
-    #[arg(long, default_value = "30s", value_parser = time, help_heading = "Load")]
+    /// How long to measure; with --find-limit the default is 10s for each step
+    #[arg(long, default_value = "30s", default_value_if("find_limit", IsPresent, "10s"), value_parser = time, help_heading = "Load")]
     pub duration: Duration,
     /// Equal parts of --duration that are also reported one by one
     #[arg(long, default_value_t = 1, value_parser = value_parser!(u32).range(1..=1000), help_heading = "Load")]
     pub windows: u32,
-    /// Seeds the containers' running times
+    /// Seeds the running times, sizes and hosts
     #[arg(long, default_value_t = 1, help_heading = "Load")]
     pub seed: u64,
 
@@ -139,10 +179,10 @@ pub struct Options {
     #[arg(long, value_name = "DIR", help_heading = "Configuration")]
     pub write_config: Option<PathBuf>,
     /// The scheduler to configure
-    #[arg(long, value_enum, default_value_t = Scheduler::Capacity, requires = "write_config", help_heading = "Configuration")]
+    #[arg(long, value_enum, default_value_t = Scheduler::Capacity, requires = "configured", help_heading = "Configuration")]
     pub scheduler: Scheduler,
     /// Configure preemption, with waits of seconds
-    #[arg(long, requires = "write_config", help_heading = "Configuration")]
+    #[arg(long, requires = "configured", help_heading = "Configuration")]
     pub preemption: bool,
 }
 
@@ -167,6 +207,8 @@ pub enum Workload {
     Churn,
     /// Each heartbeat finishes up to --finish containers
     Plain,
+    /// Full nodes, containers of three sizes, a third of the requests naming hosts, applications that arrive and end, and a scrape every 15s
+    Ordinary,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, ValueEnum)]
@@ -227,6 +269,17 @@ impl Options {
         Size { mb: self.container_mb.into(), vcores: self.container_vcores.into() }
     }
 
+    /// Each application takes one of these. The smallest is first, and the largest last.
+    pub(crate) fn container_sizes(&self) -> Vec<Size> {
+        let size = self.container_size();
+        match self.workload {
+            Workload::Ordinary => [(size.mb + 1) / 2, size.mb, size.mb, 2 * size.mb, 2 * size.mb]
+                .map(|mb| Size { mb, ..size })
+                .into(),
+            _ => vec![size],
+        }
+    }
+
     pub(crate) fn containers_per_node(&self) -> u32 {
         (self.node_mb / self.container_mb).min(self.node_vcores / self.container_vcores)
     }
@@ -236,7 +289,9 @@ impl Options {
         match self.workload {
             Workload::Idle => Duration::ZERO,
             Workload::Churn => Duration::from_millis(500),
-            Workload::Steady | Workload::Starved | Workload::Plain => self.heartbeat_interval,
+            Workload::Steady | Workload::Starved | Workload::Plain | Workload::Ordinary => {
+                self.heartbeat_interval
+            }
         }
     }
 
@@ -255,7 +310,13 @@ impl Options {
             "a list for --finish needs --workload plain"
         } else if self.patience > CALL_TIMEOUT {
             "--patience is at most 1m"
-        } else if !self.container_size().fits_in(self.node_size()) {
+        } else if self.find_limit.is_some() && self.time_between_heartbeats().is_zero() {
+            "--find-limit needs heartbeats at an interval: see --workload and --heartbeat-interval"
+        } else if self.find_limit.is_some() && self.nodes > self.max_nodes {
+            "--nodes is where --find-limit begins, and must not be above --max-nodes"
+        } else if self.app_lifetime < self.allocate_interval && self.workload == Workload::Ordinary {
+            "--app-lifetime must be at least --allocate-interval"
+        } else if !self.container_sizes().iter().all(|size| size.fits_in(self.node_size())) {
             "a container must fit a node: see --container-mb, --container-vcores, --node-mb and --node-vcores"
         } else {
             return Ok(());
@@ -263,14 +324,29 @@ impl Options {
         Err(Error::Usage(fault.into()))
     }
 
+    /// For a server on loopback that is metered, and ended afterwards.
+    pub(crate) fn aim_at(&mut self, [web, client, scheduler, tracker, admin]: [u16; 5]) {
+        (self.url, self.abandons_server) = (format!("http://127.0.0.1:{web}"), true);
+        (self.client_port, self.scheduler_port, self.tracker_port, self.admin_port) =
+            (client, scheduler, tracker, admin);
+    }
+
+    /// The keys of the server's five addresses, with their values.
+    pub(crate) fn address_settings(&self) -> Result<Vec<(String, String)>, Error> {
+        let (host, web_port) = self.host_and_port()?;
+        let ports = [
+            ("webapp.address", web_port),
+            ("address", self.client_port),
+            ("scheduler.address", self.scheduler_port),
+            ("resource-tracker.address", self.tracker_port),
+            ("admin.address", self.admin_port),
+        ];
+        Ok(ports.map(|(key, port)| (format!("yarn.resourcemanager.{key}"), format!("{host}:{port}"))).into())
+    }
+
     /// The web address, as `host:port`.
     pub(crate) fn server(&self) -> Result<String, Error> {
         self.host_and_port().map(|(host, port)| format!("{host}:{port}"))
-    }
-
-    /// Another port of the same host.
-    pub(crate) fn server_at(&self, port: u16) -> Result<String, Error> {
-        self.host_and_port().map(|(host, _)| format!("{host}:{port}"))
     }
 
     /// A port of the server, then of each standby. `None` is the web port.

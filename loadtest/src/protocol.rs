@@ -6,6 +6,7 @@ use std::str::FromStr;
 
 use crate::Error;
 
+pub const ANY: &str = "*";
 /// The exit status of a container that was lost, or never started.
 pub const ABORTED: i32 = -100;
 /// The exit status of a container that preemption killed.
@@ -18,6 +19,9 @@ pub trait Protocol: 'static {
     type NodeClient: NodeClient;
     type AmClient: AmClient;
 
+    /// The rack on which the server puts a node.
+    fn rack_of(node: usize) -> String;
+
     async fn register_node(&self, node: &NodeSpec) -> Result<Self::NodeClient, Error>;
     /// Submits an application with an unmanaged master, and registers that master.
     async fn start_app(&self, user: &str, queue: &str) -> Result<Self::AmClient, Error>;
@@ -25,20 +29,16 @@ pub trait Protocol: 'static {
 
 pub trait NodeClient: 'static {
     /// Returns the containers that the node must stop, or `None` if it must register again.
-    async fn heartbeat(
-        &mut self,
-        running: &[ContainerId],
-        finished: &[Exit],
-    ) -> Result<Option<Vec<ContainerId>>, Error>;
-    async fn register_again(&mut self, running: &[ContainerId], finished: &[Exit]) -> Result<(), Error>;
+    async fn heartbeat(&mut self, statuses: &[Status]) -> Result<Option<Vec<ContainerId>>, Error>;
+    async fn register_again(&mut self, statuses: &[Status]) -> Result<(), Error>;
     async fn unregister(self) -> Result<(), Error>;
 }
 
 pub trait AmClient: 'static {
     /// As in `application_1700000000000_0001`.
     fn app(&self) -> &str;
-    /// Sets the number of containers wanted, on any node. `None` if it had to register again instead.
-    async fn allocate(&mut self, size: Size, count: u32) -> Result<Option<Allocation>, Error>;
+    /// Sets the number of containers wanted at each place. `None` if it had to register again instead.
+    async fn allocate(&mut self, size: Size, asks: Vec<Ask>) -> Result<Option<Allocation>, Error>;
     async fn finish(self) -> Result<(), Error>;
 }
 
@@ -83,6 +83,22 @@ pub struct ContainerId {
     pub attempt: u32,
     /// The epoch in the top 24 bits, and a sequence in the low 40.
     pub number: u64,
+}
+
+/// A container as its node reports it.
+#[derive(Clone, Copy, Debug)]
+pub struct Status {
+    pub container: ContainerId,
+    pub size: Size,
+    /// `None` while it runs.
+    pub exit_status: Option<i32>,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub struct Ask {
+    /// A host, a rack or [`ANY`].
+    pub location: String,
+    pub count: u32,
 }
 
 #[derive(Clone, Copy, Debug)]

@@ -1,6 +1,17 @@
-//! The tester's own thread and open files.
+//! The tester's own threads, signals and open files.
+
+use std::rc::Rc;
+use std::thread;
+
+use futures_util::future::LocalBoxFuture;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::{mpsc, oneshot};
+use tokio::task::spawn_local;
 
 use crate::Error;
+
+/// For submissions, REST and the standard streams.
+const SPARE_FILES: u64 = 512;
 
 pub fn on_this_thread<T>(work: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
@@ -8,15 +19,91 @@ pub fn on_this_thread<T>(work: impl Future<Output = Result<T, Error>>) -> Result
     tokio::task::LocalSet::new().block_on(&runtime, work)
 }
 
-/// Raises the limit on open files to hold this many connections, and those for submissions and REST.
-pub fn allow_connections(connections: u64) -> Result<(), Error> {
-    let needed = connections + 512;
-    let allowed = rlimit::increase_nofile_limit(needed).map_err(|cause| Error::call("starting up", cause))?;
-    if allowed < needed {
-        return Err(Error::Usage(format!(
-            "this test needs {needed} open files and may have {allowed}: \
-             see ulimit -Hn, --nodes-per-connection and --connected-apps"
-        )));
+/// Returns at SIGINT or SIGTERM.
+pub async fn interrupted() -> Error {
+    match (signal(SignalKind::interrupt()), signal(SignalKind::terminate())) {
+        (Ok(mut interrupt), Ok(mut terminate)) => tokio::select! {
+            _ = interrupt.recv() => Error::Interrupted,
+            _ = terminate.recv() => Error::Interrupted,
+        },
+        (Err(cause), _) | (_, Err(cause)) => Error::call("starting up", cause),
     }
-    Ok(())
+}
+
+/// Raises the limit on open files as far as it goes, and returns how many connections that holds.
+pub fn most_connections() -> Result<u64, Error> {
+    let allowed =
+        rlimit::increase_nofile_limit(u64::MAX).map_err(|cause| Error::call("starting up", cause))?;
+    Ok(allowed.saturating_sub(SPARE_FILES))
+}
+
+pub fn allow_connections(needed: u64) -> Result<(), Error> {
+    match most_connections()? {
+        allowed if allowed < needed => Err(Error::Usage(format!(
+            "this test needs {} open files and may have {}: see ulimit -Hn, --nodes-per-connection and --connected-apps",
+            needed + SPARE_FILES,
+            allowed + SPARE_FILES
+        ))),
+        _ => Ok(()),
+    }
+}
+
+type Task<L> = Box<dyn FnOnce(Rc<L>) -> LocalBoxFuture<'static, ()> + Send>;
+
+/// The threads that nodes and masters run on. Each has an `L` of its own, such as its connections.
+pub struct Workers<L> {
+    tasks: Vec<mpsc::UnboundedSender<Task<L>>>,
+    threads: Vec<thread::JoinHandle<Result<(), Error>>>,
+    /// As the kernel numbers them.
+    pub thread_ids: Vec<i32>,
+}
+
+impl<L: 'static> Workers<L> {
+    pub async fn start(
+        count: u32,
+        local: impl Fn() -> Result<L, Error> + Clone + Send + 'static,
+    ) -> Result<Self, Error> {
+        let mut workers = Self { tasks: Vec::new(), threads: Vec::new(), thread_ids: Vec::new() };
+        for _ in 0..count {
+            let ((sender, mut tasks), (started, outcome)) =
+                (mpsc::unbounded_channel::<Task<L>>(), oneshot::channel());
+            let local = local.clone();
+            let work = async move || {
+                let local = match local() {
+                    Ok(local) => Rc::new(local),
+                    Err(error) => return drop(started.send(Err(error))),
+                };
+                let _ = started.send(Ok(rustix::thread::gettid().as_raw_pid()));
+                while let Some(task) = tasks.recv().await {
+                    spawn_local(task(local.clone()));
+                }
+            };
+            let thread = thread::Builder::new().name("load".into());
+            let thread = thread.spawn(move || {
+                on_this_thread(async {
+                    work().await;
+                    Ok(())
+                })
+            });
+            workers.threads.push(thread.map_err(|cause| Error::call("starting a thread", cause))?);
+            workers.tasks.push(sender);
+            workers.thread_ids.push(outcome.await.map_err(|cause| Error::call("starting a thread", cause))??);
+        }
+        Ok(workers)
+    }
+
+    /// The threads take the numbers in turn.
+    pub fn spawn(&self, number: usize, task: impl AsyncFnOnce(Rc<L>) + Send + 'static) {
+        let task = move |local| Box::pin(async move { task(local).await }) as LocalBoxFuture<'static, ()>;
+        // A thread takes tasks for as long as this lives.
+        let _ = self.tasks[number % self.tasks.len()].send(Box::new(task));
+    }
+}
+
+/// Tasks that have not ended are dropped.
+impl<L> Drop for Workers<L> {
+    fn drop(&mut self) {
+        self.tasks.clear();
+        self.threads.drain(..).for_each(|thread| drop(thread.join()));
+    }
 }

@@ -1,10 +1,11 @@
 //! Counts and timings over the measured part of a run.
 
 use std::collections::VecDeque;
-use std::iter::Sum;
+use std::ops::AddAssign;
 use std::time::Duration;
 
 use hdrhistogram::Histogram;
+use rustc_hash::FxHashMap;
 use serde::Serialize;
 use tokio::time::Instant;
 
@@ -25,14 +26,6 @@ pub struct Percentiles {
 impl Default for Timings {
     fn default() -> Self {
         Self(Histogram::new(3).expect("three figures are within the histogram's range"))
-    }
-}
-
-impl<'a> Sum<&'a Self> for Timings {
-    fn sum<I: Iterator<Item = &'a Self>>(parts: I) -> Self {
-        let mut sum = Self::default();
-        parts.for_each(|part| sum.0 += &part.0);
-        sum
     }
 }
 
@@ -75,7 +68,7 @@ pub struct QueueStats {
 }
 
 impl QueueStats {
-    pub fn new(path: String) -> Self {
+    fn new(path: String) -> Self {
         Self {
             path,
             apps: 0,
@@ -87,34 +80,83 @@ impl QueueStats {
     }
 }
 
-/// One part of the measured time.
-pub struct Window {
-    pub time: Duration,
+/// The calls of some stretch of time.
+#[derive(Default)]
+pub struct Calls {
     pub heartbeats: Timings,
     pub allocates: Timings,
     pub waits: Timings,
     pub received: u64,
+}
+
+impl AddAssign<&Self> for Calls {
+    fn add_assign(&mut self, other: &Self) {
+        self.heartbeats.0 += &other.heartbeats.0;
+        self.allocates.0 += &other.allocates.0;
+        self.waits.0 += &other.waits.0;
+        self.received += other.received;
+    }
+}
+
+/// One part of the measured time.
+pub struct Window {
+    pub time: Duration,
+    pub calls: Calls,
     /// By how much the server's queues of events that it had yet to handle grew.
     pub backlog_growth: i64,
     pub cpu_seconds: Option<f64>,
+    /// For how long the tester's busiest thread had work.
+    pub tester_busy: Duration,
+}
+
+/// About a second of the measured time.
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct Sample {
+    /// When it ended, since measuring began.
+    pub seconds: f64,
+    pub heartbeats_per_second: f64,
+    pub allocations_per_second: f64,
+    pub percent_full: f64,
+    pub heartbeat_latency_ms: Option<Percentiles>,
+    pub allocate_latency_ms: Option<Percentiles>,
 }
 
 #[derive(Default)]
 pub struct Stats {
-    /// These three are of the window in progress.
-    pub heartbeats: Timings,
-    pub allocates: Timings,
-    pub waits: Timings,
+    /// Since the last sample.
+    pub latest: Calls,
     pub queues: Vec<QueueStats>,
+    queue_indexes: FxHashMap<String, usize>,
+    pub timeline: Vec<Sample>,
     pub windows: Vec<Window>,
     /// The server's, when the cluster had first filled and when measuring ended.
     pub filled_resident_mib: Option<f64>,
     pub resident_mib: Option<f64>,
+    /// While measuring.
+    pub apps_started: u64,
+    pub scrapes: u64,
 }
 
 impl Stats {
-    pub fn received(&self) -> u64 {
-        self.queues.iter().map(|queue| queue.received).sum()
+    pub fn queue_index(&mut self, path: &str) -> usize {
+        *self.queue_indexes.entry(path.into()).or_insert_with(|| {
+            self.queues.push(QueueStats::new(path.into()));
+            self.queues.len() - 1
+        })
+    }
+}
+
+impl Sample {
+    pub fn new(calls: &Calls, length: Duration, earlier: Option<&Self>, percent_full: f64) -> Self {
+        let seconds = length.as_secs_f64();
+        Self {
+            seconds: earlier.map_or(0.0, |earlier| earlier.seconds) + seconds,
+            heartbeats_per_second: calls.heartbeats.count() as f64 / seconds,
+            allocations_per_second: calls.received as f64 / seconds,
+            percent_full,
+            heartbeat_latency_ms: calls.heartbeats.percentiles(),
+            allocate_latency_ms: calls.allocates.percentiles(),
+        }
     }
 }
 

@@ -16,6 +16,7 @@ pub async fn with_timeout<T>(what: &str, call: impl Future<Output = Result<T, Er
 }
 
 /// A fixed schedule of calls. A slow answer does not move the later ones, so it counts against them too.
+#[derive(Clone)]
 pub struct CallSchedule {
     next: Instant,
     interval: Duration,

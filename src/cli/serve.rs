@@ -1,7 +1,8 @@
 //! `heddle serve`
 
 use std::path::PathBuf;
-use std::process::ExitCode;
+use std::process::{self, ExitCode};
+use std::{io, thread};
 
 use heddle_conf::{Source, parse_override};
 use tracing_subscriber::EnvFilter;
@@ -15,6 +16,9 @@ pub struct Arguments {
     /// Also run a node agent, which makes a cluster of this one machine
     #[arg(long)]
     agent: bool,
+    /// For `heddle-loadtest --serve`: take only the scheduler's settings from the files, and end with standard input
+    #[arg(long, hide = true, conflicts_with = "agent")]
+    for_load_test: bool,
 }
 
 /// What the scheduler and the agent both take.
@@ -47,7 +51,15 @@ impl Daemon {
 }
 
 pub fn run(arguments: Arguments) -> Outcome {
-    let (source, data) = arguments.daemon.begin()?;
+    let (mut source, data) = arguments.daemon.begin()?;
+    if arguments.for_load_test {
+        source.is_for_load_test = true;
+        // A tester that is killed cannot stop its server.
+        thread::spawn(|| {
+            let _ = io::copy(&mut io::stdin(), &mut io::sink());
+            process::exit(1);
+        });
+    }
     actix::System::new().block_on(crate::serve::run(source, data, arguments.agent))?;
     Ok(ExitCode::SUCCESS)
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use heddle_policy::acl::Acl;
 use heddle_policy::config::{SchedulerConfig, SchedulerKind, keys};
 
 use crate::file_access::FileAccess;
@@ -95,9 +96,14 @@ fn validate(files: &ConfFiles<'_>, folder: &Path, source: &Source) -> Result<Loa
     files.add_site(&mut reader, &source.overrides);
     // What follows from a file that could not be read would only mislead.
     let mut is_readable = reader.error_count() == 0;
-    let (scheduler, server) = (site::scheduler(&reader), ServerSettings::read(&reader));
-    let mut config = SchedulerConfig::fifo();
+    let (scheduler, mut config) = (site::scheduler(&reader), SchedulerConfig::fifo());
     site::read_cluster(&reader, &mut config);
+    let server = if source.is_for_load_test {
+        (config.acls_enabled, config.admin_acl) = (false, Acl::everybody());
+        load(&Source { overrides: source.overrides.clone(), ..Source::default() })?.server
+    } else {
+        ServerSettings::read(&reader)
+    };
     // A fault that would stop an agent need not stop the scheduler.
     reader.leniently(AgentSettings::read);
 
@@ -108,7 +114,9 @@ fn validate(files: &ConfFiles<'_>, folder: &Path, source: &Source) -> Result<Loa
         SchedulerType::Fair => {}
     }
     is_readable &= reader.error_count() == errors;
-    security::refuse_missing_protections(&reader);
+    if !source.is_for_load_test {
+        security::refuse_missing_protections(&reader);
+    }
 
     let mut allocation_file = None;
     if is_readable {
@@ -122,7 +130,9 @@ fn validate(files: &ConfFiles<'_>, folder: &Path, source: &Source) -> Result<Loa
                 SchedulerKind::Fair(fair::read(&reader, &mut config, text.as_ref()))
             }
         };
-        unused::warn(&reader, &config);
+        if !source.is_for_load_test {
+            unused::warn(&reader, &config);
+        }
     }
     let files = reader.file_access.opened.take();
     match reader.finish() {

@@ -18,6 +18,9 @@ pub struct Source {
     /// Changes on top of `capacity-scheduler.xml`, in order. `None` removes a key.
     pub capacity_edits: Vec<(String, Option<String>)>,
     pub overlay: Option<Arc<FileOverlay>>,
+    /// The files give only the scheduler and its queues, without ACLs. Addresses, stores and everything else that
+    /// reaches outside the server come from `overrides` and the defaults.
+    pub is_for_load_test: bool,
 }
 
 impl Source {

@@ -10,6 +10,7 @@ use heddle_service::Service;
 
 use crate::audit::PendingAudit;
 use crate::call::{Call, Reply};
+use crate::compress;
 use crate::fault::Fault;
 
 /// Boxed, so that actix's generic code is compiled once and not for each handler.
@@ -101,7 +102,7 @@ impl Routes {
         }
         metrics::histogram!("heddle_http_request_duration_seconds", "api" => self.name)
             .record(started.elapsed());
-        response
+        compress::if_accepted(&call.request, response)
     }
 
     /// A reader who is refused and could log in is asked to, in the way that makes a browser prompt.

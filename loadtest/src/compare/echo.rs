@@ -10,12 +10,14 @@ use std::time::Duration;
 use heddle_wire::server::Listener;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
+use tokio::sync::watch;
 use tokio::task::{JoinSet, spawn_local};
 use tokio::time::sleep;
 
 use super::Options;
-use super::server::{Program, Server, free_ports, own_path};
-use crate::runtime::{allow_connections, on_this_thread};
+use crate::runtime::{allow_connections, interrupted, on_this_thread};
+use crate::server::{Program, Server, free_ports, own_path};
+use crate::timing::CallSchedule;
 use crate::{Error, process_usage};
 
 /// The size of an empty node's heartbeat.
@@ -45,10 +47,14 @@ async fn echo(mut socket: TcpStream) -> io::Result<()> {
     Ok(())
 }
 
-async fn call_for_ever(mut socket: TcpStream, answered: Rc<Cell<u64>>) -> io::Result<()> {
+async fn keep_calling(
+    mut socket: TcpStream,
+    mut schedule: CallSchedule,
+    answered: Rc<Cell<u64>>,
+) -> io::Result<()> {
     socket.set_nodelay(true)?;
     let mut buffer = [0; 2 * MESSAGE];
-    loop {
+    while schedule.next().await.is_some() {
         socket.write_all(&buffer[..MESSAGE]).await?;
         let mut owed = MESSAGE;
         while owed > 0 {
@@ -59,10 +65,16 @@ async fn call_for_ever(mut socket: TcpStream, answered: Rc<Cell<u64>>) -> io::Re
         }
         answered.set(answered.get() + 1);
     }
+    Ok(())
 }
 
-/// Returns messages per CPU-second of the echoing process.
-pub fn measure(options: &Options, folder: &Path) -> Result<f64, Error> {
+pub struct EchoCost {
+    pub messages: u64,
+    pub cpu_seconds: f64,
+}
+
+/// Each connection sends as often as a node heartbeats.
+pub fn measure(options: &Options, folder: &Path) -> Result<EchoCost, Error> {
     let ([port], title) = (free_ports()?, "a bare TCP echo");
     options.announce(title);
     allow_connections(options.nodes.into())?;
@@ -75,19 +87,22 @@ pub fn measure(options: &Options, folder: &Path) -> Result<f64, Error> {
         for _ in 0..options.nodes {
             sockets.push(TcpStream::connect((Ipv4Addr::LOCALHOST, port)).await.map_err(fault)?);
         }
-        for socket in sockets {
-            callers.spawn_local(call_for_ever(socket, answered.clone()));
+        let (interval, stop) = (options.load().time_between_heartbeats(), watch::Sender::new(false));
+        for (node, socket) in sockets.into_iter().enumerate() {
+            let schedule = CallSchedule::new(interval, (node, options.nodes), stop.subscribe());
+            callers.spawn_local(keep_calling(socket, schedule, answered.clone()));
         }
         let rate = async {
             sleep(options.warm_up.min(LONGEST_WARM_UP)).await;
             let (before, _) = (process_usage::read(server.pid())?, answered.take());
             sleep(options.duration).await;
-            Ok(answered.get() as f64 / (process_usage::read(server.pid())?.cpu_seconds - before.cpu_seconds))
+            let cpu_seconds = process_usage::read(server.pid())?.cpu_seconds - before.cpu_seconds;
+            Ok(EchoCost { messages: answered.get(), cpu_seconds: cpu_seconds.max(process_usage::ONE_TICK) })
         };
         tokio::select! {
             rate = rate => rate,
             Some(Ok(Err(cause))) = callers.join_next() => Err(fault(cause)),
-            Ok(()) = tokio::signal::ctrl_c() => Err(Error::Interrupted),
+            error = interrupted() => Err(error),
         }
     })
 }

@@ -22,11 +22,15 @@ pub struct Options {
     #[arg(long)]
     pub json: bool,
 
-    /// Simulated nodes, of 64 GiB and 32 vcores
-    #[arg(long, default_value_t = 5000, value_parser = value_parser!(u32).range(1..=1_000_000))]
+    /// Threads for the simulated nodes and applications
+    #[arg(long, default_value_t = 1, value_parser = value_parser!(u32).range(1..=256))]
+    threads: u32,
+
+    /// Simulated nodes of 64 GiB; in the ordinary workload the default is 2000
+    #[arg(long, default_value_t = 5000, default_value_if("workload", "ordinary", "2000"), value_parser = value_parser!(u32).range(1..=1_000_000))]
     pub(super) nodes: u32,
-    /// Applications, each with a user of its own
-    #[arg(long, default_value_t = 500, value_parser = value_parser!(u32).range(1..=100_000))]
+    /// Applications, each with a user of its own; in the ordinary workload the default is 200
+    #[arg(long, default_value_t = 500, default_value_if("workload", "ordinary", "200"), value_parser = value_parser!(u32).range(1..=100_000))]
     apps: u32,
     /// The number of queues at each level
     #[arg(long, default_value = "10x10")]
@@ -34,17 +38,17 @@ pub struct Options {
     /// Containers that a heartbeat finishes in the plain workload. With a list, each is measured in turn
     #[arg(long, value_name = "COUNT", default_value = "8", value_delimiter = ',')]
     finish: Vec<u32>,
-    /// Load that is not measured, once the cluster has filled
-    #[arg(long, default_value = "20s", value_parser = time)]
+    /// Load that is not measured, once the cluster has filled; in the ordinary workload the default is 45s
+    #[arg(long, default_value = "20s", default_value_if("workload", "ordinary", "45s"), value_parser = time)]
     pub(super) warm_up: Duration,
-    /// How long to measure each server
-    #[arg(long, default_value = "15s", value_parser = time)]
+    /// How long to measure each server; in the ordinary workload the default is 45s
+    #[arg(long, default_value = "15s", default_value_if("workload", "ordinary", "45s"), value_parser = time)]
     pub(super) duration: Duration,
     /// Equal parts of --duration, which give the spread
     #[arg(long, default_value_t = 3, value_parser = value_parser!(u32).range(1..=1000))]
     windows: u32,
 
-    /// Run Hadoop in this mode alone [default: both, and keep the faster]
+    /// Run Hadoop in this mode alone [default: both, and keep the faster; in the ordinary workload, synchronous]
     #[arg(long, value_enum)]
     hadoop_mode: Option<Mode>,
     /// The most heap that Hadoop may take
@@ -53,13 +57,15 @@ pub struct Options {
     /// The folder with java/bin/java and hadoop/lib, as tests/interop/install.sh leaves it
     #[arg(long, value_name = "DIR", env = "HEDDLE_INTEROP_TOOLS", default_value = "/opt/heddle-interop")]
     pub(super) tools: PathBuf,
-    /// The heddle program [default: the one beside this program]
+    /// The heddle program [default: the one beside this program, or on the PATH]
     #[arg(long, value_name = "PATH")]
     pub(super) heddle: Option<PathBuf>,
 }
 
 #[derive(Clone, Copy, Debug, ValueEnum)]
 enum Compared {
+    /// The same work for both: full nodes, mixed sizes, host names, arriving applications and scrapes
+    Ordinary,
     /// Nothing is asked for, and nodes heartbeat as fast as they are answered
     Idle,
     /// While applications hold over 80% of the cluster, a full node finishes all it runs
@@ -90,6 +96,7 @@ impl Mode {
 impl Options {
     pub(super) fn workload(&self) -> Workload {
         match self.workload {
+            Compared::Ordinary => Workload::Ordinary,
             Compared::Idle => Workload::Idle,
             Compared::Churn => Workload::Churn,
             Compared::Plain => Workload::Plain,
@@ -100,6 +107,8 @@ impl Options {
         match (self.hadoop_mode, self.scheduler) {
             (Some(mode), _) => vec![mode],
             (None, Scheduler::Fifo) => vec![Mode::Synchronous],
+            // The other mode never sleeps, so its processor time says nothing of the work.
+            (None, _) if self.workload() == Workload::Ordinary => vec![Mode::Synchronous],
             (None, _) => vec![Mode::Synchronous, Mode::Asynchronous],
         }
     }
@@ -110,19 +119,13 @@ impl Options {
         }
     }
 
-    pub(super) fn load(
-        &self,
-        [web, client_port, scheduler_port, tracker_port, admin_port]: [u16; 5],
-    ) -> crate::Options {
+    pub(super) fn load(&self) -> crate::Options {
+        let is_ordinary = self.workload() == Workload::Ordinary;
+        let flags = if is_ordinary { &["--workload=ordinary", "--node-vcores=64"][..] } else { &[] };
         crate::Options {
-            url: format!("http://127.0.0.1:{web}"),
             protocol: Transport::Rpc,
             json: self.json,
-            abandons_server: true,
-            client_port,
-            scheduler_port,
-            tracker_port,
-            admin_port,
+            threads: self.threads,
             nodes: self.nodes,
             queues: (self.scheduler != Scheduler::Fifo).then(|| self.queues.clone()),
             workload: self.workload(),
@@ -132,7 +135,7 @@ impl Options {
             duration: self.duration,
             windows: self.windows,
             scheduler: self.scheduler,
-            ..crate::Options::parse_from(["heddle-loadtest"])
+            ..crate::Options::parse_from(["heddle-loadtest"].iter().chain(flags))
         }
     }
 }

@@ -6,7 +6,11 @@ use serde_json::json;
 
 use super::Client;
 use crate::Error;
-use crate::protocol::{Allocation, AmClient, ContainerId, Exit, Grant, NodeClient, NodeSpec, Protocol, Size};
+use crate::protocol::{
+    Allocation, AmClient, Ask, ContainerId, Exit, Grant, NodeClient, NodeSpec, Protocol, Size, Status,
+};
+
+const NODES_PER_RACK: usize = 40;
 
 pub struct JsonApi(Client);
 
@@ -55,9 +59,9 @@ struct Ended {
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Heartbeat<'a> {
+struct Heartbeat {
     response_id: i32,
-    running: &'a [ContainerId],
+    running: Vec<ContainerId>,
     finished: Vec<Ended>,
 }
 
@@ -121,6 +125,10 @@ impl Protocol for JsonApi {
     type NodeClient = JsonClient;
     type AmClient = JsonAmClient;
 
+    fn rack_of(node: usize) -> String {
+        format!("/rack{}", node / NODES_PER_RACK)
+    }
+
     async fn register_node(&self, node: &NodeSpec) -> Result<JsonClient, Error> {
         let body = json!({ "size": WireSize::from(node.size), "rack": node.rack });
         self.register(format!("/heddle/v1/nodes/{}:{}", node.host, node.port), body).await
@@ -145,13 +153,10 @@ impl Protocol for JsonApi {
 }
 
 impl NodeClient for JsonClient {
-    async fn heartbeat(
-        &mut self,
-        running: &[ContainerId],
-        finished: &[Exit],
-    ) -> Result<Option<Vec<ContainerId>>, Error> {
-        let finished =
-            finished.iter().map(|exit| Ended { id: exit.container, exit_status: exit.status }).collect();
+    async fn heartbeat(&mut self, statuses: &[Status]) -> Result<Option<Vec<ContainerId>>, Error> {
+        let running = statuses.iter().filter(|it| it.exit_status.is_none()).map(|it| it.container).collect();
+        let ended = |it: &Status| Some(Ended { id: it.container, exit_status: it.exit_status? });
+        let finished = statuses.iter().filter_map(ended).collect();
         let heartbeat = Heartbeat { response_id: self.response_id, running, finished };
         let response: HeartbeatResponse =
             self.client.post(&format!("{}/heartbeat", self.prefix), &heartbeat).await?;
@@ -159,7 +164,7 @@ impl NodeClient for JsonClient {
         Ok(Some(response.stop))
     }
 
-    async fn register_again(&mut self, _: &[ContainerId], _: &[Exit]) -> Result<(), Error> {
+    async fn register_again(&mut self, _: &[Status]) -> Result<(), Error> {
         Err(Error::Usage("only --protocol rpc outlasts a restart".into()))
     }
 
@@ -173,10 +178,11 @@ impl AmClient for JsonAmClient {
         &self.app
     }
 
-    async fn allocate(&mut self, size: Size, count: u32) -> Result<Option<Allocation>, Error> {
+    async fn allocate(&mut self, size: Size, asks: Vec<Ask>) -> Result<Option<Allocation>, Error> {
         let JsonClient { client, prefix, response_id } = &mut self.api;
+        let ask = |Ask { location, count }| json!({ "size": WireSize::from(size), "location": location, "count": count });
         let body =
-            json!({ "responseId": response_id, "asks": [{ "size": WireSize::from(size), "count": count }] });
+            json!({ "responseId": response_id, "asks": asks.into_iter().map(ask).collect::<Vec<_>>() });
         let reply: Allocated = client.post(&format!("{prefix}/allocate"), &body).await?;
         *response_id = reply.response_id;
         let completed =

@@ -10,7 +10,7 @@ pub use api::JsonApi;
 use http_body_util::{BodyExt, Full, Limited};
 use hyper::body::Bytes;
 use hyper::client::conn::http1::{self, SendRequest};
-use hyper::header::{ACCEPT, CONTENT_TYPE, HOST};
+use hyper::header::HOST;
 use hyper::{Method, Request, StatusCode};
 use hyper_util::rt::TokioIo;
 pub use rest::{Counters, ReportedQueue, Rest};
@@ -33,7 +33,9 @@ type Failure = Box<dyn std::error::Error + Send + Sync>;
 
 /// A pool of connections to one server. It follows no redirect and uses no proxy.
 #[derive(Clone)]
-pub struct Client(Rc<Pool>);
+pub struct Client(Rc<Pool>, Headers);
+
+type Headers = &'static [(&'static str, &'static str)];
 
 struct Pool {
     address: String,
@@ -43,7 +45,12 @@ struct Pool {
 
 impl Client {
     pub fn new(address: String) -> Self {
-        Self(Rc::new(Pool { address, idle: RefCell::default(), permits: Semaphore::new(CONNECTIONS) }))
+        let pool = Pool { address, idle: RefCell::default(), permits: Semaphore::new(CONNECTIONS) };
+        Self(Rc::new(pool), &[("accept", JSON), ("content-type", JSON)])
+    }
+
+    fn with_headers(&self, headers: Headers) -> Self {
+        Self(self.0.clone(), headers)
     }
 
     fn take_idle(&self) -> Option<Connection> {
@@ -76,7 +83,10 @@ impl Client {
     async fn send(&self, method: &Method, path: &str, body: Bytes) -> Result<(StatusCode, Bytes), Failure> {
         let request = || {
             let request = Request::builder().method(method).uri(path).header(HOST, &self.0.address);
-            request.header(ACCEPT, JSON).header(CONTENT_TYPE, JSON).body(Full::new(body.clone()))
+            self.1
+                .iter()
+                .fold(request, |request, &(name, value)| request.header(name, value))
+                .body(Full::new(body.clone()))
         };
         let _permit = self.0.permits.acquire().await?;
         if let Some(connection) = self.take_idle()

@@ -10,8 +10,8 @@ use serde_json::Value;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::Client;
-use crate::Error;
 use crate::checker::QueueCounts;
+use crate::{Error, Options};
 
 const PROBE_TIMEOUT: Duration = Duration::from_secs(2);
 const PROBE_PAUSE: Duration = Duration::from_millis(100);
@@ -37,8 +37,9 @@ pub struct Counters {
 }
 
 impl Rest {
-    pub fn new(servers: Vec<Client>) -> Self {
-        Self { servers, leader: Cell::new(0) }
+    pub fn new(options: &Options) -> Result<Self, Error> {
+        let servers = options.servers_at(None)?.into_iter().map(Client::new).collect();
+        Ok(Self { servers, leader: Cell::new(0) })
     }
 
     fn leader(&self) -> &Client {
@@ -100,6 +101,13 @@ impl Rest {
             Some(path) => Ok(path.into()),
             None => Err(Error::call(format!("reading {app}"), "the reply names no queue")),
         }
+    }
+
+    /// Reads the server's metrics as Prometheus does. Hadoop has them at `/prom`, if it is told to.
+    pub async fn scrape(&self, is_heddle: bool) -> Result<(), Error> {
+        let path = if is_heddle { "/metrics" } else { "/prom" };
+        let prometheus = self.leader().with_headers(&[("accept", "text/plain"), ("accept-encoding", "gzip")]);
+        prometheus.call(&Method::GET, path, Bytes::new()).await.map(drop)
     }
 
     /// `None` if the server has none of Heddle's metrics.

@@ -1,38 +1,26 @@
-//! A node's heartbeat. Its list of running containers is encoded only when it changes, since that would be half
-//! of the tester's work on a large cluster.
+//! A node's heartbeat, with every field that a stock NodeManager 3.4.2 sends.
+//!
+//! Containers of one size differ only in their ids, so the rest is encoded once. It would be most of the tester's
+//! work on a large cluster.
+
+use std::time::SystemTime;
 
 use heddle_wire::protocols::tracker::NodeHeartbeat;
 use heddle_wire::schema::{HasSchema, MessageSchema};
 use heddle_wire::{Message, Method, messages as pb};
+use prost::encoding::{WireType, encode_key, encode_varint, message};
 
-use super::{NO_EXIT_STATUS, put_id};
-use crate::protocol::{ContainerId, Exit};
+use super::{NO_EXIT_STATUS, put_id, put_size};
+use crate::protocol::{NodeSpec, Size, Status};
 
 const CONTAINER_STATUS: u32 = 3;
+const CONTAINER_ID: u32 = 1;
+const SUB_STATE_RUNNING: i32 = 2;
+const SUB_STATE_DONE: i32 = 5;
+/// Room for a container's status.
+const STATUS_BYTES: usize = 144;
 
-/// `NodeHeartbeatRequest`, with the node's status already encoded.
-#[derive(Message)]
-pub struct Request {
-    #[prost(bytes, required, tag = 1)]
-    node_status: Vec<u8>,
-    #[prost(message, optional, tag = 2)]
-    pub container_token_key: Option<pb::MasterKey>,
-    #[prost(message, optional, tag = 3)]
-    pub node_token_key: Option<pb::MasterKey>,
-}
-
-impl HasSchema for Request {
-    const SCHEMA: MessageSchema = pb::NodeHeartbeatRequest::SCHEMA;
-}
-
-#[derive(Default)]
-pub struct Heartbeat {
-    /// Without its containers.
-    pub status: pb::NodeStatus,
-    pub request: Request,
-    /// The running containers, and how many bytes they take at the start of the encoded status.
-    listed: (Vec<ContainerId>, usize),
-}
+pub struct Heartbeat;
 
 impl Method for Heartbeat {
     const PROTOCOL: &'static str = NodeHeartbeat::PROTOCOL;
@@ -41,57 +29,196 @@ impl Method for Heartbeat {
     type Response = pb::NodeHeartbeatResponse;
 }
 
-impl Heartbeat {
-    pub fn new(status: pb::NodeStatus) -> Self {
-        Self { status, ..Self::default() }
+/// `NodeHeartbeatRequest`, with the node's status already encoded.
+#[derive(Message)]
+pub struct Request {
+    #[prost(bytes, required, tag = 1)]
+    pub node_status: Vec<u8>,
+    #[prost(message, optional, tag = 2)]
+    pub container_token_key: Option<pb::MasterKey>,
+    #[prost(message, optional, tag = 3)]
+    pub node_token_key: Option<pb::MasterKey>,
+    #[prost(int64, required, tag = 8)]
+    token_sequence: i64,
+}
+
+impl HasSchema for Request {
+    const SCHEMA: MessageSchema = pb::NodeHeartbeatRequest::SCHEMA;
+}
+
+/// What follows the id in a container's status.
+#[derive(Message)]
+struct ContainerDetails {
+    #[prost(int32, required, tag = 2)]
+    state: i32,
+    #[prost(string, required, tag = 3)]
+    diagnostics: String,
+    #[prost(int32, required, tag = 4)]
+    exit_status: i32,
+    #[prost(message, required, tag = 5)]
+    capability: pb::Resource,
+    #[prost(int32, required, tag = 6)]
+    execution_type: i32,
+    #[prost(message, repeated, tag = 7)]
+    attributes: Vec<pb::StringStringMap>,
+    #[prost(int32, required, tag = 8)]
+    sub_state: i32,
+}
+
+/// What follows the containers in a node's status.
+#[derive(Message)]
+struct NodeDetails {
+    #[prost(message, required, tag = 4)]
+    health: pb::NodeHealthStatus,
+    #[prost(message, required, tag = 6)]
+    containers_utilization: Utilization,
+    #[prost(message, required, tag = 7)]
+    node_utilization: Utilization,
+    #[prost(message, required, tag = 9)]
+    opportunistic_containers: OpportunisticContainers,
+}
+
+#[derive(Message)]
+struct Utilization {
+    #[prost(int32, required, tag = 1)]
+    physical_mb: i32,
+    #[prost(int32, required, tag = 2)]
+    virtual_mb: i32,
+    #[prost(float, required, tag = 3)]
+    cpu: f32,
+    #[prost(message, repeated, tag = 4)]
+    other_resources: Vec<ResourceInUse>,
+}
+
+#[derive(Message)]
+struct ResourceInUse {
+    #[prost(string, required, tag = 1)]
+    name: String,
+    #[prost(float, required, tag = 2)]
+    amount: f32,
+}
+
+#[derive(Message)]
+struct OpportunisticContainers {
+    #[prost(int32, required, tag = 1)]
+    running: i32,
+    #[prost(int64, required, tag = 2)]
+    memory: i64,
+    #[prost(int32, required, tag = 3)]
+    cores: i32,
+    #[prost(int32, required, tag = 4)]
+    queued: i32,
+    #[prost(int32, required, tag = 5)]
+    wait_queue_length: i32,
+    #[prost(int32, required, tag = 7)]
+    queue_capacity: i32,
+}
+
+pub struct StatusEncoder {
+    /// The node's id and the response id.
+    pub head: pb::NodeStatus,
+    node_details: Vec<u8>,
+    /// By size and exit status.
+    container_details: Vec<((Size, Option<i32>), Vec<u8>)>,
+}
+
+impl StatusEncoder {
+    pub fn new(node: &NodeSpec) -> Self {
+        let node_id = pb::NodeId { host: node.host.clone(), port: node.port.into() };
+        let head = pb::NodeStatus { node_id, ..Default::default() };
+        Self { head, node_details: node_details(node.size).encode_to_vec(), container_details: Vec::new() }
     }
 
-    pub fn listing(&mut self, running: &[ContainerId], finished: &[Exit]) -> &Request {
-        let (encoded, (listed, length)) = (&mut self.request.node_status, &mut self.listed);
-        if listed != running {
-            encoded.clear();
-            running.iter().for_each(|&id| put(id, pb::ContainerState::Running, NO_EXIT_STATUS, encoded));
-            running.clone_into(listed);
-            *length = encoded.len();
+    pub fn encode(&mut self, statuses: &[Status]) -> Vec<u8> {
+        let (mut out, mut id) = (Vec::with_capacity((statuses.len() + 1) * STATUS_BYTES), Vec::new());
+        self.head.encode_raw(&mut out);
+        for status in statuses {
+            id.clear();
+            message::encode(CONTAINER_ID, &put_id(status.container), &mut id);
+            let details = self.details_of(status);
+            encode_key(CONTAINER_STATUS, WireType::LengthDelimited, &mut out);
+            encode_varint((id.len() + details.len()) as u64, &mut out);
+            out.extend_from_slice(&id);
+            out.extend_from_slice(details);
         }
-        encoded.truncate(*length);
-        finished
-            .iter()
-            .for_each(|exit| put(exit.container, pb::ContainerState::Complete, exit.status, encoded));
-        self.status.encode(encoded).expect("a vector grows as needed");
-        &self.request
+        out.extend_from_slice(&self.node_details);
+        out
+    }
+
+    fn details_of(&mut self, status: &Status) -> &[u8] {
+        let (known, key) = (&mut self.container_details, (status.size, status.exit_status));
+        let position = known.iter().position(|(other, _)| *other == key).unwrap_or_else(|| {
+            known.push((key, container_details(status, &self.head.node_id.host).encode_to_vec()));
+            known.len() - 1
+        });
+        &known[position].1
     }
 }
 
-fn put(id: ContainerId, state: pb::ContainerState, exit_status: i32, out: &mut Vec<u8>) {
-    let (container_id, diagnostics) = (put_id(id), Some(String::new()));
-    let status = pb::ContainerStatus { container_id, state: state.into(), diagnostics, exit_status };
-    prost::encoding::message::encode(CONTAINER_STATUS, &status, out);
+fn container_details(status: &Status, host: &str) -> ContainerDetails {
+    let (state, sub_state) = match status.exit_status {
+        None => (pb::ContainerState::Running, SUB_STATE_RUNNING),
+        Some(_) => (pb::ContainerState::Complete, SUB_STATE_DONE),
+    };
+    ContainerDetails {
+        state: state.into(),
+        diagnostics: String::new(),
+        exit_status: status.exit_status.unwrap_or(NO_EXIT_STATUS),
+        capability: put_size(status.size),
+        execution_type: pb::ExecutionType::Guaranteed.into(),
+        attributes: ["HOST", "IPS"]
+            .map(|key| pb::StringStringMap { key: key.into(), value: host.into() })
+            .into(),
+        sub_state,
+    }
+}
+
+/// Half of the node is in use.
+fn node_details(size: Size) -> NodeDetails {
+    let in_use = |other_resources| {
+        let mb = (size.mb / 2) as i32;
+        Utilization { physical_mb: mb, virtual_mb: mb, cpu: size.vcores as f32 / 2.0, other_resources }
+    };
+    let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as i64;
+    NodeDetails {
+        health: pb::NodeHealthStatus {
+            is_node_healthy: true,
+            health_report: String::new(),
+            last_health_report_time: now,
+        },
+        containers_utilization: in_use(Vec::new()),
+        node_utilization: in_use(vec![ResourceInUse { name: "yarn.io/gpu".into(), amount: 0.0 }]),
+        opportunistic_containers: OpportunisticContainers::default(),
+    }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::protocol::ContainerId;
 
     #[test]
-    fn each_heartbeat_lists_what_runs_and_what_has_just_finished() {
-        let id = |number| ContainerId { cluster_timestamp: 1, app: 1, attempt: 1, number };
-        let mut heartbeat = Heartbeat::default();
-        let turns: [(&[u64], &[u64]); 4] = [(&[1, 2], &[]), (&[2], &[1]), (&[2], &[]), (&[], &[2])];
-        for ((running, finished), response_id) in turns.into_iter().zip(0..) {
-            heartbeat.status.response_id = response_id;
-            let ids: Vec<_> = running.iter().copied().map(id).collect();
-            let exits: Vec<_> = finished.iter().map(|&it| Exit { container: id(it), status: 0 }).collect();
-            let sent = heartbeat.listing(&ids, &exits).encode_to_vec();
+    fn a_heartbeat_lists_what_runs_and_what_has_just_finished() {
+        let size = Size { mb: 1024, vcores: 1 };
+        let mut encoder =
+            StatusEncoder::new(&NodeSpec { host: "n".into(), port: 1, rack: "/r".into(), size });
+        encoder.head.response_id = 7;
+        let ends = [(1, None), (2, Some(0)), (3, None), (4, Some(-106))];
+        let statuses = ends.map(|(number, exit_status)| Status {
+            container: ContainerId { cluster_timestamp: 1, app: 1, attempt: 1, number },
+            size,
+            exit_status,
+        });
 
-            let status = pb::NodeHeartbeatRequest::decode(sent.as_slice()).unwrap().node_status;
-            let listed = |state| {
-                let statuses = status.containers_statuses.iter().filter(|it| it.state() == state);
-                statuses.map(|it| it.container_id.id as u64).collect::<Vec<_>>()
-            };
-            assert_eq!(status.response_id, response_id);
-            assert_eq!(listed(pb::ContainerState::Running), running);
-            assert_eq!(listed(pb::ContainerState::Complete), finished);
-        }
+        let sent = pb::NodeStatus::decode(encoder.encode(&statuses).as_slice()).unwrap();
+
+        let listed = sent.containers_statuses.iter().map(|it| {
+            (
+                it.container_id.id as u64,
+                (it.state() == pb::ContainerState::Complete).then_some(it.exit_status),
+            )
+        });
+        assert_eq!(listed.collect::<Vec<_>>(), ends);
+        assert!(sent.response_id == 7 && sent.node_health_status.unwrap().is_node_healthy);
     }
 }

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use connection::{NodeConnection, SharedConnection, outlasts_restarts};
-use heartbeat::Heartbeat;
+use heartbeat::{Heartbeat, Request, StatusEncoder};
 use heddle_wire::client::{Login, Retry, RmProxy, SharedClient};
 use heddle_wire::exceptions::{INVALID_MASTER_REQUEST, MASTER_NOT_REGISTERED};
 use heddle_wire::protocols::master::{Allocate, FinishApplicationMaster, RegisterApplicationMaster};
@@ -18,7 +18,10 @@ use heddle_wire::{Method, messages as pb};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::sleep;
 
-use crate::protocol::{Allocation, AmClient, ContainerId, Exit, Grant, NodeClient, NodeSpec, Protocol, Size};
+use crate::options::Workload;
+use crate::protocol::{
+    Allocation, AmClient, Ask, ContainerId, Exit, Grant, NodeClient, NodeSpec, Protocol, Size, Status,
+};
 use crate::runtime::allow_connections;
 use crate::{Error, Options};
 
@@ -37,20 +40,22 @@ pub struct HadoopRpc {
     scheduler: Arc<[String]>,
     tracker: Arc<[String]>,
     retry: Retry,
-    container_size: Size,
     nodes_per_connection: usize,
     /// A connection that nodes share, once for each node that may still join it.
     shared_slots: RefCell<Vec<Rc<SharedConnection>>>,
     /// How many more masters may keep their connections.
-    spare_connections: Cell<u32>,
+    spare_connections: Rc<Cell<u32>>,
     brief_connections: Arc<Semaphore>,
 }
 
 impl HadoopRpc {
+    /// For one of the tester's threads.
     pub fn new(options: &Options) -> Result<Self, Error> {
         let connected_apps = options.connected_apps.unwrap_or(u32::MAX).min(options.apps);
-        let node_connections = options.nodes.div_ceil(options.nodes_per_connection);
-        let app_connections = options.apps.min(connected_apps + BRIEF_CONNECTIONS);
+        let node_connections = options.nodes.div_ceil(options.nodes_per_connection) + options.threads;
+        // An application that is ending is there beside its successor.
+        let overlap = if options.workload == Workload::Ordinary { connected_apps } else { 0 };
+        let app_connections = options.apps.min(connected_apps + BRIEF_CONNECTIONS) + overlap;
         allow_connections(u64::from(node_connections) + u64::from(app_connections))?;
         Ok(Self {
             client: options.servers_at(Some(options.client_port))?.into(),
@@ -62,11 +67,12 @@ impl HadoopRpc {
                 longest_pause: options.retry_interval,
                 call_timeout: options.call_timeout,
             },
-            container_size: options.container_size(),
             nodes_per_connection: options.nodes_per_connection.min(options.nodes) as usize,
             shared_slots: RefCell::default(),
-            spare_connections: Cell::new(connected_apps),
-            brief_connections: Arc::new(Semaphore::new(BRIEF_CONNECTIONS as usize)),
+            spare_connections: Rc::new(Cell::new(
+                connected_apps.div_ceil(options.threads) + overlap / options.threads,
+            )),
+            brief_connections: Arc::new(Semaphore::new(BRIEF_CONNECTIONS.div_ceil(options.threads) as usize)),
         })
     }
 
@@ -92,22 +98,20 @@ impl Protocol for HadoopRpc {
     type NodeClient = RpcNodeClient;
     type AmClient = RpcAmClient;
 
+    /// Nodes do not name their racks, and the tester's addresses are in nobody's mapping.
+    fn rack_of(_: usize) -> String {
+        "/default-rack".into()
+    }
+
     async fn register_node(&self, node: &NodeSpec) -> Result<RpcNodeClient, Error> {
-        let node_status = pb::NodeStatus {
-            node_id: pb::NodeId { host: node.host.clone(), port: node.port.into() },
-            node_health_status: Some(pb::NodeHealthStatus { is_node_healthy: true, ..Default::default() }),
-            containers_utilization: Some(Default::default()),
-            node_utilization: Some(Default::default()),
-            ..Default::default()
-        };
         let mut node = RpcNodeClient {
             connection: self.node_connection(),
-            heartbeat: Heartbeat::new(node_status),
+            encoder: StatusEncoder::new(node),
+            request: Request::default(),
             size: node.size,
-            container_size: self.container_size,
             unconfirmed: Vec::new(),
         };
-        node.register_again(&[], &[]).await.map(|()| node)
+        node.register_again(&[]).await.map(|()| node)
     }
 
     async fn start_app(&self, user: &str, queue: &str) -> Result<RpcAmClient, Error> {
@@ -125,19 +129,21 @@ impl Protocol for HadoopRpc {
         let app = format!("application_{}_{:04}", application_id.cluster_timestamp, application_id.id);
         let spare = self.spare_connections.replace(self.spare_connections.get().saturating_sub(1));
         let brief_connections = (spare == 0).then(|| self.brief_connections.clone());
-        let mut master = RpcAmClient { connection, app, response_id: 0, brief_connections };
+        let spare_connections = self.spare_connections.clone();
+        let mut master =
+            RpcAmClient { connection, app, response_id: 0, brief_connections, spare_connections };
         master.register().await.map(|()| master)
     }
 }
 
 pub struct RpcNodeClient {
     connection: NodeConnection,
-    /// The last one sent, with the response id and keys for the next.
-    heartbeat: Heartbeat,
+    encoder: StatusEncoder,
+    /// With the keys for the next heartbeat.
+    request: Request,
     size: Size,
-    container_size: Size,
     /// Finished containers that it has not been told to forget.
-    unconfirmed: Vec<Exit>,
+    unconfirmed: Vec<Status>,
 }
 
 impl RpcNodeClient {
@@ -153,14 +159,12 @@ impl RpcNodeClient {
 }
 
 impl NodeClient for RpcNodeClient {
-    async fn heartbeat(
-        &mut self,
-        running: &[ContainerId],
-        finished: &[Exit],
-    ) -> Result<Option<Vec<ContainerId>>, Error> {
-        let reply = self.connection.call::<Heartbeat>(self.heartbeat.listing(running, finished)).await?;
+    async fn heartbeat(&mut self, statuses: &[Status]) -> Result<Option<Vec<ContainerId>>, Error> {
+        self.request.node_status = self.encoder.encode(statuses);
+        let reply = self.connection.call::<Heartbeat>(&self.request).await?;
+        self.request.node_status = Vec::new();
         if self.connection.outlasts_restarts() {
-            self.unconfirmed.extend(finished);
+            self.unconfirmed.extend(statuses.iter().filter(|it| it.exit_status.is_some()));
             self.unconfirmed
                 .retain(|exit| !reply.containers_to_be_removed_from_nm.contains(&put_id(exit.container)));
             if reply.node_action() == pb::NodeAction::Resync {
@@ -168,49 +172,55 @@ impl NodeClient for RpcNodeClient {
             }
         }
         self.expect_normal::<NodeHeartbeat>(reply.node_action(), reply.diagnostics_message())?;
-        self.heartbeat.status.response_id = reply.response_id;
+        self.encoder.head.response_id = reply.response_id;
         if let key @ Some(_) = reply.container_token_master_key {
-            self.heartbeat.request.container_token_key = key;
+            self.request.container_token_key = key;
         }
         if let key @ Some(_) = reply.nm_token_master_key {
-            self.heartbeat.request.node_token_key = key;
+            self.request.node_token_key = key;
         }
         Ok(Some(reply.containers_to_cleanup.into_iter().map(read_id).collect()))
     }
 
-    async fn register_again(&mut self, running: &[ContainerId], finished: &[Exit]) -> Result<(), Error> {
-        self.unconfirmed.extend(finished);
-        let status = |id, state: pb::ContainerState, container_exit_status| pb::NmContainerStatus {
-            container_id: put_id(id),
-            container_state: state.into(),
-            resource: put_size(self.container_size),
-            container_exit_status,
+    async fn register_again(&mut self, statuses: &[Status]) -> Result<(), Error> {
+        self.unconfirmed.extend(statuses.iter().filter(|it| it.exit_status.is_some()));
+        let put_status = |status: &Status| pb::NmContainerStatus {
+            container_id: put_id(status.container),
+            container_state: status
+                .exit_status
+                .map_or(pb::ContainerState::Running, |_| pb::ContainerState::Complete)
+                .into(),
+            resource: put_size(status.size),
+            container_exit_status: status.exit_status.unwrap_or(NO_EXIT_STATUS),
             allocation_request_id: 0,
             ..Default::default()
         };
-        let running = running.iter().map(|&id| status(id, pb::ContainerState::Running, NO_EXIT_STATUS));
-        let ended =
-            self.unconfirmed.iter().map(|it| status(it.container, pb::ContainerState::Complete, it.status));
-        let node_status = &mut self.heartbeat.status;
-        node_status.response_id = 0;
+        let running = statuses.iter().filter(|it| it.exit_status.is_none());
+        self.encoder.head.response_id = 0;
+        let node_status = pb::NodeStatus {
+            node_health_status: Some(pb::NodeHealthStatus { is_node_healthy: true, ..Default::default() }),
+            containers_utilization: Some(Default::default()),
+            node_utilization: Some(Default::default()),
+            ..self.encoder.head.clone()
+        };
         let request = pb::RegisterNodeManagerRequest {
             node_id: node_status.node_id.clone(),
             http_port: NODE_HTTP_PORT,
             resource: put_size(self.size),
             nm_version: NODE_VERSION.into(),
-            container_statuses: running.chain(ended).collect(),
-            node_status: Some(node_status.clone()),
+            container_statuses: running.chain(&self.unconfirmed).map(put_status).collect(),
+            node_status: Some(node_status),
             ..Default::default()
         };
         let reply = self.connection.call::<RegisterNodeManager>(&request).await?;
         self.expect_normal::<RegisterNodeManager>(reply.node_action(), reply.diagnostics_message())?;
-        self.heartbeat.request.container_token_key = reply.container_token_master_key;
-        self.heartbeat.request.node_token_key = reply.nm_token_master_key;
+        self.request.container_token_key = reply.container_token_master_key;
+        self.request.node_token_key = reply.nm_token_master_key;
         Ok(())
     }
 
     async fn unregister(mut self) -> Result<(), Error> {
-        let request = pb::UnRegisterNodeManagerRequest { node_id: self.heartbeat.status.node_id };
+        let request = pb::UnRegisterNodeManagerRequest { node_id: self.encoder.head.node_id };
         self.connection.call::<UnRegisterNodeManager>(&request).await?;
         Ok(())
     }
@@ -222,6 +232,7 @@ pub struct RpcAmClient {
     response_id: i32,
     /// For one that hangs up after each call.
     brief_connections: Option<Arc<Semaphore>>,
+    spare_connections: Rc<Cell<u32>>,
 }
 
 impl RpcAmClient {
@@ -257,16 +268,16 @@ impl AmClient for RpcAmClient {
         &self.app
     }
 
-    async fn allocate(&mut self, size: Size, count: u32) -> Result<Option<Allocation>, Error> {
-        let ask = pb::ResourceRequest {
-            resource_name: "*".into(),
+    async fn allocate(&mut self, size: Size, asks: Vec<Ask>) -> Result<Option<Allocation>, Error> {
+        let put_ask = |Ask { location, count }| pb::ResourceRequest {
+            resource_name: location,
             capability: put_size(size),
             num_containers: count.try_into().unwrap_or(i32::MAX),
             allocation_request_id: 0,
             ..Default::default()
         };
-        let request =
-            pb::AllocateRequest { ask: vec![ask], response_id: self.response_id, ..Default::default() };
+        let ask = asks.into_iter().map(put_ask).collect();
+        let request = pb::AllocateRequest { ask, response_id: self.response_id, ..Default::default() };
         let _permit = self.wait_for_connection().await;
         let expected = self.after_restart(MASTER_NOT_REGISTERED);
         let Some(reply) = self.connection.call_unless::<Allocate>(&request, expected).await? else {
@@ -299,12 +310,18 @@ impl AmClient for RpcAmClient {
         while !self.connection.call::<FinishApplicationMaster>(&request).await?.is_unregistered {
             sleep(POLL).await;
         }
+        self.spare_connections.update(|spare| spare + u32::from(self.brief_connections.is_none()));
         Ok(())
     }
 }
 
+/// Hadoop gives memory and vcores twice: in their own fields, and in the list of all resources.
 fn put_size(size: Size) -> pb::Resource {
-    pb::Resource::new(size.mb, size.vcores.try_into().unwrap_or(i32::MAX))
+    let listed = [("memory-mb", size.mb, "Mi"), ("vcores", size.vcores, "")].map(|(key, value, units)| {
+        pb::ResourceInformation { key: key.into(), value, units: units.into(), ..Default::default() }
+    });
+    let vcores = size.vcores.try_into().unwrap_or(i32::MAX);
+    pb::Resource { resource_value_map: listed.into(), ..pb::Resource::new(size.mb, vcores) }
 }
 
 fn put_id(id: ContainerId) -> pb::ContainerId {

@@ -83,7 +83,8 @@ impl RmApp {
     }
 
     fn has_heard_of_gang(&self) -> bool {
-        matches!(self.session.gang, GangState::Arrived { is_fetched: true }) && self.session.withheld.granted.is_empty()
+        matches!(self.session.gang, GangState::Arrived { is_fetched: true })
+            && self.session.withheld.granted.is_empty()
     }
 
     fn settle_gang(&mut self, state: GangState, size: u32) {

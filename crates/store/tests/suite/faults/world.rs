@@ -5,7 +5,6 @@ use std::sync::{Arc, LazyLock};
 
 use heddle_actors::clock::Clock;
 use heddle_actors::cluster::*;
-use heddle_actors::journal::Journal;
 use heddle_conf::Source;
 use heddle_policy::config::SchedulerConfig;
 use heddle_policy::{ContainerId, Millis};

@@ -8,7 +8,8 @@ use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 use std::{env, io, thread};
 
-use super::{Mode, Options};
+use tempfile::TempDir;
+
 use crate::Error;
 
 /// Where a server finds its configuration, within its folder.
@@ -17,18 +18,13 @@ const LOG: &str = "server.log";
 const LOG_LINES_QUOTED: usize = 15;
 const LONGEST_LAUNCH: Duration = Duration::from_secs(180);
 const PROBE_PAUSE: Duration = Duration::from_millis(1);
-const QUIET_LOGS: &str = "log4j.rootLogger=ERROR,console
-log4j.appender.console=org.apache.log4j.ConsoleAppender
-log4j.appender.console.layout=org.apache.log4j.SimpleLayout
-";
-
 pub struct Program {
     pub title: String,
     pub path: PathBuf,
     pub arguments: Vec<OsString>,
 }
 
-fn existing(path: PathBuf, advice: &str) -> Result<PathBuf, Error> {
+pub fn existing(path: PathBuf, advice: &str) -> Result<PathBuf, Error> {
     path.canonicalize().map_err(|cause| Error::Usage(format!("{}: {cause}; {advice}", path.display())))
 }
 
@@ -36,45 +32,11 @@ pub fn own_path() -> Result<PathBuf, Error> {
     env::current_exe().map_err(|cause| Error::call("finding this program", cause))
 }
 
-impl Program {
-    /// As shipped, with its store.
-    pub fn heddle(options: &Options) -> Result<Self, Error> {
-        let path = options.heddle.clone().unwrap_or(own_path()?.with_file_name("heddle"));
-        Ok(Self {
-            title: "Heddle".into(),
-            path: existing(path, "build it with `cargo build --profile dist`, or name it with --heddle")?,
-            arguments: ["serve", "--conf", CONF, "--data", "data"].map(Into::into).into(),
-        })
-    }
-
-    /// Hadoop reads the mode from the files too, so it is given beside them, and they stay the same for both.
-    pub fn hadoop(options: &Options) -> Result<impl Fn(Mode) -> Self, Error> {
-        let advice = "install Hadoop with tests/interop/install.sh, or name its folder with --tools";
-        let java = existing(options.tools.join("java/bin/java"), advice)?;
-        let mut class_path = OsString::from(format!("{CONF}:"));
-        class_path.push(existing(options.tools.join("hadoop/lib"), advice)?.join("*"));
-        let heap = format!("-Xmx{}m", options.hadoop_heap);
-        Ok(move |mode: Mode| {
-            let is_on = mode == Mode::Asynchronous;
-            let arguments = [
-                heap.as_str().into(),
-                "--add-opens=java.base/java.lang=ALL-UNNAMED".into(),
-                "-Djava.net.preferIPv4Stack=true".into(),
-                "-Djava.io.tmpdir=.".into(),
-                "-cp".into(),
-                class_path.clone(),
-                "org.apache.hadoop.yarn.server.resourcemanager.ResourceManager".into(),
-                "-Dhadoop.tmp.dir=data".into(),
-                format!("-Dyarn.scheduler.capacity.schedule-asynchronously.enable={is_on}").into(),
-                format!("-Dyarn.scheduler.fair.continuous-scheduling-enabled={is_on}").into(),
-            ];
-            Self {
-                title: format!("Hadoop, {}", mode.name()),
-                path: java.clone(),
-                arguments: arguments.into(),
-            }
-        })
-    }
+pub fn scratch_folder() -> Result<TempDir, Error> {
+    tempfile::Builder::new()
+        .prefix("heddle-loadtest-")
+        .tempdir()
+        .map_err(|cause| Error::call("making a folder", cause))
 }
 
 pub fn free_ports<const N: usize>() -> Result<[u16; N], Error> {
@@ -88,7 +50,7 @@ pub fn free_ports<const N: usize>() -> Result<[u16; N], Error> {
     Ok(ports)
 }
 
-/// It is ended when this is dropped.
+/// It is ended when this is dropped. Its standard input stays open until then.
 pub struct Server {
     process: Child,
     title: String,
@@ -101,18 +63,20 @@ impl Server {
     pub fn start(program: &Program, folder: &Path, ports: &[u16]) -> Result<Self, Error> {
         let (title, log) = (program.title.clone(), folder.join(LOG));
         let spawn = || -> io::Result<_> {
-            fs::create_dir_all(folder.join(CONF))?;
-            fs::write(folder.join(CONF).join("log4j.properties"), QUIET_LOGS)?;
+            fs::create_dir_all(folder)?;
             let (output, mut command) = (File::create(&log)?, Command::new(&program.path));
             command.args(&program.arguments).current_dir(folder);
-            command.stdin(Stdio::null()).stdout(output.try_clone()?).stderr(output);
+            command.stdin(Stdio::piped()).stdout(output.try_clone()?).stderr(output);
             Ok((Instant::now(), command.spawn()?))
         };
         let (began, process) = spawn().map_err(|cause| Error::call(format!("starting {title}"), cause))?;
         let mut server = Self { process, title, log, launch_time: Duration::ZERO };
         for &port in ports {
             while let Err(cause) = TcpStream::connect((Ipv4Addr::LOCALHOST, port)) {
-                if !matches!(server.process.try_wait(), Ok(None)) || began.elapsed() > LONGEST_LAUNCH {
+                if let Ok(Some(status)) = server.process.try_wait() {
+                    return Err(server.with_log_tail(Error::Usage(format!("it did not start ({status})"))));
+                }
+                if began.elapsed() > LONGEST_LAUNCH {
                     return Err(server.with_log_tail(Error::call(format!("waiting for port {port}"), cause)));
                 }
                 thread::sleep(PROBE_PAUSE);
@@ -132,9 +96,9 @@ impl Server {
             return error;
         }
         let log = fs::read_to_string(&self.log).unwrap_or_default();
-        let lines: Vec<_> = log.lines().collect();
+        let lines: Vec<_> = log.lines().filter(|line| !line.contains(" INFO ")).collect();
         let last = lines[lines.len().saturating_sub(LOG_LINES_QUOTED)..].join("\n");
-        Error::call(&self.title, format!("{error}\n{last}"))
+        Error::call(&self.title, format!("{error}\n{last}").trim_end())
     }
 }
 
