@@ -8,6 +8,7 @@ pub mod event_stream;
 pub mod journal;
 pub mod mail;
 mod spans;
+pub mod threads;
 
 // What they say to each other.
 pub mod messages;

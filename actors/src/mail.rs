@@ -4,8 +4,11 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::thread::Thread;
 
 use actix::{Message, Recipient};
+
+use crate::threads;
 
 /// Messages sent to one kind of actor and not yet handled.
 #[derive(Clone, Debug, Default)]
@@ -94,21 +97,28 @@ impl<M> Message for Mail<M> {
 pub struct Mailbox<M: Send> {
     recipient: Recipient<Mail<M>>,
     backlog: Backlog,
+    /// For an actor whose thread may be leaving its sockets alone.
+    thread: Option<Thread>,
 }
 
 impl<M: Send> Mailbox<M> {
     pub fn new(recipient: Recipient<Mail<M>>, backlog: &Backlog) -> Self {
-        Self { recipient, backlog: backlog.clone() }
+        Self { recipient, backlog: backlog.clone(), thread: None }
+    }
+
+    pub(crate) fn on(self, thread: Thread) -> Self {
+        Self { thread: Some(thread), ..self }
     }
 
     /// Mail for an actor that has stopped is dropped.
     pub fn send(&self, body: M) {
         self.recipient.do_send(Mail { body, ticket: self.backlog.ticket() });
+        self.thread.iter().for_each(threads::wake);
     }
 }
 
 impl<M: Send> Clone for Mailbox<M> {
     fn clone(&self) -> Self {
-        Self::new(self.recipient.clone(), &self.backlog)
+        Self { recipient: self.recipient.clone(), backlog: self.backlog.clone(), thread: self.thread.clone() }
     }
 }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
+use std::thread;
 
 use actix::{Actor, AsyncContext, Context, Handler, WeakAddr};
 use heddle_policy::container::Generation;
@@ -28,24 +29,25 @@ pub(crate) fn start(shared: &Arc<RmContext>, node: RmNode, stored: Option<SavedN
     // Its first tick posts its deadline.
     let status = Arc::new(NodeStatus::default());
     let (own_status, own_shared) = (status.clone(), shared.clone());
-    let address = NodeActor::start_in_arbiter(
-        &shared.directory.shard(&node.record().id).arbiter,
-        move |actix_context| {
-            let (address, apps_read) = (actix_context.address().downgrade(), own_shared.completed_apps.end());
-            NodeActor {
-                node,
-                context: NodeActorContext {
-                    shared: own_shared,
-                    status: own_status,
-                    address,
-                    apps_read,
-                    stored,
-                    now: 0,
-                },
-            }
-        },
-    );
-    NodeHandle { mailbox: Mailbox::new(address.recipient(), &shared.backlogs.nodes), status }
+    let shard = shared.directory.shard(&node.record().id);
+    let address = NodeActor::start_in_arbiter(&shard.arbiter, move |actix_context| {
+        let (address, apps_read) = (actix_context.address().downgrade(), own_shared.completed_apps.end());
+        NodeActor {
+            node,
+            context: NodeActorContext {
+                shared: own_shared,
+                status: own_status,
+                address,
+                apps_read,
+                stored,
+                now: 0,
+            },
+        }
+    });
+    NodeHandle {
+        mailbox: Mailbox::new(address.recipient(), &shared.backlogs.nodes).on(shard.thread.clone()),
+        status,
+    }
 }
 
 struct NodeActor {
@@ -187,7 +189,8 @@ impl NodeActorContext {
         let command = match change {
             NodeChange::Add { info, total, label } => {
                 let Some(address) = self.address.upgrade() else { return };
-                let inbox = Mailbox::new(address.recipient(), &self.shared.backlogs.nodes);
+                let inbox =
+                    Mailbox::new(address.recipient(), &self.shared.backlogs.nodes).on(thread::current());
                 NodeCommand::Add { info, total, label, inbox }
             }
             NodeChange::Adopt(recovered) => NodeCommand::Adopt(recovered),

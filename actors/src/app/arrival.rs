@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::thread;
 
 use actix::{Actor, AsyncContext};
 use heddle_policy::Name;
@@ -15,6 +16,7 @@ use crate::context::{AppHandle, RmContext};
 use crate::journal::{Change, StoreError};
 use crate::mail::Mailbox;
 use crate::messages::{AppCall, AppCommand, CallResult, Command, RecordReply};
+use crate::threads;
 
 /// Asks the allocator to admit the application. If it is refused, the entry removes itself.
 pub(crate) fn start(
@@ -26,16 +28,21 @@ pub(crate) fn start(
     let mut context = AppActorContext::new(shared.clone(), admission.app, &admission.owner.user);
     context.submission_memory.raise(submission.bytes(), ErrorKind::QueueClosed)?;
     let (status, ticket) = (context.status.clone(), shared.backlogs.apps.ticket());
-    let address =
-        AppActor::start_in_arbiter(&shared.directory.shard(&admission.app).arbiter, move |actix_context| {
-            let inbox = Mailbox::new(actix_context.address().recipient(), &context.shared.backlogs.apps);
-            context.tell_allocator(AppCommand::Admit { admission, inbox });
-            drop(ticket);
-            let deferred = VecDeque::from([AppCall::AwaitAdmission(reply)]);
-            let stage = AdmissionStage::Submitted(Box::new(submission));
-            AppActor { stage, context, pending_call: None, changing: None, deferred }
-        });
-    Ok(AppHandle { mailbox: Mailbox::new(address.recipient(), &shared.backlogs.apps), status })
+    let shard = shared.directory.shard(&admission.app);
+    let address = AppActor::start_in_arbiter(&shard.arbiter, move |actix_context| {
+        let inbox = Mailbox::new(actix_context.address().recipient(), &context.shared.backlogs.apps)
+            .on(thread::current());
+        context.tell_allocator(AppCommand::Admit { admission, inbox });
+        drop(ticket);
+        let deferred = VecDeque::from([AppCall::AwaitAdmission(reply)]);
+        let stage = AdmissionStage::Submitted(Box::new(submission));
+        AppActor { stage, context, pending_call: None, changing: None, deferred }
+    });
+    threads::wake(&shard.thread);
+    Ok(AppHandle {
+        mailbox: Mailbox::new(address.recipient(), &shared.backlogs.apps).on(shard.thread.clone()),
+        status,
+    })
 }
 
 /// Readers see it, and the allocator has been sent it, by the time this returns.
@@ -57,11 +64,12 @@ pub(crate) fn recover(shared: &Arc<RmContext>, saved: SavedApp, arrival: u64) {
         changing: None,
         deferred: VecDeque::new(),
     };
-    let address = AppActor::start_in_arbiter(&shared.directory.shard(&id).arbiter, move |_| actor);
-    let mailbox = Mailbox::new(address.clone().recipient(), &shared.backlogs.apps);
-    shared.directory.shard(&id).apps.insert(id, AppHandle { mailbox, status });
+    let shard = shared.directory.shard(&id);
+    let address = AppActor::start_in_arbiter(&shard.arbiter, move |_| actor);
+    let mailbox = Mailbox::new(address.clone().recipient(), &shared.backlogs.apps).on(shard.thread.clone());
+    shard.apps.insert(id, AppHandle { mailbox, status });
     if let Some(readmission) = readmission {
-        let inbox = Mailbox::new(address.recipient(), &shared.backlogs.apps);
+        let inbox = Mailbox::new(address.recipient(), &shared.backlogs.apps).on(shard.thread.clone());
         shared.allocator.mailbox.send(Command::App(id, AppCommand::Readmit { readmission, inbox }));
     }
 }

@@ -7,7 +7,6 @@ use heddle_policy::config::SchedulerConfig;
 use heddle_policy::lifecycle::LifecycleSettings;
 use heddle_policy::lifecycle::hosts::HostLists;
 use parking_lot::Mutex;
-use tokio::runtime::{Builder, Runtime};
 use tokio::sync::{broadcast, mpsc};
 
 use super::time::SWEEP_INTERVAL;
@@ -22,6 +21,7 @@ use crate::journal::Recovery;
 use crate::mail::Backlogs;
 use crate::messages::{BUFFERED_EVENTS, CallResult, call};
 use crate::preemption;
+use crate::threads::runtime;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Threads {
@@ -57,15 +57,6 @@ impl ClusterSetup {
             recovery: None,
         }
     }
-}
-
-/// A call takes three turns of its thread: the connection's, the actor's and the connection's again. With few
-/// sockets taken at a time the turns follow closely, while what they share is still in the processor's cache.
-fn runtime() -> Runtime {
-    const SOCKETS_AT_A_TIME: usize = 16;
-    let runtime =
-        Builder::new_current_thread().enable_all().max_io_events_per_tick(SOCKETS_AT_A_TIME).build();
-    runtime.expect("a thread can start")
 }
 
 async fn run_on<T: Send + 'static>(
@@ -112,7 +103,11 @@ impl Cluster {
         let allocator = run_on(&thread(), move || allocator::start(start)).await?;
         let labels = LabelManager::new(labels, allocator.mailbox.clone());
         let shards = if let Threads::Own { shards } = threads { shards.max(1) } else { 1 };
-        let directory = Directory::new((0..shards).map(|_| thread()));
+        let mut shard_threads = Vec::new();
+        for arbiter in (0..shards).map(|_| thread()) {
+            shard_threads.push((arbiter.clone(), run_on(&arbiter, std::thread::current).await?));
+        }
+        let directory = Directory::new(shard_threads.into_iter());
         let (launch_orders, launch_reader) = mpsc::unbounded_channel();
         let own = HandleState {
             timestamp,

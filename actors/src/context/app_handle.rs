@@ -62,7 +62,7 @@ impl AppStatus {
         self.runs.load(Ordering::Relaxed)
     }
 
-    /// How many allocate calls it has answered with nothing withheld, unless it is over.
+    /// How many allocate calls it has answered with all its news in the store, unless it is over.
     pub(crate) fn replies(&self) -> Option<u64> {
         (!self.is_over()).then(|| self.replies.load(Ordering::SeqCst))
     }

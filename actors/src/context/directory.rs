@@ -1,6 +1,7 @@
 //! Where each node and app actor is.
 
 use std::hash::{BuildHasher, Hash};
+use std::thread::Thread;
 
 use actix::ArbiterHandle;
 use dashmap::DashMap;
@@ -16,6 +17,7 @@ use crate::messages::{AppCall, NodeCall};
 /// One thread, and the actors on it. An actor ends when its entry is removed.
 pub(crate) struct Shard {
     pub arbiter: ArbiterHandle,
+    pub thread: Thread,
     pub nodes: DashMap<NodeId, NodeHandle, FxBuildHasher>,
     pub apps: DashMap<AppId, AppHandle, FxBuildHasher>,
 }
@@ -27,8 +29,13 @@ pub(crate) struct Directory {
 }
 
 impl Directory {
-    pub(crate) fn new(threads: impl Iterator<Item = ArbiterHandle>) -> Self {
-        let shard = |arbiter| Shard { arbiter, nodes: DashMap::default(), apps: DashMap::default() };
+    pub(crate) fn new(threads: impl Iterator<Item = (ArbiterHandle, Thread)>) -> Self {
+        let shard = |(arbiter, thread)| Shard {
+            arbiter,
+            thread,
+            nodes: DashMap::default(),
+            apps: DashMap::default(),
+        };
         Self { shards: threads.map(shard).collect(), apps_with_unread: Mutex::default() }
     }
 

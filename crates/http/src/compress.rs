@@ -23,7 +23,9 @@ pub fn if_accepted(request: &HttpRequest, mut response: HttpResponse) -> HttpRes
         return response;
     }
     let offered = [Encoding::gzip(), Encoding::identity()];
-    if request.get_header::<AcceptEncoding>().and_then(|it| it.negotiate(offered.iter())) != Some(Encoding::gzip()) {
+    if request.get_header::<AcceptEncoding>().and_then(|it| it.negotiate(offered.iter()))
+        != Some(Encoding::gzip())
+    {
         response.headers_mut().append(header::VARY, HeaderValue::from_static("accept-encoding"));
         return response;
     }

@@ -1,4 +1,4 @@
-//! The embedded store: a folder that holds the format's version and one redb file.
+//! The embedded store: a folder that holds the format's version a redb file, and the log of container pages.
 
 use std::fs::{self, DirBuilder, File, OpenOptions, Permissions, TryLockError};
 use std::io::{self, Write};
@@ -11,11 +11,14 @@ use rustix::fs::{FallocateFlags, fallocate, fstatvfs};
 use rustix::io::Errno;
 
 use crate::format::check_format;
-use crate::{Backend, Batch, FORMAT};
+use crate::page_log::PageLog;
+use crate::{Backend, Batch, FORMAT, containers};
 
 const FOLDER: &str = "store";
 const FORMAT_FILE: &str = "format";
 const RECORDS_FILE: &str = "records.redb";
+const PAGE_LOG_FILE: &str = "containers.log";
+const PAGE_LOG_GENERATION: TableDefinition<(), u64> = TableDefinition::new("containers-log");
 const TABLE: TableDefinition<&str, &[u8]> = TableDefinition::new("records");
 const MAX_RECORD: usize = 16 << 20;
 /// Records are read once, at start-up.
@@ -28,7 +31,7 @@ const RESERVED_SHARE: u64 = 8;
 pub struct DiskStore {
     folder: PathBuf,
     /// `None` after a failure: redb takes nothing more until it is opened again.
-    database: Option<Database>,
+    files: Option<(Database, PageLog)>,
     /// The file's length when space was last set aside.
     reserved_at: Option<u64>,
     _lock: File,
@@ -41,13 +44,21 @@ impl DiskStore {
         let lock = lock_folder(&folder).map_err(|why| {
             io::Error::other(format!("the store in {} cannot be opened: {why}", folder.display()))
         })?;
-        Ok(Self { folder, database: None, reserved_at: None, _lock: lock })
+        Ok(Self { folder, files: None, reserved_at: None, _lock: lock })
+    }
+
+    fn open_files(&mut self) -> Result<(Database, PageLog), redb::Error> {
+        let database = self.database()?;
+        let generation = match database.begin_read()?.open_table(PAGE_LOG_GENERATION) {
+            Err(TableError::TableDoesNotExist(_)) => 0,
+            table => table?.get(())?.map_or(0, |stored| stored.value()),
+        };
+        let file = private_file().create(true).open(self.folder.join(PAGE_LOG_FILE))?;
+        File::open(&self.folder)?.sync_all()?;
+        Ok((database, PageLog::read(file, generation)?))
     }
 
     fn database(&mut self) -> Result<Database, redb::Error> {
-        if let Some(database) = self.database.take() {
-            return Ok(database);
-        }
         // A repair may cut the file, which gives the space beyond its end back.
         self.reserved_at = None;
         let path = self.folder.join(RECORDS_FILE);
@@ -79,10 +90,14 @@ impl DiskStore {
         Ok(())
     }
 
-    fn with<T>(&mut self, work: impl FnOnce(&Database) -> Result<T, redb::Error>) -> io::Result<T> {
-        let database = self.database().map_err(io::Error::other)?;
-        let outcome = work(&database).map_err(io::Error::other)?;
-        self.database = Some(database);
+    fn with<T>(
+        &mut self,
+        work: impl FnOnce(&Database, &mut PageLog) -> Result<T, redb::Error>,
+    ) -> io::Result<T> {
+        let (database, mut log) =
+            self.files.take().map_or_else(|| self.open_files(), Ok).map_err(io::Error::other)?;
+        let outcome = work(&database, &mut log).map_err(io::Error::other)?;
+        self.files = Some((database, log));
         Ok(outcome)
     }
 }
@@ -134,32 +149,48 @@ impl Backend for DiskStore {
     }
 
     fn load(&mut self) -> io::Result<Vec<(String, Vec<u8>)>> {
-        self.with(|database| {
+        self.with(|database, log| {
             let table = match database.begin_read()?.open_table(TABLE) {
                 Err(TableError::TableDoesNotExist(_)) => return Ok(Vec::new()),
                 table => table?,
             };
-            let mut records = Vec::new();
+            let mut records = Batch::new();
             for record in table.iter()? {
                 let (key, value) = record?;
-                records.push((key.value().to_owned(), value.value().to_vec()));
+                records.insert(key.value().to_owned(), Some(value.value().to_vec()));
             }
-            Ok(records)
+            records.extend(log.pages.clone());
+            Ok(records.into_iter().filter_map(|(key, value)| Some((key, value?))).collect())
         })
     }
 
     fn commit(&mut self, batch: &Batch) -> io::Result<()> {
-        self.with(|database| {
+        self.with(|database, log| {
+            let (pages, mut records): (Vec<_>, Vec<_>) =
+                batch.iter().partition(|(key, _)| key.starts_with(containers::PREFIX));
+            let pages: Batch = pages.into_iter().map(|(key, value)| (key.clone(), value.clone())).collect();
+            let is_logged = pages.is_empty() || log.append(pages);
+            if is_logged && records.is_empty() {
+                return Ok(());
+            }
             let transaction = database.begin_write()?;
+            if !is_logged {
+                records.extend(&log.pages);
+                transaction.open_table(PAGE_LOG_GENERATION)?.insert((), log.generation() + 1)?;
+            }
             let mut table = transaction.open_table(TABLE)?;
-            for (key, value) in batch {
+            for (key, value) in records {
                 match value {
                     Some(value) => table.insert(&**key, &**value)?,
                     None => table.remove(&**key)?,
                 };
             }
             drop(table);
-            Ok(transaction.commit()?)
+            transaction.commit()?;
+            if !is_logged {
+                log.begin_next_generation();
+            }
+            Ok(())
         })
     }
 

@@ -24,6 +24,10 @@ impl Lease {
         Duration::from_millis(self.0.load(Ordering::SeqCst)).saturating_sub(now())
     }
 
+    pub(crate) fn revoke(&self) {
+        self.run_until(Duration::ZERO);
+    }
+
     pub(crate) fn run_until(&self, end: Duration) {
         self.0.store(end.as_millis() as u64, Ordering::SeqCst);
     }

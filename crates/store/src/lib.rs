@@ -10,6 +10,7 @@ mod containers;
 pub mod disk;
 mod format;
 mod lease;
+mod page_log;
 mod pending;
 mod records;
 mod store;

@@ -4,17 +4,15 @@ use std::io;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use crossbeam_channel::Sender;
 use heddle_actors::cluster::{CallResult, ErrorKind};
 use heddle_actors::journal::{Change, Journal, StoreError, SyncCallback};
 use heddle_policy::config::ResourceTypes;
 
-use crate::writer::{Command, Status};
-use crate::{Backend, Contents, Entry, Lease, PendingWrites, check_size, writer};
+use crate::writer::{Command, Writer};
+use crate::{Backend, Contents, Entry, Lease, PendingWrites, check_size};
 
 pub struct Store {
-    commands: Sender<Command>,
-    status: Arc<Status>,
+    writer: Arc<Writer>,
     types: ResourceTypes,
     max_record: usize,
     /// `None` for a server that has no standby.
@@ -39,13 +37,13 @@ impl Store {
         for (key, why) in &contents.unreadable {
             tracing::error!("the record {key} in {place} is passed over: {why}");
         }
-        let (commands, status) = writer::start(backend, PendingWrites::new(types, max_record, &contents))?;
+        let writer = Writer::start(backend, PendingWrites::new(types, max_record, &contents))?;
         let (types, unreadable) = (types.clone(), contents.unreadable.len());
-        Ok((Arc::new(Self { commands, status, types, max_record, lease, unreadable }), contents))
+        Ok((Arc::new(Self { writer, types, max_record, lease, unreadable }), contents))
     }
 
     pub fn put(&self, entry: Entry) {
-        self.send(Command::Write(entry));
+        self.writer.send(Command::Write(entry));
     }
 
     /// Returns once every earlier entry is on disk, or it is clear that it will not be soon.
@@ -56,17 +54,18 @@ impl Store {
     }
 
     pub fn is_short_of_space(&self) -> bool {
-        self.status.is_short_of_space.load(Ordering::Relaxed)
+        self.writer.is_short_of_space.load(Ordering::Relaxed)
     }
 
     /// How many commits have succeeded, and how many have failed.
     pub fn commits(&self) -> (u64, u64) {
-        (self.status.commits.load(Ordering::Relaxed), self.status.failures.load(Ordering::Relaxed))
+        (self.writer.commits.load(Ordering::Relaxed), self.writer.failures.load(Ordering::Relaxed))
     }
+}
 
-    fn send(&self, command: Command) {
-        // The writer lives as long as this sender.
-        let _ = self.commands.send(command);
+impl Drop for Store {
+    fn drop(&mut self) {
+        self.writer.close();
     }
 }
 
@@ -76,15 +75,15 @@ impl Journal for Store {
     }
 
     fn sync(&self, done: SyncCallback) {
-        self.send(Command::Sync(done));
+        self.writer.send(Command::Sync(done));
     }
 
     fn sync_soon(&self, done: SyncCallback) {
-        self.send(Command::SyncSoon(done));
+        self.writer.send(Command::SyncSoon(done));
     }
 
     fn once_saved(&self, then: Box<dyn FnOnce() + Send>) {
-        self.send(Command::OnceSaved(then));
+        self.writer.send(Command::OnceSaved(then));
     }
 
     fn check(&self, change: &Change) -> CallResult<()> {
@@ -96,7 +95,7 @@ impl Journal for Store {
     }
 
     fn fault(&self) -> Option<StoreError> {
-        self.status.fault.lock().clone()
+        self.writer.fault()
     }
 
     fn is_leading(&self) -> bool {

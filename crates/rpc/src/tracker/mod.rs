@@ -7,6 +7,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use heddle_actors::cluster::{CallError, ErrorKind, Heartbeat, HeartbeatReply};
+use heddle_actors::threads::HeartbeatCounter;
 use heddle_convert::{AGENT_MARK, Wired, put_size, read_node};
 use heddle_service::{AuthorizedNode, Caller, NodeKind, Service};
 use heddle_wire::heartbeat::SplitHeartbeat;
@@ -31,11 +32,12 @@ pub struct TrackerProtocol {
     /// The node of the first heartbeat. There is none until the connection is on that node's thread.
     node: Option<AuthorizedNode>,
     from: Option<IpAddr>,
+    heartbeats: HeartbeatCounter,
 }
 
 impl TrackerProtocol {
     pub fn new(service: Arc<Service>) -> Self {
-        Self { service: Rc::new(service), node: None, from: None }
+        Self { service: Rc::new(service), node: None, from: None, heartbeats: HeartbeatCounter::default() }
     }
 
     fn heartbeat(&mut self, call: Call<'_>) -> Answer {
@@ -54,10 +56,16 @@ impl TrackerProtocol {
         };
         if self.node.is_none() {
             let (shard, from) = (self.service.cluster.shard_of_node(node.id()), self.from);
-            let next = move |service| Self { service: Rc::new(service), node: Some(node), from };
+            let next = move |service| Self {
+                node: Some(node),
+                from,
+                service: Rc::new(service),
+                heartbeats: HeartbeatCounter::default(),
+            };
             return move_to_shard(Arc::clone(&self.service), shard, (self, call), next);
         }
 
+        self.heartbeats.count();
         let key_id = |key: &Option<pb::MasterKey>| key.as_ref().map(|key| key.key_id);
         let known_keys = [
             key_id(&request.last_known_container_token_master_key),

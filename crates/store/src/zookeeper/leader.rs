@@ -189,7 +189,7 @@ impl<'a> Leader<'a> {
 
     /// Revokes the lease. Then it tries to spare the others the wait for the lease and the session to end.
     pub async fn step_down(self) {
-        self.lease.run_until(Duration::ZERO);
+        self.lease.revoke();
         self.elector.state.send_modify(|state| state.is_active = false);
         let release = async {
             let _ = retry(async || self.clear_lease().await).await;

@@ -254,6 +254,10 @@ impl ZooKeeperStore {
             };
             let Err(error) = &outcome else { return outcome };
             (self.version, self.failures) = (None, self.failures + 1);
+            // Until the next renewal found that out too, AMs would be told of what the new leader never reads.
+            if matches!(error, ZooKeeperStoreError::Fenced) {
+                self.lease.revoke();
+            }
             if !error.is_transient() || self.failures == MAX_TRIES || !self.lease.holds() {
                 return outcome;
             }

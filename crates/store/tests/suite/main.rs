@@ -2,5 +2,6 @@
 
 mod clock;
 mod faults;
+mod page_log;
 mod recovery;
 mod tasks;
