@@ -14,7 +14,9 @@ use tokio::runtime::{Builder, Runtime};
 /// sockets taken at a time the turns follow closely, while what they share is still in the processor's cache.
 const SOCKETS_AT_A_TIME: usize = 16;
 /// The longest that a call waits in its socket.
-const READING_INTERVAL: Duration = Duration::from_millis(8);
+const LONGEST_INTERVAL: Duration = Duration::from_millis(16);
+/// So many heartbeats share a wake-up well enough, and a larger cluster's need not wait for more.
+const HEARTBEATS_AT_A_TIME: u32 = 48;
 /// Heartbeats are counted for this long, and the count decides the next such period.
 const PERIOD: Duration = Duration::from_millis(200);
 /// With fewer in a period, hardly any would share a wake-up.
@@ -35,14 +37,16 @@ struct Pace {
     period_began: Instant,
     regular: u32,
     hurried: u32,
-    next_reading: Option<Instant>,
+    /// Between readings. `None` while sockets are read as soon as they are ready.
+    interval: Option<Duration>,
+    next_reading: Instant,
     /// The heartbeats since the thread last ran out of work.
     latest: u32,
 }
 
 impl Pace {
     fn new(now: Instant) -> Self {
-        Self { period_began: now, regular: 0, hurried: 0, next_reading: None, latest: 0 }
+        Self { period_began: now, regular: 0, hurried: 0, interval: None, next_reading: now, latest: 0 }
     }
 
     fn count(&mut self, since_last: Duration) {
@@ -55,19 +59,20 @@ impl Pace {
         let may_have_more = mem::take(&mut self.latest) as usize >= SOCKETS_AT_A_TIME / 2;
         let periods = (now - self.period_began).div_duration_f32(PERIOD) as u32;
         if periods > 0 {
-            let is_busy =
-                self.regular / periods >= LEAST_HEARTBEATS && self.regular / MAJORITY >= self.hurried;
-            *self =
-                Self { next_reading: is_busy.then(|| self.next_reading.unwrap_or(now)), ..Self::new(now) };
+            let heartbeats = self.regular / periods;
+            let is_busy = heartbeats >= LEAST_HEARTBEATS && self.regular / MAJORITY >= self.hurried;
+            let knob = std::env::var("P").ok().map_or(LONGEST_INTERVAL, |it| Duration::from_millis(it.parse().unwrap()));
+            self.interval = is_busy.then(|| (PERIOD * HEARTBEATS_AT_A_TIME / heartbeats).min(knob));
+            (self.period_began, self.regular, self.hurried) = (now, 0, 0);
         }
-        let next = self.next_reading.as_mut()?;
+        let interval = self.interval?;
         if may_have_more {
             return Some(Duration::ZERO);
         }
-        if *next <= now {
-            *next = now + READING_INTERVAL;
+        if self.next_reading <= now {
+            self.next_reading = now + interval;
         }
-        Some(*next - now)
+        Some(self.next_reading - now)
     }
 }
 
@@ -134,7 +139,8 @@ mod tests {
 
     #[test]
     fn only_many_nodes_that_keep_to_their_interval_are_made_to_wait() {
-        assert_eq!(pause_after(200, 10, PERIOD), Some(READING_INTERVAL));
+        assert_eq!(pause_after(200, 10, PERIOD), Some(LONGEST_INTERVAL));
+        assert_eq!(pause_after(9600, 0, PERIOD), Some(Duration::from_millis(1)), "a large cluster");
         assert_eq!(pause_after(20, 0, PERIOD), None, "a small cluster");
         assert_eq!(pause_after(200, 0, 10 * SECOND), None, "a burst, long ago");
         assert_eq!(pause_after(200, 200, PERIOD), None, "callers that wait for each answer");

@@ -1,57 +1,66 @@
 //! Standard error as the log. A log that cannot be written costs its lines, and nothing else.
+//!
+//! A thread of its own writes, since a write to a full pipe or a hung disk may never return.
 
+use std::fs::File;
 use std::io::{self, IsTerminal, Write, stderr};
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::os::fd::AsFd;
+use std::sync::Mutex;
+use std::sync::mpsc::{Receiver, Sender, channel};
+use std::thread;
+use std::time::Duration;
 
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::pipe::PIPE_BUF;
 use tracing_subscriber::EnvFilter;
 
-/// How long a reader may keep a line waiting. Once one is lost, later lines do not wait at all.
-const PATIENCE: Timespec = Timespec { tv_sec: 0, tv_nsec: 250_000_000 };
+/// How long a line is waited for, so that none is lost at an exit. While it stays unwritten, later lines are dropped.
+const PATIENCE: Duration = Duration::from_millis(250);
 
-/// Since the last line that was written.
-static LOST_LINES: AtomicU64 = AtomicU64::new(0);
-
-pub fn start(filter: EnvFilter) {
-    tracing_subscriber::fmt()
-        .with_env_filter(filter)
-        .with_writer(|| Log)
-        .with_ansi(stderr().is_terminal())
-        .init();
+pub fn start(filter: EnvFilter) -> io::Result<()> {
+    // A write that hangs must not hold the lock of standard error.
+    let log = Log::to(File::from(stderr().as_fd().try_clone_to_owned()?))?;
+    let subscriber = tracing_subscriber::fmt().with_env_filter(filter).with_ansi(stderr().is_terminal());
+    subscriber.with_writer(Mutex::new(log)).init();
+    Ok(())
 }
 
-struct Log;
+struct Log {
+    lines: Sender<Vec<u8>>,
+    outcomes: Receiver<io::Result<()>>,
+    is_writing: bool,
+    /// Since the last line that was written.
+    lost_lines: u64,
+}
+
+impl Log {
+    fn to(mut out: impl Write + Send + 'static) -> io::Result<Self> {
+        let ((lines, unwritten), (report, outcomes)) = (channel::<Vec<u8>>(), channel());
+        let write_each = move || unwritten.iter().try_for_each(|line| report.send(out.write_all(&line)));
+        thread::Builder::new().name("log".into()).spawn(write_each)?;
+        Ok(Self { lines, outcomes, is_writing: false, lost_lines: 0 })
+    }
+
+    fn is_written(&mut self, line: &[u8]) -> bool {
+        if self.is_writing && self.outcomes.try_recv().is_err() {
+            return false;
+        }
+        let note = match self.lost_lines {
+            0 => String::new(),
+            lost => format!("{lost} lines of the log could not be written\n"),
+        };
+        let _ = self.lines.send([note.as_bytes(), line].concat());
+        let outcome = self.outcomes.recv_timeout(PATIENCE);
+        self.is_writing = outcome.is_err();
+        !matches!(outcome, Ok(Err(_)))
+    }
+}
 
 impl Write for Log {
     fn write(&mut self, line: &[u8]) -> io::Result<usize> {
-        let mut out = stderr().lock();
-        let written = match LOST_LINES.load(Ordering::Relaxed) {
-            0 => write_in_time(&mut out, line, PATIENCE),
-            lost => {
-                let note = format!("{lost} lines of the log could not be written\n");
-                write_in_time(&mut out, &[note.as_bytes(), line].concat(), Timespec::default())
-            }
-        };
-        match written {
-            Ok(()) => LOST_LINES.store(0, Ordering::Relaxed),
-            Err(_) => drop(LOST_LINES.fetch_add(1, Ordering::Relaxed)),
-        }
+        self.lost_lines = if self.is_written(line) { 0 } else { self.lost_lines + 1 };
         Ok(line.len())
     }
 
     fn flush(&mut self) -> io::Result<()> {
         Ok(())
     }
-}
-
-/// A pipe that is ready takes `PIPE_BUF` bytes without blocking.
-fn write_in_time(out: &mut io::StderrLock<'_>, text: &[u8], patience: Timespec) -> io::Result<()> {
-    for piece in text.chunks(PIPE_BUF) {
-        if poll(&mut [PollFd::new(out, PollFlags::OUT)], Some(&patience))? == 0 {
-            return Err(io::ErrorKind::TimedOut.into());
-        }
-        out.write_all(piece)?;
-    }
-    Ok(())
 }

@@ -1,5 +1,6 @@
 //! `heddle serve`
 
+use std::error::Error;
 use std::path::PathBuf;
 use std::process::{self, ExitCode};
 use std::{io, thread};
@@ -40,12 +41,12 @@ pub struct Daemon {
 
 #[derive(Debug, thiserror::Error)]
 #[error("--log {0}: {1}")]
-pub struct BadLogFilter(String, tracing_subscriber::filter::ParseError);
+struct BadLogFilter(String, tracing_subscriber::filter::ParseError);
 
 impl Daemon {
     /// Starts the log, and returns where the settings and the state are.
-    pub fn begin(self) -> Result<(Source, Option<PathBuf>), BadLogFilter> {
-        super::log::start(EnvFilter::try_new(&self.log).map_err(|cause| BadLogFilter(self.log, cause))?);
+    pub fn begin(self) -> Result<(Source, Option<PathBuf>), Box<dyn Error>> {
+        super::log::start(EnvFilter::try_new(&self.log).map_err(|cause| BadLogFilter(self.log, cause))?)?;
         Ok((Source::locate(self.conf, self.overrides), self.data))
     }
 }

@@ -18,6 +18,8 @@ const COMMIT_TIMEOUT: Duration = Duration::from_secs(5);
 const RETRY_PAUSE: Duration = Duration::from_millis(500);
 /// The least time between commits that only containers need, so that a busy cluster's AMs share them.
 const CONTAINER_PAUSE: Duration = Duration::from_millis(20);
+/// AMs' calls are answered in bursts, and the first of one waits this long for the others.
+const GATHERING: Duration = Duration::from_micros(500);
 
 pub enum Command {
     Write(Entry),
@@ -142,7 +144,7 @@ impl Writer {
     }
 
     /// Whether a commit is due, or only a look at a full disk. `None` once it is closed.
-    fn wait_for_work(&self, pause_ends: Instant) -> Option<bool> {
+    fn wait_for_work(&self, mut pause_ends: Instant) -> Option<bool> {
         let mut state = self.state.lock();
         while !state.is_closed {
             let is_paused = Instant::now() < pause_ends;
@@ -157,6 +159,7 @@ impl Writer {
                 should_check_space = self.has_work.wait_for(&mut state, RETRY_PAUSE).timed_out();
             } else {
                 self.has_work.wait(&mut state);
+                pause_ends = Instant::now() + GATHERING;
             }
             state.is_idle = false;
             if should_check_space {

@@ -9,6 +9,8 @@ use crate::messages::{
 
 const NODE_STATUS: u64 = 1;
 const CONTAINER_STATUS: u64 = 3;
+/// A NodeManager takes a little more for each container.
+const STATUS_BYTES: usize = 100;
 
 #[derive(Debug, Default, PartialEq)]
 pub struct SplitHeartbeat {
@@ -27,7 +29,7 @@ impl SplitHeartbeat {
 
     /// `None` for damage and oddities, which the full decoder then names or reads.
     fn split(encoded: &[u8]) -> Option<Self> {
-        let Self { mut running, mut rest } = Self::default();
+        let (mut running, mut rest) = (Vec::with_capacity(encoded.len() / STATUS_BYTES), NodeHeartbeatRequest::default());
         each_field(encoded, |field| match (field.number, field.value) {
             (NODE_STATUS, Value::Bytes(status)) => each_field(status, |field| {
                 if let (CONTAINER_STATUS, Value::Bytes(status)) = (field.number, field.value)
