@@ -1,10 +1,10 @@
 //! The usual cluster, for every benchmark.
 
+use std::sync::Arc;
+
 use heddle_actors::cluster::{
     AllocateReply, AllocateRequest, AmRegistration, CallResult, Cluster, NodeRegistration, Submission,
 };
-use std::sync::Arc;
-
 use heddle_policy::acl::Identity;
 use heddle_policy::config::{CapacityQueueSpec, FairQueueSpec, SchedulerConfig, SchedulerKind};
 use heddle_policy::request::SchedulerRequest;
@@ -67,7 +67,12 @@ impl Master {
             cluster.submit(Submission::new(cluster.new_app_id(), owner, &leaf_path(leaf), None)).await?;
         let attempt = app.id.attempt(1);
         cluster.register_am(attempt, AmRegistration::default()).await?;
-        Ok(Self { attempt, response_id: 0 })
+        Ok(Self::of(attempt))
+    }
+
+    /// An AM that has just registered.
+    pub(crate) fn of(attempt: AttemptId) -> Self {
+        Self { attempt, response_id: 0 }
     }
 
     pub(crate) async fn allocate(
