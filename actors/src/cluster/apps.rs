@@ -22,6 +22,9 @@ use crate::app;
 use crate::context::AppStateCounts;
 use crate::messages::{AppCall, CallResult, ChangeRequest, NodeCall, Reply, call};
 
+/// In queues and live applications together.
+const LARGEST_AWAITED_SNAPSHOT: usize = 1000;
+
 /// What clients do. Each call is checked against the application's ACLs.
 impl Cluster {
     pub fn new_app_id(&self) -> AppId {
@@ -52,7 +55,7 @@ impl Cluster {
         if *record.user() != user {
             return Err(ErrorKind::WrongState.because(format!("Application {id} belongs to another user.")));
         }
-        self.shown(record).await
+        self.shown_if_small(record).await
     }
 
     /// Killing an application that has ended does nothing. `note` goes into its diagnostics.
@@ -97,7 +100,7 @@ impl Cluster {
             .await?;
         // The change itself is stored. This is for what follows from it, such as its containers' ends.
         self.stored_if_possible().await;
-        self.shown(record).await
+        self.shown_if_small(record).await
     }
 
     /// Passes `outcome` on once the snapshot shows the write that led to it.
@@ -106,6 +109,14 @@ impl Cluster {
             self.fresh_view().await?;
         }
         Ok(outcome)
+    }
+
+    /// The same for a write to one application, unless a snapshot for each such write would cost too much.
+    async fn shown_if_small<T>(&self, outcome: T) -> CallResult<T> {
+        let view = self.view();
+        let is_small = view.queues.len() + view.app_positions.len() <= LARGEST_AWAITED_SNAPSHOT;
+        drop(view);
+        if is_small { self.shown(outcome).await } else { Ok(outcome) }
     }
 
     /// For a replay, whose clients never read their own writes.
@@ -164,7 +175,7 @@ impl Cluster {
             AppCall::Change(Box::new(ChangeRequest { change, by: None, reply }))
         })
         .await?;
-        self.shown(()).await
+        self.shown_if_small(()).await
     }
 
     async fn call_attempt<T>(

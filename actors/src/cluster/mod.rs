@@ -1,7 +1,8 @@
 //! The one handle through which every edge reaches the actors.
 //!
 //! Reads come from snapshots and records, and never queue behind the allocator. A client's or an
-//! administrator's write returns once those show it. Nodes and AMs do not wait for a snapshot.
+//! administrator's write returns once those show it. Nodes and AMs do not wait for a snapshot, and nor does
+//! a client once snapshots are large.
 
 mod admin;
 mod apps;

@@ -9,7 +9,6 @@ use smallvec::SmallVec;
 use crate::asks::{Asks, ContainerSerial, SchedulerKey, Unmet};
 use crate::container::{Container, Generation, Reservation};
 use crate::rank::Rank;
-use crate::reason::Blocked;
 use crate::request::{Admission, Blacklist};
 use crate::sizing::SizedAsk;
 use crate::usage::{PerPartition, Usage};
@@ -43,7 +42,9 @@ pub struct SchedulerApp {
     pub(crate) waiting_since: Option<Millis>,
     pub(crate) usage: PerPartition<Usage>,
     pub(crate) ranks: PerPartition<Option<Rank>>,
-    pub(crate) pending_rank: Option<Rank>,
+    /// Its place among the apps that wait for an AM, which it has in place of one in `ranks`.
+    pub(crate) am_rank: Option<Box<(AmRequest, Rank)>>,
+    pub(crate) pending_rank: Option<Box<Rank>>,
     pub(crate) fair: FairAppState,
     pub(crate) am: AmResources,
     pub(crate) user: Name,
@@ -51,8 +52,6 @@ pub struct SchedulerApp {
     pub(crate) label: Option<Name>,
     /// The partitions that its headroom is summed over.
     pub(crate) asked_on: SmallVec<[Partition; 2]>,
-    /// The AM limit that kept it back when apps were last activated.
-    pub(crate) held_by: Option<Box<Blocked>>,
     pub(crate) uncounted: Option<Arc<Uncounted>>,
     /// The members of its gang, or zero.
     pub(crate) gang_size: u32,
@@ -69,6 +68,16 @@ pub struct AmResources {
     pub is_counted: bool,
     /// Hosts on which earlier attempts failed.
     pub avoid: Blacklist,
+}
+
+/// What decides whether an offer can matter to an app that waits for its AM's container.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct AmRequest {
+    pub size: Resources,
+    /// The app asks for nothing else, and names no host or rack.
+    pub is_plain: bool,
+    /// Fair: without a share it is never starved, and so reserves no node.
+    pub has_share: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -112,7 +121,6 @@ impl SchedulerApp {
             usage: PerPartition::default(),
             asked_on: SmallVec::new(),
             fair: FairAppState::default(),
-            held_by: None,
             waiting_since: None,
             uncounted,
             is_asking: false,
@@ -121,6 +129,7 @@ impl SchedulerApp {
             gang_size: 0,
             user_slot: 0,
             ranks: PerPartition::default(),
+            am_rank: None,
             pending_rank: None,
         }
     }
@@ -129,6 +138,13 @@ impl SchedulerApp {
     #[inline]
     pub(crate) fn takes_offers(&self) -> bool {
         self.stage == Stage::Active && !self.is_gathering
+    }
+
+    pub(crate) fn am_request(&self) -> AmRequest {
+        let (size, unmet) = (self.am.size, &self.asks.unmet);
+        let is_plain = unmet.len() == 1
+            && unmet.values().all(|demand| demand.any.size == size && demand.places.is_empty());
+        AmRequest { size, is_plain, has_share: self.fair.below_min_share || !self.fair.share.is_none() }
     }
 
     pub(crate) fn started(&self) -> Millis {

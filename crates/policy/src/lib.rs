@@ -19,6 +19,7 @@ pub mod resources;
 pub mod spec;
 pub mod usage;
 pub mod view;
+mod visits;
 
 // The model: apps, queues and nodes, as the scheduler keeps them.
 pub mod app;

@@ -5,6 +5,8 @@
 
 use std::collections::VecDeque;
 
+use crate::visits;
+
 /// Lower is served first.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Rank {
@@ -26,15 +28,26 @@ pub(crate) fn descending(value: i64) -> u64 {
     i64::MAX.wrapping_sub(value) as u64
 }
 
+/// The most members in one run of a list, which bounds what a move has to shift.
+const LONGEST_RUN: usize = 512;
+
+type Run<M> = VecDeque<(Rank, M)>;
+
 /// The members that want something, in the order of service.
 #[derive(Clone, Debug)]
 pub(crate) struct RankedList<M> {
-    entries: VecDeque<(Rank, M)>,
+    /// Nearly always the only run. No run is empty unless the list is.
+    first: Run<M>,
+    rest: Vec<Run<M>>,
 }
 
 impl<M> RankedList<M> {
     pub(crate) const fn new() -> Self {
-        Self { entries: VecDeque::new() }
+        Self { first: VecDeque::new(), rest: Vec::new() }
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.first.is_empty()
     }
 }
 
@@ -46,12 +59,27 @@ impl<M> Default for RankedList<M> {
 
 impl<M: Copy + Ord> RankedList<M> {
     #[inline]
-    pub(crate) fn get(&self, position: usize) -> Option<M> {
-        self.entries.get(position).map(|(_, member)| *member)
+    pub(crate) fn get(&self, mut position: usize) -> Option<M> {
+        let (mut run, mut rest) = (&self.first, self.rest.iter());
+        while position >= run.len() {
+            position -= run.len();
+            run = rest.next()?;
+        }
+        Some(run[position].1)
     }
 
+    #[inline]
     pub(crate) fn iter(&self) -> impl Iterator<Item = M> {
-        self.entries.iter().map(|(_, member)| *member)
+        self.after(None).map(|(_, member)| *member)
+    }
+
+    /// The entries behind `last`, which need not be in the list.
+    #[inline]
+    fn after(&self, last: Option<&(Rank, M)>) -> Entries<'_, M> {
+        let at = last.map_or(0, |last| self.run_for(last));
+        let run = if at == 0 { &self.first } else { &self.rest[at - 1] };
+        let position = last.map_or(0, |last| run.partition_point(|entry| entry <= last));
+        Entries { run, position, rest: &self.rest[at..] }
     }
 
     /// Moves a member from its `current_rank` to `rank`, where `None` is outside the list.
@@ -62,30 +90,117 @@ impl<M: Copy + Ord> RankedList<M> {
         if *current_rank == rank {
             return;
         }
-        if let Some(old) = current_rank.map(|rank| (rank, member)) {
-            if self.entries.front() == Some(&old) {
-                self.entries.pop_front();
-            } else if let Ok(position) = self.entries.binary_search(&old) {
-                self.entries.remove(position);
-            }
+        if let Some(old) = *current_rank {
+            self.remove(&(old, member));
         }
-        if let Some(new) = rank.map(|rank| (rank, member)) {
-            if self.entries.back().is_none_or(|last| *last < new) {
-                self.entries.push_back(new);
-            } else {
-                self.entries.insert(self.entries.partition_point(|entry| *entry < new), new);
-            }
+        if let Some(new) = rank {
+            self.insert((new, member));
         }
         *current_rank = rank;
     }
+
+    #[inline]
+    fn run_for(&self, entry: &(Rank, M)) -> usize {
+        self.rest.partition_point(|run| run[0] <= *entry)
+    }
+
+    #[inline]
+    fn run_mut(&mut self, at: usize) -> &mut Run<M> {
+        if at == 0 { &mut self.first } else { &mut self.rest[at - 1] }
+    }
+
+    #[inline]
+    fn remove(&mut self, entry: &(Rank, M)) {
+        let at = self.run_for(entry);
+        let run = self.run_mut(at);
+        if run.front() == Some(entry) {
+            run.pop_front();
+        } else if let Ok(position) = run.binary_search(entry) {
+            run.remove(position);
+        }
+        if !self.rest.is_empty() {
+            self.join_if_short(at.max(1));
+        }
+    }
+
+    /// Joins a run to the one before it.
+    fn join_if_short(&mut self, at: usize) {
+        let (before, own) = (self.run_mut(at - 1).len(), self.run_mut(at).len());
+        if before.min(own) == 0 || before + own <= LONGEST_RUN / 2 {
+            let mut run = self.rest.remove(at - 1);
+            self.run_mut(at - 1).append(&mut run);
+        }
+    }
+
+    #[inline]
+    fn insert(&mut self, entry: (Rank, M)) {
+        let at = self.run_for(&entry);
+        let run = self.run_mut(at);
+        if run.back().is_none_or(|last| *last < entry) {
+            run.push_back(entry);
+        } else {
+            run.insert(run.partition_point(|other| *other < entry), entry);
+        }
+        if run.len() == LONGEST_RUN {
+            let second_half = run.split_off(LONGEST_RUN / 2);
+            self.rest.insert(at, second_half);
+        }
+    }
 }
 
-impl<M: Ord> FromIterator<(Rank, M)> for RankedList<M> {
+impl<M: Copy + Ord> FromIterator<(Rank, M)> for RankedList<M> {
     fn from_iter<I: IntoIterator<Item = (Rank, M)>>(members: I) -> Self {
         let mut entries: Vec<_> = members.into_iter().collect();
         entries.sort_unstable();
-        Self { entries: entries.into() }
+        let mut runs = entries.chunks(LONGEST_RUN / 2).map(|run| run.iter().copied().collect());
+        Self { first: runs.next().unwrap_or_default(), rest: runs.collect() }
     }
+}
+
+#[derive(Clone, Copy)]
+struct Entries<'a, M> {
+    run: &'a Run<M>,
+    position: usize,
+    rest: &'a [Run<M>],
+}
+
+impl<'a, M> Entries<'a, M> {
+    #[inline]
+    fn peek(&self) -> Option<&'a (Rank, M)> {
+        self.run.get(self.position).or_else(|| self.rest.first()?.front())
+    }
+}
+
+impl<'a, M> Iterator for Entries<'a, M> {
+    type Item = &'a (Rank, M);
+
+    #[inline]
+    fn next(&mut self) -> Option<Self::Item> {
+        if self.position == self.run.len() {
+            ((self.run, self.rest), self.position) = (self.rest.split_first()?, 0);
+        }
+        visits::count();
+        self.position += 1;
+        self.run.get(self.position - 1)
+    }
+}
+
+/// The entries of several lists in one order, from behind `last`.
+#[inline]
+pub(crate) fn merged<'a, M: Copy + Ord>(
+    main: &'a RankedList<M>,
+    others: Vec<&'a RankedList<M>>,
+    last: Option<&(Rank, M)>,
+) -> impl Iterator<Item = &'a (Rank, M)> + use<'a, M> {
+    let mut main = main.after(last);
+    let mut others: Vec<_> = others.into_iter().map(|list| list.after(last)).collect();
+    std::iter::from_fn(move || {
+        let ahead = others.iter_mut().filter_map(|entries| Some((entries.peek()?, entries)));
+        match ahead.min_by_key(|(entry, _)| *entry) {
+            Some((entry, entries)) if main.peek().is_none_or(|own| entry < own) => entries.next(),
+            _ => main.next(),
+        }
+    })
 }
 
 #[cfg(test)]
@@ -108,5 +223,29 @@ mod tests {
         assert_eq!(order.iter().collect::<Vec<_>>(), [2, 1, 0]);
         order.reorder(1, &mut ranks[1], None);
         assert_eq!(order.iter().collect::<Vec<_>>(), [2, 0]);
+    }
+
+    #[test]
+    fn long_lists_keep_their_order_in_short_runs() {
+        const MEMBERS: usize = 5000;
+        let (mut lists, mut ranks) = ([RankedList::new(), RankedList::new()], [None; MEMBERS]);
+        // All join, all move, nearly all leave, and the rest leave.
+        for (round, kept_of_100) in [(1, 100), (2, 100), (3, 3), (4, 0)] {
+            for member in 0..MEMBERS {
+                let rank = Rank { tie: (member * round * 7919 % 1009) as u64, ..Rank::default() };
+                let rank = (member % 100 < kept_of_100).then_some(rank);
+                lists[member % 2].reorder(member, &mut ranks[member], rank);
+            }
+            let mut sorted: Vec<_> = (0..MEMBERS).filter_map(|at| Some((ranks[at]?, at))).collect();
+            sorted.sort_unstable();
+            let [even, odd] = &lists;
+            assert!(merged(even, vec![odd], None).eq(&sorted));
+            for (position, last) in sorted.iter().enumerate() {
+                assert_eq!(merged(even, vec![odd], Some(last)).next(), sorted.get(position + 1));
+            }
+            assert!((0..).map_while(|position| even.get(position)).eq(even.iter()));
+            assert!(even.rest.iter().chain([&even.first]).all(|run| run.len() < LONGEST_RUN));
+            assert!(even.rest.len() <= sorted.len() / 100);
+        }
     }
 }

@@ -1,13 +1,16 @@
 //! The limits on ApplicationMasters, which decide when an accepted app may be given containers.
 
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
 use crate::app::SchedulerApp;
 use crate::config::{CapacityQueueSpec, Rules};
 use crate::leaf::LeafQueue;
+use crate::leaf::pending::AmLimits;
 use crate::leaf::users::User;
 use crate::reason::{Blocked, Reason};
-use crate::usage::PerPartition;
 use crate::view::Stage;
-use crate::{Partition, Resources};
+use crate::{Partition, Resources, visits};
 
 /// It follows the queue's maximum on an idle cluster, and sinks to its guarantee as siblings fill up.
 pub(crate) fn am_limit(leaf: &LeafQueue, spec: &CapacityQueueSpec, partition: Partition) -> Resources {
@@ -37,18 +40,11 @@ pub(crate) fn user_am_limit(
     cluster.scale().min(own, am_limit(leaf, spec, partition))
 }
 
-/// The limits for one walk of the pending apps.
-#[derive(Default)]
-struct AmLimits {
-    queue: PerPartition<Option<Resources>>,
-    /// As in Hadoop, the first user to get this far sets the limit for all.
-    user: PerPartition<Option<Resources>>,
-}
-
 impl AmLimits {
-    fn check(&mut self, leaf: &LeafQueue, app: &SchedulerApp, user: &User) -> Result<(), Blocked> {
+    fn check(&mut self, leaf: &LeafQueue, app: &SchedulerApp) -> Result<(), Blocked> {
+        visits::count();
         let Some(spec) = leaf.context.spec.capacity() else { return Ok(()) };
-        let config = &leaf.context.cluster.config;
+        let (config, user) = (&leaf.context.cluster.config, leaf.user_of(app));
         if config.rules == Rules::Classic {
             return check_by_count(leaf, spec, user);
         }
@@ -84,16 +80,39 @@ fn check_by_count(leaf: &LeafQueue, spec: &CapacityQueueSpec, user: &User) -> Re
 }
 
 /// Activates each pending app that the AM limits allow. One that does not fit blocks no other.
+///
+/// Usage only grows during the walk, so a refusal holds for the user's later apps of the same size too.
 pub(crate) fn activate(leaf: &mut LeafQueue) {
-    let (mut limits, mut position) = (AmLimits::default(), 0);
-    while let Some(slot) = leaf.pending.get(position) {
-        let app = &leaf.apps[slot];
-        match limits.check(leaf, app, &leaf.users[app.user_slot]) {
-            Ok(()) => leaf.restage(slot, Stage::Active),
-            Err(blocked) => {
-                leaf.apps[slot].held_by = Some(Box::new(blocked));
-                position += 1;
-            }
+    if leaf.pending.is_empty() {
+        return;
+    }
+    let (mut limits, shortcuts) = (AmLimits::default(), leaf.context.cluster.shortcuts);
+    let mut ahead: BinaryHeap<_> = match shortcuts {
+        true => leaf.pending.firsts().map(Reverse).collect(),
+        false => leaf.pending.all().map(Reverse).collect(),
+    };
+    while let Some(Reverse(pending @ (_, member))) = ahead.pop() {
+        let app = &leaf.apps[member.app];
+        let size = (app.am.partition, app.am.size);
+        match limits.check(leaf, app) {
+            Ok(()) => leaf.restage(member.app, Stage::Active),
+            Err(blocked) if holds_for_all_users(&blocked, leaf.user_of(app)) => continue,
+            Err(_) => {}
+        }
+        if shortcuts {
+            ahead.extend(leaf.pending.after(&size, pending).map(Reverse));
         }
     }
+    leaf.pending.limits = Some(Box::new(limits));
+}
+
+/// Users have one limit, so what it refuses to a user who runs nothing it refuses to all.
+fn holds_for_all_users(blocked: &Blocked, user: &User) -> bool {
+    blocked.reason == Reason::QueueAmLimit || user.counts.active == 0
+}
+
+/// The AM limit that kept a pending app back when apps were last activated.
+pub(crate) fn held_by(leaf: &LeafQueue, app: &SchedulerApp) -> Option<Blocked> {
+    let limits = leaf.pending.limits.as_deref().filter(|_| leaf.context.cluster.total.any_positive())?;
+    limits.clone().check(leaf, app).err()
 }

@@ -83,7 +83,7 @@ fn choose(
 
     // At its limit the leaf stops at the first app with nothing to unreserve, even one that asks for nothing.
     let is_full = !queue_limit::may_enter(cluster, &limit, used, Resources::NONE);
-    let other_order = only.or_else(|| is_full.then(|| leaf.order_of(leaf.slots.values().copied())));
+    let other_order = only.or_else(|| is_full.then(|| leaf.order_of(leaf.active.iter().copied())));
     let min_useful = if is_full { MinUseful::ANY } else { MinUseful::NEVER };
     let mut declined = Declined { min_useful, entered: !is_full, withholds: false };
     let mut blocked_user = None;

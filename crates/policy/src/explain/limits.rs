@@ -2,8 +2,8 @@
 
 use super::{Explainer, QueueMaximum, WaitCause, WaitingAsk};
 use crate::app::SchedulerApp;
-use crate::capacity::queue_limit;
 use crate::capacity::user_limit::{self, UserLimit, UserSet};
+use crate::capacity::{activation, queue_limit};
 use crate::config::{CapacityQueueSpec, FairQueueSpec, keys};
 use crate::rank::ascending;
 use crate::reason::{Blocked, Figure, Reason};
@@ -71,8 +71,11 @@ impl Explainer<'_> {
 
     /// The share for AMs is the setting to change, unless it is already the whole or a share of nothing.
     fn am_limit(&self, app: &SchedulerApp) -> Option<WaitCause> {
-        let (blocked, spec, path) =
-            (**app.held_by.as_ref()?, self.leaf.context.spec.capacity()?, &self.leaf.context.path);
+        let (blocked, spec, path) = (
+            activation::held_by(self.leaf, app)?,
+            self.leaf.context.spec.capacity()?,
+            &self.leaf.context.path,
+        );
         let (partition, calculator) = (app.am.partition, self.cluster.config.calculator());
         let label = &self.cluster.on(partition).label;
         let is_nothing = |limit: Resources| !calculator.fits(&app.am.size.map(i64::signum), &limit);
@@ -151,7 +154,7 @@ impl Explainer<'_> {
                 && leaf.rank(other) < leaf.rank(ask.app)
         };
         may_enter(Resources::NONE)
-            || may_enter(releasable) && !leaf.apps.iter().any(|(_, other)| stops_it(other))
+            || may_enter(releasable) && !leaf.active.iter().any(|&other| stops_it(&leaf.apps[other]))
     }
 
     pub(super) fn fair_limit(&self, ask: WaitingAsk<'_>, spec: &FairQueueSpec) -> Option<WaitCause> {

@@ -2,6 +2,7 @@
 
 use super::weight::app_weight;
 use crate::app::SchedulerApp;
+use crate::calculator::Scale;
 use crate::config::{FairConfig, FairPolicy, FairQueueSpec, SchedulerConfig};
 use crate::container::Locality;
 use crate::context::ClusterContext;
@@ -21,11 +22,14 @@ impl LeafQueue {
     /// The leaf's half of the periodic update. It returns the apps' demand together.
     pub fn refresh_demand(&mut self) -> Resources {
         let mut demand = Resources::NONE;
-        for (_, app) in self.apps.iter_mut().filter(|(_, app)| app.attempt.is_some()) {
+        let mut changed = Vec::new();
+        for (slot, app) in self.apps.iter_mut().filter(|(_, app)| app.attempt.is_some()) {
+            let before = (app.fair.demand, app.fair.weight);
             refresh_demand(app, &self.context.cluster.config, self.call_context.now);
             demand += app.fair.demand;
+            changed.extend((before != (app.fair.demand, app.fair.weight)).then_some(slot));
         }
-        self.sort_afresh();
+        changed.into_iter().for_each(|slot| self.reorder(slot));
         demand
     }
 
@@ -34,7 +38,11 @@ impl LeafQueue {
         for AppShare { app, fair_share, below_min_share } in apps {
             if let Some(&slot) = self.slots.get(&app) {
                 let figures = &mut self.apps[slot].fair;
+                let before = (figures.share, figures.below_min_share);
                 (figures.share, figures.below_min_share) = (fair_share, below_min_share);
+                if before != (fair_share, below_min_share) && !self.apps[slot].am_is_placed {
+                    self.reorder(slot);
+                }
             }
         }
     }
@@ -62,12 +70,18 @@ pub(crate) fn check_am_share(
     app: &SchedulerApp,
     free: Resources,
 ) -> Result<(), Blocked> {
-    if app.am_is_placed {
-        return Ok(());
-    }
+    if app.am_is_placed { Ok(()) } else { check_new_am(leaf, spec, app.am.size, free) }
+}
+
+pub(crate) fn check_new_am(
+    leaf: &LeafQueue,
+    spec: &FairQueueSpec,
+    size: Resources,
+    free: Resources,
+) -> Result<(), Blocked> {
     let (limit, used) =
         (am_limit(spec, leaf.fair_share, available(leaf, free)), leaf.am_used[Partition::DEFAULT]);
-    if (used + app.am.size).fits_in(&limit) {
+    if (used + size).fits_in(&limit) {
         Ok(())
     } else {
         Err(Blocked::amounts(Reason::QueueAmLimit, limit, used))
@@ -83,6 +97,20 @@ pub(crate) fn headroom(leaf: &LeafQueue, spec: &FairQueueSpec) -> Resources {
     owed.min_each(leaf.context.entitlements[Partition::DEFAULT].maximum - used)
 }
 
+fn scale(policy: FairPolicy, cluster: &ClusterContext) -> Scale<'_> {
+    if policy == FairPolicy::Drf { Calculator::Dominant } else { Calculator::Memory }.on(&cluster.total)
+}
+
+pub(crate) fn is_large_enough_to_reserve(
+    size: &Resources,
+    policy: FairPolicy,
+    config: &FairConfig,
+    cluster: &ClusterContext,
+) -> bool {
+    let threshold = cluster.config.increment.scaled(config.reservation_threshold_multiple.into());
+    !scale(policy, cluster).less(size, &threshold)
+}
+
 /// Only a starved app reserves, only for a large request, and on only so many nodes.
 /// `near` is the node, for a request that is local to it or its rack.
 pub(crate) fn may_reserve(
@@ -93,15 +121,13 @@ pub(crate) fn may_reserve(
     config: &FairConfig,
     cluster: &ClusterContext,
 ) -> bool {
-    let calculator = if policy == FairPolicy::Drf { Calculator::Dominant } else { Calculator::Memory };
-    let scale = calculator.on(&cluster.total);
+    let scale = scale(policy, cluster);
     let is_starved =
         app.fair.below_min_share || scale.compare_largest(&app.allocated(), &app.fair.share).is_lt();
-    let threshold = cluster.config.increment.scaled(config.reservation_threshold_multiple.into());
     let is_few =
         |reserved: usize, nodes: usize| reserved < (nodes as f32 * config.reservable_nodes).ceil() as usize;
     is_starved
-        && !scale.less(size, &threshold)
+        && is_large_enough_to_reserve(size, policy, config, cluster)
         && app.is_below_reservation_cap(cluster.config.max_reserved_nodes_per_app)
         && match near {
             Some((Locality::Node, _)) => true,

@@ -1,21 +1,22 @@
 //! One offer in a Fair leaf: the first app in order that takes or reserves something.
 
-use super::limits::{check_am_share, may_reserve};
+use super::limits::{check_am_share, check_new_am, is_large_enough_to_reserve, may_reserve};
 use super::locality::{self, Delay};
-use crate::app::SchedulerApp;
+use crate::app::{AmRequest, SchedulerApp};
 use crate::asks::{Demand, OfferHistory, SchedulerKey};
+use crate::config::{FairConfig, FairQueueSpec};
 use crate::constraints::{CandidateNode, Levels, NodeRefusal, check_node};
 use crate::container::Locality;
 use crate::leaf::{Choice, LeafQueue, OrderedApp};
 use crate::offer::{Assignment, Declined, MinUseful, Offer};
-use crate::rank::RankedList;
+use crate::rank::{RankedList, merged};
 use crate::request::Blacklist;
 use crate::{Millis, Partition, Resources};
 
 /// Whether a key could ever be served on a node of this size, and within the maximums as they stand.
 #[inline]
-fn could_fit(demand: &Demand, offer: &Offer) -> bool {
-    demand.any.size.fits_in(&offer.node.total) && demand.any.size.fits_in(&offer.room)
+fn could_fit(size: &Resources, offer: &Offer) -> bool {
+    size.fits_in(&offer.node.total) && size.fits_in(&offer.room)
 }
 
 /// Counts the offer in a key's `history`, and returns what the key would take.
@@ -44,7 +45,7 @@ fn first_key(
     now: Millis,
 ) -> Option<(SchedulerKey, (Locality, Resources))> {
     let (unmet, blacklist, _) = app.split_for_offer();
-    for (&key, demand) in unmet.iter_mut().filter(|(_, demand)| could_fit(demand, offer)) {
+    for (&key, demand) in unmet.iter_mut().filter(|(_, demand)| could_fit(&demand.any.size, offer)) {
         let levels =
             match check_node(demand, blacklist, CandidateNode::new(&offer.node.info, offer.node.partition)) {
                 Ok(levels) => levels,
@@ -74,7 +75,16 @@ fn choose(leaf: &mut LeafQueue, offer: &Offer, only: Option<&RankedList<OrderedA
     let (cluster, node, now) = (&*leaf.context.cluster, &offer.node, leaf.call_context.now);
     let (config, spec) = (cluster.config.as_fair()?, leaf.context.spec.fair()?);
     let delay = Delay::of(config, cluster);
-    for OrderedApp { app: slot, .. } in only.or(leaf.orders.get(Partition::DEFAULT))?.iter() {
+    let may_matter = |am: &AmRequest| {
+        let is_of_use = || am.size.fits_in(&node.free) || heeds_full_nodes(am, leaf, config, spec);
+        check_new_am(leaf, spec, am.size, offer.bound).is_ok()
+            && (!am.is_plain || could_fit(&am.size, offer) && is_of_use())
+    };
+    let groups = leaf.awaiting_am.groups().filter(|(am, _)| only.is_none() && may_matter(am));
+    let groups = groups.map(|(_, order)| order).collect();
+    for &(_, OrderedApp { app: slot, .. }) in
+        merged(only.or(leaf.orders.get(Partition::DEFAULT))?, groups, None)
+    {
         if offer.is_closed_to(&leaf.apps[slot])
             || check_am_share(leaf, spec, &leaf.apps[slot], offer.bound).is_err()
         {
@@ -93,22 +103,38 @@ fn choose(leaf: &mut LeafQueue, offer: &Offer, only: Option<&RankedList<OrderedA
     None
 }
 
+/// Whether a plain request for an AM may reserve a node that has no room for it, or count it as an offer.
+fn heeds_full_nodes(am: &AmRequest, leaf: &LeafQueue, config: &FairConfig, spec: &FairQueueSpec) -> bool {
+    let cluster = &*leaf.context.cluster;
+    Delay::of(config, cluster).is_some()
+        || am.has_share && is_large_enough_to_reserve(&am.size, spec.policy, config, cluster)
+}
+
 /// It holds whatever the ancestors' maximums allow and whatever is free elsewhere in the cluster.
 fn min_useful(leaf: &LeafQueue) -> Option<MinUseful> {
     let cluster = &*leaf.context.cluster;
     let (config, spec) = (cluster.config.as_fair()?, leaf.context.spec.fair()?);
     let has_delay = Delay::of(config, cluster).is_some();
-    let apps = leaf.orders.get(Partition::DEFAULT)?.iter().map(|member| &leaf.apps[member.app]);
     let mut min_useful = MinUseful::NEVER;
+    let mut lower_to = |size: Resources, on_any_node: bool| {
+        let total = if on_any_node { size } else { Resources::UNLIMITED };
+        min_useful.lower_to(&MinUseful { free: size, total });
+    };
+    let mut orders = vec![leaf.orders.get(Partition::DEFAULT)?];
+    for (am, order) in leaf.awaiting_am.groups() {
+        match check_new_am(leaf, spec, am.size, Resources::UNLIMITED) {
+            Ok(()) if am.is_plain => lower_to(am.size, heeds_full_nodes(am, leaf, config, spec)),
+            Ok(()) => orders.push(order),
+            Err(_) => {}
+        }
+    }
+    let apps = orders.into_iter().flat_map(RankedList::iter).map(|member| &leaf.apps[member.app]);
     for app in apps.filter(|app| check_am_share(leaf, spec, app, Resources::UNLIMITED).is_ok()) {
         for Demand { any, places, .. } in app.asks.unmet.values() {
             let on_any_node = has_delay
                 || !places.is_empty()
                 || may_reserve(app, &any.size, None, spec.policy, config, cluster);
-            min_useful.lower_to(&MinUseful {
-                free: any.size,
-                total: if on_any_node { any.size } else { Resources::UNLIMITED },
-            });
+            lower_to(any.size, on_any_node);
         }
     }
     Some(min_useful)
@@ -124,8 +150,11 @@ pub(crate) fn reserved(leaf: &mut LeafQueue, offer: &Offer, slot: usize) -> Assi
     };
     let (key, has_room) = (*key, held.size.fits_in(&node.free));
     let within_am_share = check_am_share(leaf, spec, app, offer.bound).is_ok();
-    let demand =
-        leaf.apps[slot].asks.unmet.get_mut(&key).filter(|demand| within_am_share && could_fit(demand, offer));
+    let demand = leaf.apps[slot]
+        .asks
+        .unmet
+        .get_mut(&key)
+        .filter(|demand| within_am_share && could_fit(&demand.any.size, offer));
     // As in Hadoop, a reservation is filled even if its node has been blacklisted since.
     let (candidate, blacklist) = (CandidateNode::new(&node.info, node.partition), Blacklist::default());
     let (delay, now) = (Delay::of(config, cluster), leaf.call_context.now);

@@ -263,7 +263,11 @@ impl LeafQueue {
     pub(crate) fn restage(&mut self, slot: usize, to: Stage) {
         let app = &mut self.apps[slot];
         let from = std::mem::replace(&mut app.stage, to);
-        app.held_by = None;
+        if to == Stage::Active {
+            self.active.insert(slot);
+        } else {
+            self.active.remove(&slot);
+        }
         self.counts.restage(from, to);
         self.users.restage(app.user_slot, from, to);
         self.follow_am(slot);

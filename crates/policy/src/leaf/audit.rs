@@ -59,6 +59,8 @@ impl LeafQueue {
         findings.expect(|| "what asking users hold".to_owned(), self.users.asking_used.sum(), asking_used);
         findings.expect(|| "what AMs hold".to_owned(), self.am_used.sum(), am_used);
         findings.expect(|| "apps by stage".to_owned(), self.counts, counts);
+        findings.expect(|| "active apps".to_owned(), self.active.len(), counts.active as usize);
+        findings.expect(|| "pending apps".to_owned(), self.pending.all().count(), counts.pending as usize);
         LeafAudit { findings: findings.0, ..audit }
     }
 }

@@ -4,15 +4,19 @@
 
 mod accounting;
 mod audit;
+mod awaiting_am;
+pub(crate) mod pending;
 pub(crate) mod users;
 
 use std::sync::Arc;
 
 pub(crate) use accounting::Choice;
 pub use audit::LeafAudit;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use slab::Slab;
 
+use self::awaiting_am::AwaitingAm;
+use self::pending::PendingApps;
 use self::users::Users;
 use crate::app::SchedulerApp;
 use crate::container::NodeInfo;
@@ -21,7 +25,7 @@ use crate::offer::QueueEffect;
 use crate::rank::{Rank, RankedList};
 use crate::usage::{PerPartition, Usage};
 use crate::view::{AppCounts, Stage};
-use crate::{AppId, Millis, Partition, Resources, ordering};
+use crate::{AppId, Millis, Partition, Resources, ordering, visits};
 
 /// What changes too often to be among the [`QueueContext`]. It comes with every call.
 #[derive(Clone, Copy, Debug, Default)]
@@ -48,10 +52,12 @@ pub struct LeafQueue {
     pub(crate) am_used: PerPartition<Resources>,
     pub(crate) counts: AppCounts,
     pub(crate) fair_share: Resources,
-    /// The active apps that ask for something on each partition.
+    /// The active apps that ask for something on each partition, except those in `awaiting_am`.
     pub(crate) orders: PerPartition<RankedList<OrderedApp>>,
-    /// The apps that wait for Capacity to activate them.
-    pub(crate) pending: RankedList<usize>,
+    pub(crate) awaiting_am: AwaitingAm,
+    pub(crate) pending: PendingApps,
+    /// The slots of the active apps, whether or not they ask for anything.
+    pub(crate) active: FxHashSet<usize>,
     pub(crate) slots: FxHashMap<AppId, usize>,
     effects: Vec<QueueEffect>,
 }
@@ -68,7 +74,9 @@ impl LeafQueue {
             counts: AppCounts::default(),
             fair_share,
             orders: PerPartition::default(),
-            pending: RankedList::default(),
+            awaiting_am: AwaitingAm::default(),
+            pending: PendingApps::default(),
+            active: FxHashSet::default(),
             slots: FxHashMap::default(),
             effects: Vec::new(),
         }
@@ -118,7 +126,8 @@ impl LeafQueue {
 
     /// The active ones among some apps, in the order of service, whether or not they ask for anything.
     pub(crate) fn order_of(&self, slots: impl IntoIterator<Item = usize>) -> RankedList<OrderedApp> {
-        let active = slots.into_iter().filter(|&slot| self.apps[slot].takes_offers());
+        let slots = slots.into_iter().inspect(|_| visits::count());
+        let active = slots.filter(|&slot| self.apps[slot].takes_offers());
         active.map(|slot| (self.rank(&self.apps[slot]), self.member(slot))).collect()
     }
 
@@ -143,14 +152,48 @@ impl LeafQueue {
     pub(crate) fn reorder(&mut self, slot: usize) {
         let (rank, member) = (self.rank_if_waiting(&self.apps[slot]), self.member(slot));
         let app = &mut self.apps[slot];
+        let is_grouped = !app.am_is_placed
+            && self.context.cluster.shortcuts
+            && !self.context.spec.features().activates_apps;
         for (partition, usage) in app.usage.iter() {
-            let rank = rank.filter(|_| usage.is_asking());
+            let rank = rank.filter(|_| usage.is_asking() && !is_grouped);
             self.orders.entry(partition).reorder(member, app.ranks.entry(partition), rank);
         }
-        let rank = (app.stage == Stage::Pending).then(|| ordering::capacity::by_priority(app));
-        self.pending.reorder(slot, &mut app.pending_rank, rank);
+        if is_grouped || app.am_rank.is_some() {
+            self.regroup(slot, rank.filter(|_| is_grouped));
+        }
+        if self.apps[slot].stage == Stage::Pending || self.apps[slot].pending_rank.is_some() {
+            self.reorder_pending(slot);
+        }
     }
 
+    fn regroup(&mut self, slot: usize, rank: Option<Rank>) {
+        let (member, app) = (self.member(slot), &mut self.apps[slot]);
+        let (from, to) = (app.am_rank.as_deref().copied(), rank.map(|rank| (app.am_request(), rank)));
+        if from != to {
+            self.awaiting_am.reorder(member, from, to);
+            app.am_rank = to.map(Box::new);
+        }
+    }
+
+    fn reorder_pending(&mut self, slot: usize) {
+        let (member, app) = (self.member(slot), &mut self.apps[slot]);
+        let from = app.pending_rank.as_deref().copied();
+        let to = (app.stage == Stage::Pending).then(|| ordering::capacity::by_priority(app));
+        if from != to {
+            self.pending.reorder(member, (app.am.partition, app.am.size), from, to);
+            app.pending_rank = to.map(Box::new);
+        }
+    }
+
+    /// Follows a change of the cluster or the policy, which may change any active app's rank.
+    pub(crate) fn reorder_all(&mut self) {
+        for slot in Vec::from_iter(self.active.iter().copied()) {
+            self.reorder(slot);
+        }
+    }
+
+    /// For a leaf that takes no shortcuts, and so groups no apps.
     pub(crate) fn sort_afresh(&mut self) {
         let mut members = PerPartition::<Vec<_>>::default();
         for &slot in self.slots.values() {

@@ -19,7 +19,7 @@ impl LeafQueue {
         self.context = context;
         let QueueContext { cluster, spec, .. } = &self.context;
         self.users.rebuild(|user| spec.user_weight(user), |partition| cluster.scale_on(partition));
-        self.sort_afresh();
+        self.reorder_all();
         activate(self);
         if self.counts.active > 0 {
             self.users.limit_was_used();

@@ -109,6 +109,7 @@ impl SchedulerState {
             ..self.tree.cluster().clone()
         });
         dispatch::update_limits(&mut self.tree);
+        self.app_table.review_limits();
         (self.is_stale, self.steady_shares_are_due) = (false, true);
     }
 

@@ -1,14 +1,18 @@
 //! Where each app is, and the limits on running apps, which span queues.
 
-use std::collections::BTreeSet;
+mod held;
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
+use self::held::{HeldApps, Limit};
 use crate::container::Container;
 use crate::reason::{Blocked, Reason};
 use crate::tree::QueueTree;
-use crate::{AppId, AttemptId, Millis, Name, QueueId};
+use crate::{AppId, AttemptId, Millis, Name, QueueId, visits};
 
 #[derive(Clone, Debug)]
 pub struct AppRow {
@@ -27,6 +31,15 @@ impl AppRow {
     fn is_held(&self) -> bool {
         self.attempt.is_some() && !self.is_runnable
     }
+
+    fn owner(&self) -> (QueueId, Name) {
+        (self.leaf, self.user.clone())
+    }
+
+    /// Its user's, its leaf's and every ancestor's.
+    fn limits(&self, tree: &QueueTree) -> impl Iterator<Item = Limit> {
+        std::iter::once(Limit::User(self.user.clone())).chain(tree.lineage(self.leaf).map(Limit::Queue))
+    }
 }
 
 #[derive(Clone, Debug, Default)]
@@ -35,8 +48,7 @@ pub struct AppTable {
     runnable_by_user: FxHashMap<Name, u32>,
     /// Without the apps that are held back.
     by_leaf_and_user: FxHashMap<(QueueId, Name), u32>,
-    /// The apps that a limit holds back, in order of starting.
-    held: BTreeSet<(Millis, AppId)>,
+    held: HeldApps,
 }
 
 /// Whether a queue may run one more app.
@@ -73,12 +85,20 @@ impl AppTable {
         self.by_leaf_and_user.get(&(leaf, user.clone())).copied().unwrap_or(0)
     }
 
-    /// The user, the leaf and every ancestor must have room. A refusal names the queue concerned.
-    fn check_runnable(&self, tree: &QueueTree, entry: &AppRow) -> Result<(), (Blocked, QueueId)> {
-        let running = self.runnable_by_user.get(&entry.user).copied().unwrap_or(0);
-        check(Reason::UserRunningApps, tree.cluster().config.max_running_apps_of(&entry.user), running)
-            .map_err(|blocked| (blocked, entry.leaf))?;
-        tree.lineage(entry.leaf).try_for_each(|id| check_queue(tree, id).map_err(|blocked| (blocked, id)))
+    fn check_limit(&self, tree: &QueueTree, limit: &Limit) -> Result<(), Blocked> {
+        match limit {
+            Limit::User(user) => {
+                let running = self.runnable_by_user.get(user).copied().unwrap_or(0);
+                check(Reason::UserRunningApps, tree.cluster().config.max_running_apps_of(user), running)
+            }
+            &Limit::Queue(id) => check_queue(tree, id),
+        }
+    }
+
+    /// All of an app's limits must have room. A refusal names the first that has none.
+    fn check_runnable(&self, tree: &QueueTree, entry: &AppRow) -> Result<(), (Blocked, Limit)> {
+        visits::count();
+        entry.limits(tree).try_for_each(|limit| self.check_limit(tree, &limit).map_err(|why| (why, limit)))
     }
 
     /// Each app that is held back, with the limit that holds it and that limit's queue.
@@ -86,10 +106,10 @@ impl AppTable {
         &self,
         tree: &QueueTree,
     ) -> impl Iterator<Item = (AppId, &AppRow, Blocked, QueueId)> {
-        self.held.iter().filter_map(|&(_, app)| {
+        self.held.all().filter_map(|(_, app)| {
             let entry = &self.entries[&app];
-            let (blocked, queue) = self.check_runnable(tree, entry).err()?;
-            Some((app, entry, blocked, queue))
+            let (blocked, limit) = self.check_runnable(tree, entry).err()?;
+            Some((app, entry, blocked, if let Limit::Queue(queue) = limit { queue } else { entry.leaf }))
         })
     }
 
@@ -101,12 +121,15 @@ impl AppTable {
         if entry.is_runnable {
             adjust(&mut self.runnable_by_user, entry.user.clone(), by);
         }
+        if entry.is_runnable && by < 0 {
+            self.held.ease(entry.limits(tree));
+        }
         if !entry.is_held() {
-            adjust(&mut self.by_leaf_and_user, (entry.leaf, entry.user.clone()), by);
-        } else if by > 0 {
-            self.held.insert((entry.started, app));
-        } else {
-            self.held.remove(&(entry.started, app));
+            adjust(&mut self.by_leaf_and_user, entry.owner(), by);
+        } else if by < 0 {
+            self.held.release(entry.owner(), (entry.started, app));
+        } else if let Err((_, limit)) = self.check_runnable(tree, entry) {
+            self.held.hold(entry.owner(), (entry.started, app), limit);
         }
     }
 
@@ -174,15 +197,29 @@ impl AppTable {
         self.change(tree, app, |entry| entry.leaf = leaf)
     }
 
+    /// Follows a change of the configuration, which may have raised any limit.
+    pub(crate) fn review_limits(&mut self) {
+        self.held.ease_all();
+    }
+
     /// Lets in, earliest first, the apps that the limits now allow.
     pub fn promote(&mut self, tree: &mut QueueTree) -> Vec<(AppId, QueueId)> {
-        let has_room = |&&(_, app): &&(Millis, AppId)| self.check_runnable(tree, &self.entries[&app]).is_ok();
-        let hopeful: Vec<AppId> = self.held.iter().filter(has_room).map(|&(_, app)| app).collect();
+        let first = |held: &HeldApps, limit: Limit| Some(Reverse((held.first(&limit)?, Some(limit))));
+        let eased = self.held.take_eased().into_iter();
+        let mut ahead: BinaryHeap<_> = match tree.cluster().shortcuts {
+            true => eased.filter_map(|limit| first(&self.held, limit)).collect(),
+            false => self.held.all().map(|held| Reverse((held, None))).collect(),
+        };
         let mut promoted = Vec::new();
-        for app in hopeful {
-            if self.check_runnable(tree, &self.entries[&app]).is_ok() && self.change(tree, app, |_| {}) {
+        while let Some(Reverse(((_, app), awaited))) = ahead.pop() {
+            if awaited.as_ref().is_some_and(|limit| self.check_limit(tree, limit).is_err()) {
+                continue;
+            }
+            // If another limit holds it, it waits for that one from now on.
+            if self.change(tree, app, |_| {}) {
                 promoted.push((app, self.entries[&app].leaf));
             }
+            ahead.extend(awaited.and_then(|limit| first(&self.held, limit)));
         }
         promoted
     }
