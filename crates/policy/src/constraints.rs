@@ -59,6 +59,11 @@ pub(crate) struct Levels<'a> {
 }
 
 #[inline]
+pub(crate) fn is_blacklisted(blacklist: &Blacklist, node: &NodeInfo) -> bool {
+    blacklist.lists(&node.id.host) || blacklist.lists(&node.rack)
+}
+
+#[inline]
 pub(crate) fn check_node<'a>(
     demand: &'a Demand,
     blacklist: &Blacklist,
@@ -68,7 +73,7 @@ pub(crate) fn check_node<'a>(
     if demand.partition != serves {
         return Err(NodeRefusal::OtherPartition);
     }
-    let is_blacklisted = blacklist.lists(&info.id.host) || blacklist.lists(&info.rack);
+    let is_blacklisted = is_blacklisted(blacklist, info);
     if demand.only_on.is_some_and(|generation| generation != info.generation) {
         return Err(NodeRefusal::OtherNode { is_blacklisted });
     }

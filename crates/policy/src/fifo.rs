@@ -87,8 +87,8 @@ fn min_useful(leaf: &LeafQueue) -> MinUseful {
     let groups = |is_plain| leaf.awaiting_am.groups().filter(move |(am, _)| am.is_plain == is_plain);
     let orders = leaf.orders.get(Partition::DEFAULT).into_iter().chain(groups(false).map(|(_, order)| order));
     let apps = orders.flat_map(RankedList::iter).map(|member| &leaf.apps[member.app]);
-    let demands = apps.flat_map(|app| app.asks.unmet.values());
-    let sizes = demands.map(|demand| if demand.places.is_empty() { demand.any.size.mb() } else { 0 });
+    let sizes = apps.flat_map(|app| app.asks.unmet.sizes());
+    let sizes = sizes.map(|(size, has_places)| if has_places { 0 } else { size.mb() });
     let least = sizes.chain(groups(true).map(|(am, _)| am.size.mb())).min().unwrap_or(i64::MAX);
     MinUseful { free: Resources::LOWEST.with(MEMORY, least), ..MinUseful::NEVER }
 }

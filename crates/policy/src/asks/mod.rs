@@ -1,11 +1,15 @@
 //! One application's unmet asks, by key and location.
 
+mod index;
+mod ordered;
 mod unmet;
+mod unseen;
 
 use std::sync::Arc;
 
+pub(crate) use index::{KeyTraits, Visit};
 use rustc_hash::FxHashMap;
-pub(crate) use unmet::Unmet;
+pub(crate) use unmet::{Counting, Unmet};
 
 use crate::container::{Generation, Locality, NodeInfo};
 use crate::request::{Ask, AskKey};
@@ -33,6 +37,12 @@ impl From<ContainerId> for ContainerSerial {
 pub(crate) struct SchedulerKey {
     pub grows: Option<ContainerSerial>,
     pub ask: AskKey,
+}
+
+impl SchedulerKey {
+    const FIRST: Self = Self { grows: None, ask: AskKey { priority: i32::MIN, request_id: i64::MIN } };
+    /// Behind every real key.
+    const LAST: Self = Self { grows: Some(ContainerSerial { attempt: u32::MAX, number: u64::MAX }), ..Self::FIRST };
 }
 
 impl From<AskKey> for SchedulerKey {
@@ -120,6 +130,8 @@ pub(crate) struct Asks {
     pub unmet: Unmet,
     /// Keys that want none, but have hosts, racks or a history.
     dormant: FxHashMap<SchedulerKey, Demand>,
+    /// The hosts and racks of all keys.
+    places: usize,
 }
 
 /// What a key had pending, and where, around a change.
@@ -132,14 +144,15 @@ impl Asks {
     #[inline]
     pub(crate) fn change(&mut self, key: SchedulerKey, edit: impl FnOnce(&mut Demand)) -> PendingChange {
         let edited = |demand: &mut Demand| {
-            let before = demand.pending();
+            let (before, places) = (demand.pending(), demand.places.len());
             edit(demand);
+            self.places = self.places + demand.places.len() - places;
             PendingChange { before, after: demand.pending() }
         };
-        if let Some(demand) = self.unmet.get_mut(&key) {
+        if let Some(demand) = self.unmet.edit(key) {
             let change = edited(demand);
             if demand.any.count == 0
-                && let Some(demand) = self.unmet.remove(&key)
+                && let Some(demand) = self.unmet.remove(key)
             {
                 self.shelve(key, demand);
             }
@@ -157,8 +170,8 @@ impl Asks {
 
     /// What is wanted on a host or a rack leaves the key's real demand as it is.
     pub(crate) fn set_place(&mut self, key: SchedulerKey, place: Name, pending_ask: LocalAsk) {
-        let demand = self.unmet.get_mut(&key).unwrap_or_else(|| self.dormant.entry(key).or_default());
-        demand.places.insert(place, pending_ask);
+        let demand = self.unmet.edit(key).unwrap_or_else(|| self.dormant.entry(key).or_default());
+        self.places += usize::from(demand.places.insert(place, pending_ask).is_none());
     }
 
     fn shelve(&mut self, key: SchedulerKey, demand: Demand) {
@@ -171,6 +184,11 @@ impl Asks {
 
     /// Keys and locations together.
     pub(crate) fn entries(&self) -> usize {
+        self.unmet.len() + self.dormant.len() + self.places
+    }
+
+    /// The same, added up afresh.
+    pub(crate) fn count_entries(&self) -> usize {
         self.unmet.values().chain(self.dormant.values()).map(|demand| demand.places.len() + 1).sum()
     }
 }

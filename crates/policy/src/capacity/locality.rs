@@ -17,6 +17,7 @@ pub(crate) fn after_delay<'a>(
     config: &CapacityConfig,
     nodes: usize,
 ) -> Levels<'a> {
+    let takes_rack = takes_rack(missed, config, nodes);
     let (missed, nodes) = (i64::from(missed), nodes as i64);
     let rack_delay = i64::from(config.node_locality_delay);
     let off_switch = || match config.rack_locality_additional_delay {
@@ -28,8 +29,14 @@ pub(crate) fn after_delay<'a>(
         }
     };
     levels
-        .close_unless(Locality::Rack, || missed > nodes.min(rack_delay))
+        .close_unless(Locality::Rack, || takes_rack)
         .close_unless(Locality::Any, off_switch)
+}
+
+/// Whether a key has waited long enough for another host of a rack that it names. `missed` counts this offer.
+#[inline]
+pub(crate) fn takes_rack(missed: u32, config: &CapacityConfig, nodes: usize) -> bool {
+    i64::from(missed) > (nodes as i64).min(config.node_locality_delay.into())
 }
 
 /// The level at which a key takes a node where it has reserved `size`.

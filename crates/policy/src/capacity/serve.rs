@@ -1,16 +1,19 @@
 //! One offer in a Capacity leaf: which app, which key, and whether to grant or reserve.
 
+use std::ops::ControlFlow::{Break, Continue};
+
 use super::user_limit::{self, UserLimit, UserSet};
 use super::{locality, queue_limit};
 use crate::app::{Reservations, SchedulerApp};
-use crate::asks::{Demand, SchedulerKey};
+use crate::asks::{Counting, Demand, KeyTraits, SchedulerKey, Visit};
 use crate::config::{CapacityConfig, CapacityQueueSpec};
-use crate::constraints::{CandidateNode, NodeRefusal, check_node};
+use crate::constraints::{CandidateNode, NodeRefusal, check_node, is_blacklisted};
 use crate::container::Generation;
 use crate::context::ClusterContext;
 use crate::leaf::{Choice, LeafQueue, OrderedApp};
 use crate::offer::{Assignment, Declined, MinUseful, Offer};
 use crate::rank::RankedList;
+use crate::request::Blacklist;
 use crate::{Partition, Resources};
 
 /// What holds for every app on one offer.
@@ -35,14 +38,9 @@ enum Action {
 
 enum Turn {
     Takes(Choice, Action),
-    /// Whether it might have gone otherwise on another node, or left a trace.
-    Passes {
-        node_mattered: bool,
-    },
+    Passes,
     /// Its request exceeds the headroom, which stops the whole leaf. On another node an earlier key may be served.
-    Blocks {
-        node_mattered: bool,
-    },
+    Blocks,
 }
 
 pub(crate) fn offer(leaf: &mut LeafQueue, offer: &Offer, only: Option<RankedList<OrderedApp>>) -> Assignment {
@@ -107,7 +105,11 @@ fn choose(
             continue;
         };
         let app = &mut leaf.apps[member.app];
-        match round.turn(app, member.app, excess) {
+        let (turn, node_mattered) = round.turn(app, member.app, excess);
+        if node_mattered {
+            declined.min_useful = MinUseful::ANY;
+        }
+        match turn {
             Turn::Takes(choice, action) => {
                 let released = match action {
                     Action::GrantInPlaceOf(node) => app.reservations[&node].1.size,
@@ -117,12 +119,8 @@ fn choose(
                     && config.calculator.fits(&(choice.size - released), &offer.room);
                 return Ok(stands.then_some((choice, action)));
             }
-            Turn::Passes { node_mattered: true } => declined.min_useful = MinUseful::ANY,
-            Turn::Passes { node_mattered: false } => {}
-            Turn::Blocks { node_mattered } => {
-                let min_useful = if node_mattered { MinUseful::ANY } else { declined.min_useful };
-                return Err(Declined { min_useful, withholds: true, ..declined });
-            }
+            Turn::Passes => {}
+            Turn::Blocks => return Err(Declined { withholds: true, ..declined }),
         }
     }
     Err(declined)
@@ -130,10 +128,11 @@ fn choose(
 
 impl OfferRound<'_> {
     /// An app that waits for locality yields to the next app, not to its own next key.
-    fn turn(&self, app: &mut SchedulerApp, slot: usize, excess: Resources) -> Turn {
+    /// It also says whether the turn might have gone otherwise on another node, or left a trace.
+    fn turn(&self, app: &mut SchedulerApp, slot: usize, excess: Resources) -> (Turn, bool) {
         let Self { cluster, config, offer: Offer { node, borrowing, .. }, .. } = *self;
         if *borrowing && !app.am_is_placed {
-            return Turn::Passes { node_mattered: false };
+            return (Turn::Passes, false);
         }
         let releasable = queue_limit::releasable(cluster, app.usage[node.partition].reserved.amount);
 
@@ -141,24 +140,30 @@ impl OfferRound<'_> {
             && !node.claimants.contains(&app.id);
         let mut node_mattered = false;
         let (unmet, blacklist, reservations) = app.split_for_offer();
-        for (&key, demand) in unmet.iter_mut() {
+        let mut left_out_any = false;
+        let visit = |keys: &KeyTraits| {
+            let visit = self.keys_to_visit(keys, blacklist, releasable);
+            left_out_any |= keys.partition == self.wanted && visit != Visit::EveryKey;
+            visit
+        };
+        let end = unmet.offer(&node.info, self.counting(), visit, |key, demand| {
             let allowed = check_node(demand, blacklist, CandidateNode::new(&node.info, self.wanted));
             if matches!(allowed, Err(NodeRefusal::OtherPartition)) {
-                continue;
+                return Continue(());
             }
             if !config.reservations_continue_looking && !self.wants_another_node(demand, &demand.any.size) {
                 // It may want one as soon as its reservation has gone unfilled again.
                 node_mattered = true;
-                continue;
+                return Continue(());
             }
             if queue_limit::check_headroom(cluster, &demand.any.size, self.limit, self.used, releasable)
                 .is_err()
             {
-                return Turn::Blocks { node_mattered };
+                return Break(Turn::Blocks);
             }
             node_mattered = true;
             if matches!(allowed, Err(NodeRefusal::OtherNode { .. })) || (*borrowing && key.grows.is_some()) {
-                continue;
+                return Continue(());
             }
             let missed_unlabelled = demand
                 .history
@@ -168,7 +173,7 @@ impl OfferRound<'_> {
                 || (*borrowing && (missed_unlabelled as usize) < cluster.nodes)
             {
                 demand.history.missed_unlabelled = missed_unlabelled;
-                break;
+                return Break(Turn::Passes);
             }
             let missed = demand.history.missed.saturating_add(1);
             let is_strict = allowed.ok().is_none_or(|levels| levels.is_strict);
@@ -183,19 +188,42 @@ impl OfferRound<'_> {
             demand.history.missed_unlabelled = missed_unlabelled;
             // An offer that the key may never take is not a missed one.
             if taken.is_none() && is_strict {
-                continue;
+                return Continue(());
             }
             demand.history.missed = missed;
-            let Some((choice, action)) = taken else { break };
+            let Some((choice, action)) = taken else { return Break(Turn::Passes) };
             if locality::restarts_wait(choice.locality, config) {
                 demand.history.missed = 0;
             }
             if node.partition == Partition::DEFAULT {
                 demand.history.missed_unlabelled = 0;
             }
-            return Turn::Takes(choice, action);
+            Break(Turn::Takes(choice, action))
+        });
+        (end.unwrap_or(Turn::Passes), node_mattered || left_out_any)
+    }
+
+    #[inline]
+    fn counting(&self) -> Counting {
+        match self.wanted {
+            _ if self.offer.borrowing => Counting::Lent { nodes: self.cluster.nodes },
+            Partition::DEFAULT => Counting::Missed,
+            _ => Counting::No,
         }
-        Turn::Passes { node_mattered }
+    }
+
+    /// A strict key that cannot take the node is passed over, unless its size or the blacklist ends the turn.
+    fn keys_to_visit(&self, keys: &KeyTraits, blacklist: &Blacklist, releasable: Resources) -> Visit {
+        let Self { cluster, config, offer: Offer { node, .. }, limit, used, .. } = *self;
+        let ends_turn = is_blacklisted(blacklist, &node.info)
+            || queue_limit::check_headroom(cluster, &keys.size, limit, used, releasable).is_err();
+        match keys.strict.filter(|_| !ends_turn) {
+            _ if keys.partition != self.wanted => Visit::NoKey,
+            None => Visit::EveryKey,
+            Some(strict) if !config.calculator.fits(&strict.least, &node.total) => Visit::NoKey,
+            Some(strict) if locality::takes_rack(strict.missed.saturating_add(1), config, cluster.nodes) => Visit::OnRack,
+            Some(_) => Visit::OnHost,
+        }
     }
 
     #[inline]
@@ -257,7 +285,7 @@ pub(crate) fn reserved(leaf: &mut LeafQueue, offer: &Offer, slot: usize) -> Assi
     };
     let fits_node = config.calculator.fits(&size, &node.total);
     let (unmet, blacklist, _) = app.split_for_offer();
-    let Some(demand) = unmet.get_mut(&key).filter(is_wanted).filter(|_| fits_node) else {
+    let Some(demand) = unmet.reserving(&key).filter(is_wanted).filter(|_| fits_node) else {
         leaf.unreserve(slot, node.info.generation);
         return Assignment::Closed;
     };

@@ -1,9 +1,11 @@
 //! One offer in a Fair leaf: the first app in order that takes or reserves something.
 
+use std::ops::ControlFlow::{Break, Continue};
+
 use super::limits::{check_am_share, check_new_am, is_large_enough_to_reserve, may_reserve};
 use super::locality::{self, Delay};
 use crate::app::{AmRequest, SchedulerApp};
-use crate::asks::{Demand, OfferHistory, SchedulerKey};
+use crate::asks::{Counting, KeyTraits, OfferHistory, SchedulerKey, Visit};
 use crate::config::{FairConfig, FairQueueSpec};
 use crate::constraints::{CandidateNode, Levels, NodeRefusal, check_node};
 use crate::container::Locality;
@@ -45,21 +47,23 @@ fn first_key(
     now: Millis,
 ) -> Option<(SchedulerKey, (Locality, Resources))> {
     let (unmet, blacklist, _) = app.split_for_offer();
-    for (&key, demand) in unmet.iter_mut().filter(|(_, demand)| could_fit(&demand.any.size, offer)) {
-        let levels =
-            match check_node(demand, blacklist, CandidateNode::new(&offer.node.info, offer.node.partition)) {
-                Ok(levels) => levels,
-                Err(NodeRefusal::Blacklisted) => return None,
-                Err(_) => continue,
-            };
+    let node = &offer.node;
+    let visit = |keys: &KeyTraits| if could_fit(&keys.size, offer) { Visit::OnRack } else { Visit::NoKey };
+    let taken = unmet.offer(&node.info, Counting::No, visit, |key, demand| {
+        if !could_fit(&demand.any.size, offer) {
+            return Continue(());
+        }
+        let levels = match check_node(demand, blacklist, CandidateNode::new(&node.info, node.partition)) {
+            Ok(levels) => levels,
+            Err(NodeRefusal::Blacklisted) => return Break(None),
+            Err(_) => return Continue(()),
+        };
         let mut history = demand.history;
         let taken = consider(levels, &mut history, offer, delay, now);
         demand.history = history;
-        if let Some(taken) = taken {
-            return Some((key, taken));
-        }
-    }
-    None
+        taken.map_or(Continue(()), |taken| Break(Some((key, taken))))
+    });
+    taken.flatten()
 }
 
 pub(crate) fn offer(leaf: &mut LeafQueue, offer: &Offer, only: Option<RankedList<OrderedApp>>) -> Assignment {
@@ -130,11 +134,8 @@ fn min_useful(leaf: &LeafQueue) -> Option<MinUseful> {
     }
     let apps = orders.into_iter().flat_map(RankedList::iter).map(|member| &leaf.apps[member.app]);
     for app in apps.filter(|app| check_am_share(leaf, spec, app, Resources::UNLIMITED).is_ok()) {
-        for Demand { any, places, .. } in app.asks.unmet.values() {
-            let on_any_node = has_delay
-                || !places.is_empty()
-                || may_reserve(app, &any.size, None, spec.policy, config, cluster);
-            lower_to(any.size, on_any_node);
+        for (size, has_places) in app.asks.unmet.sizes() {
+            lower_to(*size, has_delay || has_places || may_reserve(app, size, None, spec.policy, config, cluster));
         }
     }
     Some(min_useful)
@@ -153,7 +154,7 @@ pub(crate) fn reserved(leaf: &mut LeafQueue, offer: &Offer, slot: usize) -> Assi
     let demand = leaf.apps[slot]
         .asks
         .unmet
-        .get_mut(&key)
+        .reserving(&key)
         .filter(|demand| within_am_share && could_fit(&demand.any.size, offer));
     // As in Hadoop, a reservation is filled even if its node has been blacklisted since.
     let (candidate, blacklist) = (CandidateNode::new(&node.info, node.partition), Blacklist::default());

@@ -152,9 +152,11 @@ impl LeafQueue {
     pub(crate) fn reorder(&mut self, slot: usize) {
         let (rank, member) = (self.rank_if_waiting(&self.apps[slot]), self.member(slot));
         let app = &mut self.apps[slot];
-        let is_grouped = !app.am_is_placed
-            && self.context.cluster.shortcuts
-            && !self.context.spec.features().activates_apps;
+        let shortcuts = self.context.cluster.shortcuts;
+        if shortcuts {
+            app.asks.unmet.update_index();
+        }
+        let is_grouped = !app.am_is_placed && shortcuts && !self.context.spec.features().activates_apps;
         for (partition, usage) in app.usage.iter() {
             let rank = rank.filter(|_| usage.is_asking() && !is_grouped);
             self.orders.entry(partition).reorder(member, app.ranks.entry(partition), rank);

@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use crate::app_table::AppTable;
 use crate::config::{NO_LABEL, RefreshFault, SchedulerConfig, check_refresh};
+use crate::constraints::is_blacklisted;
 use crate::container::{Container, Generation, NodeInfo};
 use crate::context::ClusterContext;
 use crate::leaf::{CallContext, LeafQueue};
@@ -314,6 +315,9 @@ impl SchedulerState {
 
     fn free_on_blacklisted(&self, outcome: &AllocateOutcome) -> Resources {
         let listed = &outcome.blacklist;
+        if listed.size() > self.nodes.iter().len() {
+            return self.nodes.iter().filter(|node| is_blacklisted(listed, &node.info)).map(SchedulerNode::free).sum();
+        }
         let once = listed.places().flat_map(|place| {
             self.nodes
                 .at(place)
