@@ -208,6 +208,7 @@ impl Handler<Mail<ToPreemption>> for PreemptionActor {
     fn handle(&mut self, mail: Mail<ToPreemption>, _: &mut Context<Self>) {
         match mail.body {
             ToPreemption::Totals(view) => self.on_totals(&view),
+            ToPreemption::RoundSkipped => self.finish(),
             ToPreemption::FullView(full_view) => self.on_full_view(&full_view),
             ToPreemption::Committed(kills) => {
                 self.note(kills);

@@ -22,7 +22,7 @@ impl AllocatorState {
             PreemptionCommand::Demand => return self.refresh_demand().await,
             PreemptionCommand::Totals => {
                 self.refresh_demand().await;
-                ToPreemption::Totals(self.publish().await)
+                self.publish_for_round().await.map_or(ToPreemption::RoundSkipped, ToPreemption::Totals)
             }
             PreemptionCommand::Shares(shares) => return self.set_shares(shares).await,
             PreemptionCommand::FullView => ToPreemption::FullView(self.full_view().await),

@@ -22,6 +22,11 @@ const SHORTEST_PAUSE: Duration = Duration::from_millis(50);
 /// A snapshot that was slow only because the machine was busy must not leave readers far behind.
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 
+/// The same multiple for the snapshot of a round of preemption, which Fair would otherwise take twice a second.
+const PAUSE_AFTER_ROUND: u32 = 10;
+/// No round is left out after a snapshot that took less.
+const SLOW_SNAPSHOT: Duration = Duration::from_millis(50);
+
 pub(super) struct Publisher {
     pub latest: Arc<ArcSwap<SchedulerView>>,
     /// Those who wait for a snapshot that shows every earlier command.
@@ -35,6 +40,8 @@ pub(super) struct Publisher {
     alarms: Vec<Instant>,
     last_made: Instant,
     last_cost: Duration,
+    /// Until then the preemption actor gets no snapshot.
+    next_round: Instant,
     durations: metrics::Histogram,
 }
 
@@ -49,6 +56,7 @@ impl Publisher {
             alarms: Vec::new(),
             last_made: Instant::now(),
             last_cost: Duration::ZERO,
+            next_round: Instant::now(),
             durations: metrics::histogram!("heddle_snapshot_duration_seconds"),
         }
     }
@@ -91,6 +99,12 @@ impl Publisher {
         Some(due.saturating_duration_since(Instant::now()))
     }
 
+    fn note_round(&mut self) {
+        if self.last_cost > SLOW_SNAPSHOT && !self.on_demand {
+            self.next_round = self.last_made + (self.last_cost * PAUSE_AFTER_ROUND).min(LONGEST_PAUSE);
+        }
+    }
+
     pub(crate) fn alarm_rang(&mut self) {
         self.alarms.pop();
     }
@@ -119,6 +133,16 @@ impl AllocatorState {
         (publisher.last_cost, publisher.last_made) = (started.elapsed(), Instant::now());
         publisher.durations.record(publisher.last_cost);
         view
+    }
+
+    /// `None` while the pause after the last round's snapshot lasts.
+    pub(crate) async fn publish_for_round(&mut self) -> Option<Arc<SchedulerView>> {
+        if Instant::now() < self.publisher.next_round {
+            return None;
+        }
+        let view = self.publish().await;
+        self.publisher.note_round();
+        Some(view)
     }
 
     /// Has Fair's shares follow a change of nodes, no more often than snapshots are made.
@@ -152,5 +176,17 @@ mod tests {
         assert_eq!(publisher.next_alarm(), Some(Duration::ZERO));
         publisher.alarm_rang();
         assert!(publisher.is_due(true));
+    }
+
+    #[test]
+    fn only_a_slow_snapshot_on_a_running_clock_puts_off_the_next_round() {
+        let pause = |cost, on_demand| {
+            let mut scheduler = SchedulerState::new(Arc::new(SchedulerConfig::fifo()), 0, true, 0);
+            let mut publisher = Publisher::new(scheduler.view(FxHashMap::default(), 0), on_demand);
+            (publisher.last_cost, publisher.last_made) = (Duration::from_millis(cost), Instant::now());
+            publisher.note_round();
+            publisher.next_round.saturating_duration_since(publisher.last_made).as_millis()
+        };
+        assert_eq!([pause(40, false), pause(100, false), pause(900, false), pause(900, true)], [0, 1000, 2000, 0]);
     }
 }

@@ -175,6 +175,8 @@ pub struct Allocated {
 
 pub enum ToPreemption {
     Totals(Arc<SchedulerView>),
+    /// In place of totals: the last ones took so long that this round is left out. Demand is refreshed all the same.
+    RoundSkipped,
     FullView(FullView),
     /// The plan is applied, and these of its victims were killed.
     Committed(Vec<Kill>),

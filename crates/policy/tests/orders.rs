@@ -143,7 +143,7 @@ proptest! {
             let Member { used, minimum, priority, .. } = &all[at];
             let abs_capacity = minimum.mb() as f32 / CLUSTER.mb() as f32;
             let entitlement = &Entitlement { guaranteed: *minimum, abs_capacity, ..Entitlement::default() };
-            let sibling = SiblingQueue { used, entitlement, written: None, priority: *priority, has_access: true, position: at as u32 };
+            let sibling = SiblingQueue { used, entitlement, written: None, priority: *priority, has_access: true, position: at as u64 };
             of_queue(&sibling, ordering, Resources::new(1024, 1), Calculator::Memory.on(&CLUSTER))
         };
         assert_total(|a, b| of(a).cmp(&of(b)), |a, b| by_utilisation(&all[a], &all[b], ordering));

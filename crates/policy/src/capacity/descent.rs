@@ -129,7 +129,7 @@ impl Descent for CapacityDescent<'_> {
                 self.limit(tree, leaf, self.handed_down) - tree[leaf].usage[self.mode.partition].held();
             self.withhold(tree.cluster().scale().max(headroom, Resources::NONE));
         } else {
-            tree[leaf].mode_mut(self.mode).min_useful = Some(why.min_useful);
+            tree.set_min_useful(leaf, self.mode, why.min_useful);
         }
     }
 }

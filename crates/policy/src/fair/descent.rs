@@ -46,7 +46,7 @@ impl<'a> FairDescent<'a> {
 
     fn learn(&mut self, tree: &mut QueueTree, id: QueueId, min_useful: MinUseful) {
         let min_useful = min_useful.within(&tree.room(id, MODE));
-        tree[id].mode_mut(MODE).min_useful = Some(min_useful);
+        tree.set_min_useful(id, MODE, min_useful);
         self.tell_parent(&min_useful);
     }
 

@@ -31,7 +31,7 @@ pub struct SiblingQueue<'a> {
     pub written: Option<&'a Resources>,
     pub priority: i32,
     pub has_access: bool,
-    pub position: u32,
+    pub position: u64,
 }
 
 #[inline]
@@ -55,7 +55,7 @@ pub fn of_queue(
         None => (u64::MAX, !ascending(queue.entitlement.abs_capacity.into())),
     };
     let figures = [descending(priority.into()), ascending(used.into()), size, second_size];
-    Rank { class, figures, start: 0, tie: queue.position.into() }
+    Rank { class, figures, start: 0, tie: queue.position }
 }
 
 /// Higher priority, then lower id. Pending apps are activated in this order whatever the leaf's policy.

@@ -38,7 +38,7 @@ pub(crate) struct QueueFigures<'a> {
     pub entitlement: &'a Entitlement,
     pub demand: &'a Resources,
     /// Among its siblings.
-    pub position: u32,
+    pub position: u64,
 }
 
 /// `None` if the queue may not use the partition.
@@ -63,7 +63,7 @@ pub(crate) fn rank_queue(
                 .then(|| capacity::of_queue(&sibling, parent.queue_ordering, smallest, on))
         }
         (QueueSpec::Fair(spec), QueueSpec::Fair(parent)) => {
-            let (minimum, weight, tie) = (&spec.min_resources, spec.weight, position.into());
+            let (minimum, weight, tie) = (&spec.min_resources, spec.weight, position);
             Some(fair::rank(
                 &Schedulable { used, demand, minimum, weight, start: 0, tie },
                 parent.policy,

@@ -26,12 +26,28 @@ impl QueueTree {
             }
         }
         for &id in &queues {
-            for position in 0..self[id].children.len() {
-                let child = self[id].children[position];
-                self[child].position = position as u32;
+            let gap = u64::MAX / (self[id].children.len() as u64 + 1);
+            for nth in 0..self[id].children.len() {
+                let child = self[id].children[nth];
+                self[child].position = (nth as u64 + 1) * gap;
             }
         }
         self.sort_afresh();
+    }
+
+    /// Derives a new queue's figures, and says whether that spares [`Self::entitle`]. A Fair queue's do not
+    /// depend on its siblings.
+    pub(crate) fn entitle_alone(&mut self, id: QueueId) -> bool {
+        let Some(parent) = self[id].parent.filter(|_| self[id].spec.fair().is_some()) else { return false };
+        let siblings = &self[parent].children;
+        let nth = siblings.partition_point(|&sibling| self[sibling].path < self[id].path);
+        let before = nth.checked_sub(1).map_or(0, |nth| self[siblings[nth]].position);
+        let after = siblings.get(nth + 1).map_or(u64::MAX, |&next| self[next].position);
+        // Numbered names come in rising order, so most of the gap is left for later ones.
+        let step = (after - before) / 16;
+        self[id].position = before + step;
+        self[id].entitlements[Partition::DEFAULT] = self.own_entitlement(id, Partition::DEFAULT).unwrap_or_default();
+        step > 0
     }
 
     /// Only a Capacity queue below root depends on its family.

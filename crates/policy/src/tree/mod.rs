@@ -17,7 +17,7 @@ use crate::ordering::{QueueFigures, rank_queue};
 use crate::rank::Rank;
 use crate::usage::{ResourceCount, UsageKind};
 use crate::view::Counters;
-use crate::{Name, Partition, QueueId, Resources};
+use crate::{Name, Partition, QueueId, Resources, visits};
 
 #[derive(Clone, Debug)]
 pub struct QueueTree {
@@ -122,20 +122,27 @@ impl QueueTree {
     #[inline]
     pub fn forget_declines(&mut self, leaf: QueueId) {
         self.exhausted = None;
-        self.upward(leaf, |queue| queue.modes.values_mut().flatten().for_each(|mode| mode.min_useful = None));
+        self.upward(leaf, |queue| queue.changes += 1);
     }
 
     /// Moves a leaf and its ancestors to their places, after a change of its usage on a partition.
     #[inline]
     pub(crate) fn reorder(&mut self, leaf: QueueId, changed: Partition) {
         self.exhausted = None;
-        self.reorder_in(leaf, SchedulingMode::own(changed));
-        for partition in self.cluster.all_partitions().skip(1) {
-            if !self.cluster.on(partition).exclusive
-                && (changed == partition || changed == Partition::DEFAULT)
-            {
-                self.reorder_in(leaf, SchedulingMode { partition, borrowing: true });
-            }
+        let own = SchedulingMode::own(changed);
+        let was_asking = self[leaf].mode(own).current_rank.is_some();
+        self.reorder_in(leaf, own);
+        if changed != Partition::DEFAULT {
+            self.reorder_on_lent(leaf, changed);
+        } else if was_asking != self[leaf].usage[changed].is_asking() {
+            // On a lent partition a queue ranks by what it uses there, for as long as it asks here.
+            self.cluster.all_partitions().skip(1).for_each(|partition| self.reorder_on_lent(leaf, partition));
+        }
+    }
+
+    fn reorder_on_lent(&mut self, leaf: QueueId, partition: Partition) {
+        if !self.cluster.on(partition).exclusive {
+            self.reorder_in(leaf, SchedulingMode { partition, borrowing: true });
         }
     }
 
@@ -152,6 +159,7 @@ impl QueueTree {
     /// A queue's rank among its siblings, if it wants anything in this mode.
     #[inline]
     fn rank(&self, id: QueueId, parent: QueueId, mode: SchedulingMode) -> Option<Rank> {
+        visits::count();
         let (queue, partition) = (&self[id], mode.partition);
         if !queue.usage[mode.wanted()].is_asking() {
             return None;
@@ -213,7 +221,13 @@ impl QueueTree {
 
     #[inline]
     pub(crate) fn min_useful(&self, id: QueueId, mode: SchedulingMode) -> Option<&MinUseful> {
-        self[id].mode(mode).min_useful.as_ref()
+        let (learnt_at, min_useful) = self[id].mode(mode).min_useful.as_ref()?;
+        (*learnt_at == self[id].changes).then_some(min_useful)
+    }
+
+    #[inline]
+    pub(crate) fn set_min_useful(&mut self, id: QueueId, mode: SchedulingMode, min_useful: MinUseful) {
+        self[id].mode_mut(mode).min_useful = Some((self[id].changes, min_useful));
     }
 }
 

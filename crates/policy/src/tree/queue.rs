@@ -33,7 +33,8 @@ pub struct ModeState {
     pub(super) order: RankedList<QueueId>,
     /// Its own rank in its parent's order.
     pub(super) current_rank: Option<Rank>,
-    pub(crate) min_useful: Option<MinUseful>,
+    /// With the queue's count of `changes` when it was learnt.
+    pub(super) min_useful: Option<(u64, MinUseful)>,
     /// What its siblings were saving for large requests when it was last tried.
     pub(crate) withheld: Resources,
 }
@@ -50,8 +51,10 @@ pub struct Queue {
     pub(super) is_stopped: bool,
     /// Removed from the configuration, and kept until its apps are gone.
     pub(super) is_removed: bool,
-    /// Among its siblings. It breaks ties.
-    pub(super) position: u32,
+    /// It rises along its siblings, with gaps for new ones, and breaks ties.
+    pub(super) position: u64,
+    /// How often it may have come to want more.
+    pub(super) changes: u64,
     /// Descendants included, here and in the counts below.
     pub usage: PerPartition<Usage>,
     pub apps: u32,
@@ -87,6 +90,7 @@ impl Queue {
             is_stopped: false,
             is_removed: false,
             position: 0,
+            changes: 0,
             usage: PerPartition::default(),
             apps: 0,
             runnable: 0,
