@@ -187,6 +187,9 @@ mod tests {
             publisher.note_round();
             publisher.next_round.saturating_duration_since(publisher.last_made).as_millis()
         };
-        assert_eq!([pause(40, false), pause(100, false), pause(900, false), pause(900, true)], [0, 1000, 2000, 0]);
+        assert_eq!(
+            [pause(40, false), pause(100, false), pause(900, false), pause(900, true)],
+            [0, 1000, 2000, 0]
+        );
     }
 }

@@ -55,6 +55,9 @@ pub mod snapshot;
 // The state machines of nodes and applications. They use only values and settings.
 pub mod lifecycle;
 
+#[cfg(test)]
+mod shortcut_tests;
+
 pub use calculator::Calculator;
 pub use ids::{AppId, AttemptId, ContainerId, Millis, Name, NodeId, Partition, QueueId};
 pub use resources::Resources;

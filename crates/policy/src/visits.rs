@@ -1,4 +1,4 @@
-//! Counts the apps and keys that the rules look at, so that tests can bound the work without timing it.
+//! Counts the apps, keys and queues that the rules look at, so that tests can bound the work without timing it.
 
 #[cfg(test)]
 thread_local! {

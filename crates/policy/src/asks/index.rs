@@ -80,7 +80,11 @@ struct Group {
     relaxed: BTreeSet<(Place, SchedulerKey)>,
 }
 
-fn first_at(keys: &BTreeSet<(Place, SchedulerKey)>, place: Place, from: Bound<SchedulerKey>) -> Option<SchedulerKey> {
+fn first_at(
+    keys: &BTreeSet<(Place, SchedulerKey)>,
+    place: Place,
+    from: Bound<SchedulerKey>,
+) -> Option<SchedulerKey> {
     visits::count();
     let from = if from == Unbounded { Included(SchedulerKey::FIRST) } else { from };
     let found = keys.range((from.map(|key| (place, key)), Unbounded)).next();
@@ -88,7 +92,12 @@ fn first_at(keys: &BTreeSet<(Place, SchedulerKey)>, place: Place, from: Bound<Sc
 }
 
 impl Group {
-    fn first(&self, visit: Visit, from: Bound<SchedulerKey>, [host, rack]: [Place; 2]) -> Option<SchedulerKey> {
+    fn first(
+        &self,
+        visit: Visit,
+        from: Bound<SchedulerKey>,
+        [host, rack]: [Place; 2],
+    ) -> Option<SchedulerKey> {
         if visit == Visit::NoKey {
             return None;
         } else if visit == Visit::EveryKey || self.traits.strict.is_none() {
@@ -98,7 +107,12 @@ impl Group {
         self.first_naming_both(from, host, rack).into_iter().chain(on_rack).min()
     }
 
-    fn first_naming_both(&self, mut from: Bound<SchedulerKey>, host: Place, rack: Place) -> Option<SchedulerKey> {
+    fn first_naming_both(
+        &self,
+        mut from: Bound<SchedulerKey>,
+        host: Place,
+        rack: Place,
+    ) -> Option<SchedulerKey> {
         loop {
             let on_host = first_at(&self.named, host, from)?;
             let on_rack = first_at(&self.named, rack, Included(on_host))?;

@@ -42,7 +42,8 @@ pub(crate) struct SchedulerKey {
 impl SchedulerKey {
     const FIRST: Self = Self { grows: None, ask: AskKey { priority: i32::MIN, request_id: i64::MIN } };
     /// Behind every real key.
-    const LAST: Self = Self { grows: Some(ContainerSerial { attempt: u32::MAX, number: u64::MAX }), ..Self::FIRST };
+    const LAST: Self =
+        Self { grows: Some(ContainerSerial { attempt: u32::MAX, number: u64::MAX }), ..Self::FIRST };
 }
 
 impl From<AskKey> for SchedulerKey {

@@ -93,7 +93,8 @@ impl Unmet {
     }
 
     fn index_changed_keys(&mut self) {
-        let all = || Indexed { changed: self.keys.iter().map(|(key, _)| *key).collect(), ..Indexed::default() };
+        let all =
+            || Indexed { changed: self.keys.iter().map(|(key, _)| *key).collect(), ..Indexed::default() };
         let Indexed { index, unseen, changed } = &mut **self.indexed.get_or_insert_with(|| Box::new(all()));
         for key in std::mem::take(changed) {
             if let Some(demand) = self.keys.get(&key).filter(|_| !index.contains(&key))
@@ -149,7 +150,8 @@ impl Unmet {
             let before = demand.history;
             if let ControlFlow::Break(end) = try_key(key, demand) {
                 let OfferHistory { missed, missed_unlabelled, .. } = demand.history;
-                has_chosen = !demand.any.relax && (missed != before.missed || missed_unlabelled < before.missed_unlabelled);
+                has_chosen = !demand.any.relax
+                    && (missed != before.missed || missed_unlabelled < before.missed_unlabelled);
                 (stop, outcome) = (key, Some(end));
                 break;
             } else if counting != Counting::No {

@@ -28,9 +28,7 @@ pub(crate) fn after_delay<'a>(
             missed as f32 > (nodes as f32).min(demand.any.count as f32 * spread)
         }
     };
-    levels
-        .close_unless(Locality::Rack, || takes_rack)
-        .close_unless(Locality::Any, off_switch)
+    levels.close_unless(Locality::Rack, || takes_rack).close_unless(Locality::Any, off_switch)
 }
 
 /// Whether a key has waited long enough for another host of a rack that it names. `missed` counts this offer.

@@ -221,7 +221,9 @@ impl OfferRound<'_> {
             _ if keys.partition != self.wanted => Visit::NoKey,
             None => Visit::EveryKey,
             Some(strict) if !config.calculator.fits(&strict.least, &node.total) => Visit::NoKey,
-            Some(strict) if locality::takes_rack(strict.missed.saturating_add(1), config, cluster.nodes) => Visit::OnRack,
+            Some(strict) if locality::takes_rack(strict.missed.saturating_add(1), config, cluster.nodes) => {
+                Visit::OnRack
+            }
             Some(_) => Visit::OnHost,
         }
     }

@@ -135,7 +135,10 @@ fn min_useful(leaf: &LeafQueue) -> Option<MinUseful> {
     let apps = orders.into_iter().flat_map(RankedList::iter).map(|member| &leaf.apps[member.app]);
     for app in apps.filter(|app| check_am_share(leaf, spec, app, Resources::UNLIMITED).is_ok()) {
         for (size, has_places) in app.asks.unmet.sizes() {
-            lower_to(*size, has_delay || has_places || may_reserve(app, size, None, spec.policy, config, cluster));
+            lower_to(
+                *size,
+                has_delay || has_places || may_reserve(app, size, None, spec.policy, config, cluster),
+            );
         }
     }
     Some(min_useful)

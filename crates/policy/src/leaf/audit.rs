@@ -42,7 +42,11 @@ impl LeafQueue {
         for (_, app) in &self.apps {
             let usage = count_usage(app);
             findings.expect_usage(&|| app.id.to_string(), &app.usage, &usage);
-            findings.expect(|| format!("the asks of {}", app.id), app.asks.entries(), app.asks.count_entries());
+            findings.expect(
+                || format!("the asks of {}", app.id),
+                app.asks.entries(),
+                app.asks.count_entries(),
+            );
             counts.restage(Stage::Idle, app.stage);
             am_used += app.am.size.times(app.am.is_counted.into());
             audit.usage.add_all(&usage);

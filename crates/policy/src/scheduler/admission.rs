@@ -160,7 +160,8 @@ impl SchedulerState {
         let (mut parent, depth) = (route.nearest, route.missing.len());
         for (made, (path, spec)) in (1..).zip(route.missing) {
             parent = self.tree.add_dynamic(parent, path, spec, made == depth, now);
-            self.is_stale = self.is_stale || !(self.tree.cluster().shortcuts && self.tree.entitle_alone(parent));
+            self.is_stale =
+                self.is_stale || !(self.tree.cluster().shortcuts && self.tree.entitle_alone(parent));
             self.steady_shares_are_due = true;
         }
         if self.is_stale {

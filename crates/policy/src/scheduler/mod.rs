@@ -316,7 +316,12 @@ impl SchedulerState {
     fn free_on_blacklisted(&self, outcome: &AllocateOutcome) -> Resources {
         let listed = &outcome.blacklist;
         if listed.size() > self.nodes.iter().len() {
-            return self.nodes.iter().filter(|node| is_blacklisted(listed, &node.info)).map(SchedulerNode::free).sum();
+            return self
+                .nodes
+                .iter()
+                .filter(|node| is_blacklisted(listed, &node.info))
+                .map(SchedulerNode::free)
+                .sum();
         }
         let once = listed.places().flat_map(|place| {
             self.nodes

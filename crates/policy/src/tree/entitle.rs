@@ -46,7 +46,8 @@ impl QueueTree {
         // Numbered names come in rising order, so most of the gap is left for later ones.
         let step = (after - before) / 16;
         self[id].position = before + step;
-        self[id].entitlements[Partition::DEFAULT] = self.own_entitlement(id, Partition::DEFAULT).unwrap_or_default();
+        self[id].entitlements[Partition::DEFAULT] =
+            self.own_entitlement(id, Partition::DEFAULT).unwrap_or_default();
         step > 0
     }
 
