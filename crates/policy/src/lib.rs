@@ -19,6 +19,7 @@ pub mod resources;
 pub mod spec;
 pub mod usage;
 pub mod view;
+mod visits;
 
 // The model: apps, queues and nodes, as the scheduler keeps them.
 pub mod app;
@@ -53,6 +54,9 @@ pub mod snapshot;
 
 // The state machines of nodes and applications. They use only values and settings.
 pub mod lifecycle;
+
+#[cfg(test)]
+mod shortcut_tests;
 
 pub use calculator::Calculator;
 pub use ids::{AppId, AttemptId, ContainerId, Millis, Name, NodeId, Partition, QueueId};

@@ -42,6 +42,11 @@ impl LeafQueue {
         for (_, app) in &self.apps {
             let usage = count_usage(app);
             findings.expect_usage(&|| app.id.to_string(), &app.usage, &usage);
+            findings.expect(
+                || format!("the asks of {}", app.id),
+                app.asks.entries(),
+                app.asks.count_entries(),
+            );
             counts.restage(Stage::Idle, app.stage);
             am_used += app.am.size.times(app.am.is_counted.into());
             audit.usage.add_all(&usage);
@@ -59,6 +64,8 @@ impl LeafQueue {
         findings.expect(|| "what asking users hold".to_owned(), self.users.asking_used.sum(), asking_used);
         findings.expect(|| "what AMs hold".to_owned(), self.am_used.sum(), am_used);
         findings.expect(|| "apps by stage".to_owned(), self.counts, counts);
+        findings.expect(|| "active apps".to_owned(), self.active.len(), counts.active as usize);
+        findings.expect(|| "pending apps".to_owned(), self.pending.all().count(), counts.pending as usize);
         LeafAudit { findings: findings.0, ..audit }
     }
 }

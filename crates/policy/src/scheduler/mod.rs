@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use crate::app_table::AppTable;
 use crate::config::{NO_LABEL, RefreshFault, SchedulerConfig, check_refresh};
+use crate::constraints::is_blacklisted;
 use crate::container::{Container, Generation, NodeInfo};
 use crate::context::ClusterContext;
 use crate::leaf::{CallContext, LeafQueue};
@@ -109,6 +110,7 @@ impl SchedulerState {
             ..self.tree.cluster().clone()
         });
         dispatch::update_limits(&mut self.tree);
+        self.app_table.review_limits();
         (self.is_stale, self.steady_shares_are_due) = (false, true);
     }
 
@@ -313,6 +315,14 @@ impl SchedulerState {
 
     fn free_on_blacklisted(&self, outcome: &AllocateOutcome) -> Resources {
         let listed = &outcome.blacklist;
+        if listed.size() > self.nodes.iter().len() {
+            return self
+                .nodes
+                .iter()
+                .filter(|node| is_blacklisted(listed, &node.info))
+                .map(SchedulerNode::free)
+                .sum();
+        }
         let once = listed.places().flat_map(|place| {
             self.nodes
                 .at(place)
