@@ -112,8 +112,13 @@ impl<M: Send> Mailbox<M> {
 
     /// Mail for an actor that has stopped is dropped.
     pub fn send(&self, body: M) {
-        self.recipient.do_send(Mail { body, ticket: self.backlog.ticket() });
+        self.send_unhurried(body);
         self.thread.iter().for_each(threads::wake);
+    }
+
+    /// On a thread that is leaving its sockets alone, this waits with them.
+    pub(crate) fn send_unhurried(&self, body: M) {
+        self.recipient.do_send(Mail { body, ticket: self.backlog.ticket() });
     }
 }
 

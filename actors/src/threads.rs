@@ -1,7 +1,8 @@
 //! The cluster's own threads, and when they sleep.
 //!
 //! A thread that wakes finds the processor's caches cold, which costs several times a heartbeat's own work. So a thread
-//! on which many nodes heartbeat reads its sockets only every few milliseconds. Mail still wakes it at once.
+//! on which many nodes heartbeat reads its sockets only every few milliseconds. Mail wakes it at once, unless
+//! it is only the answer to an offer, which nobody sees before an AM next calls.
 
 use std::cell::{Cell, RefCell};
 use std::mem;
@@ -14,7 +15,7 @@ use tokio::runtime::{Builder, Runtime};
 /// sockets taken at a time the turns follow closely, while what they share is still in the processor's cache.
 const SOCKETS_AT_A_TIME: usize = 16;
 /// The longest that a call waits in its socket.
-const LONGEST_INTERVAL: Duration = Duration::from_millis(16);
+const LONGEST_INTERVAL: Duration = Duration::from_millis(10);
 /// So many heartbeats share a wake-up well enough, and a larger cluster's need not wait for more.
 const HEARTBEATS_AT_A_TIME: u32 = 48;
 /// Heartbeats are counted for this long, and the count decides the next such period.
@@ -61,8 +62,8 @@ impl Pace {
         if periods > 0 {
             let heartbeats = self.regular / periods;
             let is_busy = heartbeats >= LEAST_HEARTBEATS && self.regular / MAJORITY >= self.hurried;
-            let knob = std::env::var("P").ok().map_or(LONGEST_INTERVAL, |it| Duration::from_millis(it.parse().unwrap()));
-            self.interval = is_busy.then(|| (PERIOD * HEARTBEATS_AT_A_TIME / heartbeats).min(knob));
+            self.interval =
+                is_busy.then(|| (PERIOD * HEARTBEATS_AT_A_TIME / heartbeats).min(LONGEST_INTERVAL));
             (self.period_began, self.regular, self.hurried) = (now, 0, 0);
         }
         let interval = self.interval?;

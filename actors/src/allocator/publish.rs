@@ -19,6 +19,8 @@ use crate::queue;
 const PAUSE_FOR_READER: u32 = 5;
 const PAUSE_UNASKED: u32 = 50;
 const SHORTEST_PAUSE: Duration = Duration::from_millis(50);
+/// A large cluster changes all the time, and its snapshots would take a tenth of all the work on an ordinary day.
+const PAUSE_PER_NODE: Duration = Duration::from_micros(500);
 /// A snapshot that was slow only because the machine was busy must not leave readers far behind.
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 
@@ -40,6 +42,7 @@ pub(super) struct Publisher {
     alarms: Vec<Instant>,
     last_made: Instant,
     last_cost: Duration,
+    shortest_pause: Duration,
     /// Until then the preemption actor gets no snapshot.
     next_round: Instant,
     durations: metrics::Histogram,
@@ -56,6 +59,7 @@ impl Publisher {
             alarms: Vec::new(),
             last_made: Instant::now(),
             last_cost: Duration::ZERO,
+            shortest_pause: SHORTEST_PAUSE,
             next_round: Instant::now(),
             durations: metrics::histogram!("heddle_snapshot_duration_seconds"),
         }
@@ -77,7 +81,7 @@ impl Publisher {
             return Some(self.last_made + self.last_cost * PAUSE_FOR_READER);
         }
         let pause = (self.last_cost * PAUSE_UNASKED)
-            .clamp(SHORTEST_PAUSE, LONGEST_PAUSE)
+            .clamp(self.shortest_pause, LONGEST_PAUSE)
             .max(self.last_cost * PAUSE_FOR_READER);
         (self.has_changed && !self.on_demand).then(|| self.last_made + pause)
     }
@@ -130,6 +134,8 @@ impl AllocatorState {
             let _ = reader.send(view.clone());
         }
         publisher.has_changed = false;
+        publisher.shortest_pause =
+            (PAUSE_PER_NODE * view.nodes as u32).clamp(SHORTEST_PAUSE, LONGEST_PAUSE / 2);
         (publisher.last_cost, publisher.last_made) = (started.elapsed(), Instant::now());
         publisher.durations.record(publisher.last_cost);
         view

@@ -247,8 +247,10 @@ impl AllocatorState {
         if let ToNode::Offered { reserved: true, .. } | ToNode::Granted { reserved: true, .. } = message {
             self.event_streams.note(self.now, || SchedulerEvent::ReservedOrClaimed(generation));
         }
-        if let Some(inbox) = self.nodes.get(&generation) {
-            inbox.send(message);
+        match (self.nodes.get(&generation), message) {
+            (Some(inbox), answer @ ToNode::Offered { .. }) => inbox.send_unhurried(answer),
+            (Some(inbox), message) => inbox.send(message),
+            (None, _) => {}
         }
     }
 

@@ -29,7 +29,8 @@ impl SplitHeartbeat {
 
     /// `None` for damage and oddities, which the full decoder then names or reads.
     fn split(encoded: &[u8]) -> Option<Self> {
-        let (mut running, mut rest) = (Vec::with_capacity(encoded.len() / STATUS_BYTES), NodeHeartbeatRequest::default());
+        let (mut running, mut rest) =
+            (Vec::with_capacity(encoded.len() / STATUS_BYTES), NodeHeartbeatRequest::default());
         each_field(encoded, |field| match (field.number, field.value) {
             (NODE_STATUS, Value::Bytes(status)) => each_field(status, |field| {
                 if let (CONTAINER_STATUS, Value::Bytes(status)) = (field.number, field.value)
