@@ -64,3 +64,36 @@ impl Write for Log {
         Ok(())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Passes each write on, and ends it when told to.
+    struct HungDisk(Sender<Vec<u8>>, Receiver<()>);
+
+    impl Write for HungDisk {
+        fn write(&mut self, text: &[u8]) -> io::Result<usize> {
+            self.0.send(text.into()).unwrap();
+            self.1.recv().map(|()| text.len()).map_err(io::Error::other)
+        }
+
+        fn flush(&mut self) -> io::Result<()> {
+            Ok(())
+        }
+    }
+
+    #[test]
+    fn lines_are_dropped_and_counted_while_a_write_hangs() {
+        let ((write, writes), (end, ends)) = (channel(), channel());
+        let mut log = Log::to(HungDisk(write, ends)).unwrap();
+        ["hangs\n", "lost\n", "lost\n"].iter().for_each(|line| log.write_all(line.as_bytes()).unwrap());
+        assert_eq!((writes.recv().unwrap(), log.lost_lines), (b"hangs\n".into(), 2));
+
+        (0..2).for_each(|_| end.send(()).unwrap());
+        while log.lost_lines > 0 {
+            log.write_all(b"later\n").unwrap();
+        }
+        assert!(writes.recv().unwrap().ends_with(b" lines of the log could not be written\nlater\n"));
+    }
+}

@@ -35,3 +35,19 @@ def test_compare_drives_both_servers_and_an_echo_and_gives_the_ratio_of_their_co
     assert both["passed"] and both["measure"] == "heartbeats_per_cpu_second", both
     assert both["ratio"] == pytest.approx(heddle / hadoop)
     assert both["echo"]["ratio"] == pytest.approx(heddle / both["echo"]["messages_per_cpu_second"])
+
+
+def test_on_an_ordinary_day_both_do_the_same_work_and_the_ratio_is_that_of_their_processor_time():
+    flags = ["--workload=ordinary", "--nodes=40", "--apps=12", "--queues=2x2", "--warm-up=5s", "--duration=15s"]
+
+    done = run([tools.binary("heddle-loadtest"), "compare", *flags, "--windows=1", "--json"], check=False)
+
+    both = json.loads(done.stdout)
+    hadoop, heddle = (both[name]["server"]["cpu_seconds"] for name in ("hadoop", "heddle"))
+    assert both["hadoop"]["passed"] and both["heddle"]["passed"], both
+    assert both["hadoop"]["scrapes"] == both["heddle"]["scrapes"] == 1
+    assert both["ratio"] == pytest.approx(hadoop / heddle)
+    assert both["echo"]["limit"] == pytest.approx(hadoop / both["echo"]["cpu_seconds"])
+    assert 0 < both["hadoop"]["live_heap_mib"] < both["hadoop"]["server"]["resident_mib"]
+    # Whether a server keeps up depends on the machine, and the verdict must follow it.
+    assert both["passed"] == (both["shortfalls"] == []) == (done.returncode == 0)

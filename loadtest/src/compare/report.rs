@@ -6,7 +6,8 @@ use std::fmt;
 use serde::Serialize;
 
 use super::echo::EchoCost;
-use super::{Mode, Options, pace};
+use super::pace::Pace;
+use super::{Mode, Options};
 use crate::Report;
 use crate::options::{Scheduler, Workload};
 use crate::process_usage::ONE_TICK;
@@ -86,8 +87,8 @@ impl Comparison {
         let theirs = faster.rate(workload);
         let mut shortfalls = Vec::new();
         if workload == Workload::Ordinary {
-            shortfalls.extend(pace::shortfalls("Hadoop", &faster.report, &heddle.report));
-            shortfalls.extend(pace::shortfalls("Heddle", &heddle.report, &faster.report));
+            let (hadoop, heddle) = (Pace::of(&faster.report), Pace::of(&heddle.report));
+            shortfalls.extend(hadoop.shortfalls("Hadoop", heddle).chain(heddle.shortfalls("Heddle", hadoop)));
         }
         let echo = echo.map(|EchoCost { messages, cpu_seconds }| {
             let messages_per_cpu_second = messages as f64 / cpu_seconds;

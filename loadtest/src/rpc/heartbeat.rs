@@ -8,13 +8,10 @@ use std::time::SystemTime;
 use heddle_wire::protocols::tracker::NodeHeartbeat;
 use heddle_wire::schema::{HasSchema, MessageSchema};
 use heddle_wire::{Message, Method, messages as pb};
-use prost::encoding::{WireType, encode_key, encode_varint, message};
 
-use super::{NO_EXIT_STATUS, put_id, put_size};
-use crate::protocol::{NodeSpec, Size, Status};
+use super::{NO_EXIT_STATUS, put_size};
+use crate::protocol::{ContainerId, NodeSpec, Size, Status};
 
-const CONTAINER_STATUS: u32 = 3;
-const CONTAINER_ID: u32 = 1;
 const SUB_STATE_RUNNING: i32 = 2;
 const SUB_STATE_DONE: i32 = 5;
 /// Room for a container's status.
@@ -130,15 +127,11 @@ impl StatusEncoder {
     }
 
     pub fn encode(&mut self, statuses: &[Status]) -> Vec<u8> {
-        let (mut out, mut id) = (Vec::with_capacity((statuses.len() + 1) * STATUS_BYTES), Vec::new());
+        let mut out = Vec::with_capacity((statuses.len() + 1) * STATUS_BYTES);
         self.head.encode_raw(&mut out);
         for status in statuses {
-            id.clear();
-            message::encode(CONTAINER_ID, &put_id(status.container), &mut id);
             let details = self.details_of(status);
-            encode_key(CONTAINER_STATUS, WireType::LengthDelimited, &mut out);
-            encode_varint((id.len() + details.len()) as u64, &mut out);
-            out.extend_from_slice(&id);
+            out.extend_from_slice(status_head(status.container, details.len()).bytes());
             out.extend_from_slice(details);
         }
         out.extend_from_slice(&self.node_details);
@@ -152,6 +145,53 @@ impl StatusEncoder {
             known.len() - 1
         });
         &known[position].1
+    }
+}
+
+/// A container's status up to its details. Under a profiler, prost took a fifth of the tester's time over this.
+fn status_head(id: ContainerId, details_length: usize) -> Backwards {
+    let mut head = Backwards { buffer: [0; 64], start: 64 };
+    head.number(3, id.number);
+    let attempt_ends = head.start;
+    head.number(2, id.attempt.into());
+    let app_ends = head.start;
+    head.number(2, id.cluster_timestamp);
+    head.number(1, id.app.into());
+    head.message(1, app_ends - head.start);
+    head.message(2, attempt_ends - head.start);
+    head.message(1, head.bytes().len());
+    head.message(3, head.bytes().len() + details_length);
+    head
+}
+
+/// Protobuf that is written from its end, so that each length is known when it is needed.
+struct Backwards {
+    buffer: [u8; 64],
+    start: usize,
+}
+
+impl Backwards {
+    fn bytes(&self) -> &[u8] {
+        &self.buffer[self.start..]
+    }
+
+    fn number(&mut self, field: u8, value: u64) {
+        self.put(field << 3, value);
+    }
+
+    fn message(&mut self, field: u8, length: usize) {
+        self.put(field << 3 | 2, length as u64);
+    }
+
+    #[inline]
+    fn put(&mut self, key: u8, value: u64) {
+        let length = prost::encoding::encoded_len_varint(value);
+        self.start -= 1 + length;
+        self.buffer[self.start] = key;
+        for at in 0..length {
+            self.buffer[self.start + 1 + at] =
+                (value >> (7 * at)) as u8 & 0x7F | u8::from(at + 1 < length) << 7;
+        }
     }
 }
 
@@ -195,7 +235,6 @@ fn node_details(size: Size) -> NodeDetails {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::protocol::ContainerId;
 
     #[test]
     fn a_heartbeat_lists_what_runs_and_what_has_just_finished() {
@@ -203,9 +242,9 @@ mod tests {
         let mut encoder =
             StatusEncoder::new(&NodeSpec { host: "n".into(), port: 1, rack: "/r".into(), size });
         encoder.head.response_id = 7;
-        let ends = [(1, None), (2, Some(0)), (3, None), (4, Some(-106))];
+        let ends = [(0, None), (128, Some(0)), (1 << 40, None), (u64::MAX, Some(-106))];
         let statuses = ends.map(|(number, exit_status)| Status {
-            container: ContainerId { cluster_timestamp: 1, app: 1, attempt: 1, number },
+            container: ContainerId { cluster_timestamp: 1_700_000_000_000, app: 300, attempt: 2, number },
             size,
             exit_status,
         });
@@ -219,6 +258,8 @@ mod tests {
             )
         });
         assert_eq!(listed.collect::<Vec<_>>(), ends);
+        let ids = sent.containers_statuses.iter().map(|it| it.container_id);
+        assert!(ids.eq(statuses.iter().map(|it| crate::rpc::put_id(it.container))));
         assert!(sent.response_id == 7 && sent.node_health_status.unwrap().is_node_healthy);
     }
 }

@@ -1,4 +1,4 @@
-"""A network between a server and ZooKeeper that can be cut, slowed and reset."""
+"""A network between two programs that can be cut, slowed, reset and listened to."""
 
 import contextlib
 import socket
@@ -15,6 +15,8 @@ class Link:
         self.is_whole.set()
         self.bytes_per_second = float("inf")
         self.bytes_received = 0
+        # Set it to a list to keep what clients send.
+        self.requests: list[bytes] | None = None
         # The first request that holds one of these is delivered, and its connection is reset in place of the reply.
         self.lose_reply_to: list[bytes] = []
         self.lost_replies_to: list[bytes] = []
@@ -41,6 +43,8 @@ class Link:
                         self.lose_reply_to.remove(marker)
                         self.lost_replies_to.append(data)
                         self._doomed.add(client)
+                    if self.requests is not None:
+                        self.requests.append(data)
                     server.sendall(data)
             server.shutdown(socket.SHUT_RDWR)
         self._clients.discard(client)

@@ -1,6 +1,7 @@
 //! What operators and their tools see of a real server.
 
 mod cli;
+mod compression;
 mod explain;
 mod guards;
 mod names;

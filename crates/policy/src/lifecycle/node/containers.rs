@@ -21,6 +21,8 @@ pub(crate) struct NodeContainers {
     used: Resources,
     launched: usize,
     reports: u64,
+    /// Of the last report, if the same list would change nothing.
+    agreed_digest: Option<u64>,
 }
 
 /// How a node's list of running containers differs from what was granted there.
@@ -74,14 +76,19 @@ impl NodeContainers {
 
     pub(crate) fn remove(&mut self, id: ContainerId) -> Option<Arc<Container>> {
         let held = self.by_id.remove(&id)?;
+        self.agreed_digest = None;
         self.used -= held.container.size;
         self.launched -= usize::from(held.listed_at != 0);
         Some(held.container)
     }
 
     pub(crate) fn reconcile(&mut self, running: &[ContainerId]) -> ContainerDiff {
+        // Most heartbeats list what the last one did, and on a large cluster `by_id` is not in the processor's cache.
+        let (mut found, digest) = (ContainerDiff::default(), digest_of(running));
+        if self.agreed_digest == Some(digest) {
+            return found;
+        }
         self.reports += 1;
-        let mut found = ContainerDiff::default();
         let mut present = 0;
         for id in running {
             let Some(held) = self.by_id.get_mut(id) else {
@@ -99,8 +106,25 @@ impl NodeContainers {
             let absent = self.by_id.iter().filter(|(_, held)| (1..self.reports).contains(&held.listed_at));
             found.missing = absent.map(|(id, _)| *id).collect();
         }
+        self.agreed_digest = (found.unknown.is_empty() && found.missing.is_empty()).then_some(digest);
         found
     }
+}
+
+/// Each step folds a product of 128 bits, so that lists with a regular difference do not cancel out.
+fn digest_of(running: &[ContainerId]) -> u64 {
+    let fold = |digest: u64, word: u64| {
+        let product = u128::from(digest ^ word) * 0x9E37_79B9_7F4A_7C15;
+        (product >> 64) as u64 ^ product as u64
+    };
+    let words = |id: &ContainerId| {
+        [
+            id.app().cluster_timestamp,
+            u64::from(id.app().number) << 32 | u64::from(id.attempt.number),
+            id.number,
+        ]
+    };
+    running.iter().flat_map(words).fold(running.len() as u64, fold)
 }
 
 /// The live applications that have run on a node. Their files there may still be needed.
