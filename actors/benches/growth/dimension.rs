@@ -93,6 +93,7 @@ impl Dimension {
         match self {
             Self::Labels => 25,
             Self::Queues | Self::DynamicQueues | Self::AskingApps => 1250,
+            // An app may have 500,000 asks, and a key takes up to three.
             Self::Asks(_) => 20_000,
             _ => 10_000,
         }

@@ -5,4 +5,5 @@ mod memory;
 mod nodes;
 mod pauses;
 mod silent_nodes;
+mod snapshots;
 mod threads;
