@@ -59,8 +59,7 @@ impl Pace {
     fn pause(&mut self, now: Instant) -> Option<Duration> {
         let may_have_more = mem::take(&mut self.latest) as usize >= SOCKETS_AT_A_TIME / 2;
         let periods = (now - self.period_began).div_duration_f32(PERIOD) as u32;
-        if periods > 0 {
-            let heartbeats = self.regular / periods;
+        if let Some(heartbeats) = self.regular.checked_div(periods) {
             let is_busy = heartbeats >= LEAST_HEARTBEATS && self.regular / MAJORITY >= self.hurried;
             self.interval =
                 is_busy.then(|| (PERIOD * HEARTBEATS_AT_A_TIME / heartbeats).min(LONGEST_INTERVAL));

@@ -111,12 +111,13 @@ struct OpportunisticContainers {
     queue_capacity: i32,
 }
 
+type SizeAndExit = (Size, Option<i32>);
+
 pub struct StatusEncoder {
     /// The node's id and the response id.
     pub head: pb::NodeStatus,
     node_details: Vec<u8>,
-    /// By size and exit status.
-    container_details: Vec<((Size, Option<i32>), Vec<u8>)>,
+    container_details: Vec<(SizeAndExit, Vec<u8>)>,
 }
 
 impl StatusEncoder {
