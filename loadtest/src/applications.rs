@@ -61,8 +61,12 @@ impl<P: Protocol> User<P> {
             Ok((rest.queue_of(client.app()).await?, client))
         };
         let (path, client) = Box::pin(with_timeout("starting an application", start)).await?;
+        if !client.counts_vcores() {
+            cluster.containers.lock().checker.ignore_vcores();
+        }
         let (queue, stats) = (cluster.queue_index(&path), &mut *cluster.stats.lock());
         stats.queues[queue].apps += u32::from(earlier == 0);
+        stats.queues[queue].first_user = stats.queues[queue].first_user.min(self.number);
         stats.apps_started += u64::from(cluster.is_measuring());
         let number = earlier * u64::from(cluster.options.apps) + self.number as u64;
         Ok(SimulatedAm::new(cluster.clone(), client, number, queue, self.role))

@@ -35,7 +35,7 @@ pub struct QueueCounts {
 /// ended, so the server must have counted it all that time. The exception is a container that the server
 /// killed, of which the tester hears late: it is taken out of any overcommit that it was part of.
 pub struct AllocationChecker {
-    node_size: Size,
+    pub node_size: Size,
     nodes: Vec<NodeUsage>,
     pub queues: Vec<QueueCounts>,
     /// Over all nodes.
@@ -80,6 +80,11 @@ impl AllocationChecker {
 
     pub fn expecting_every_end_reported(self) -> Self {
         Self { unreported: Some(FxHashSet::default()), ..self }
+    }
+
+    /// For a scheduler that places containers by their memory alone.
+    pub fn ignore_vcores(&mut self) {
+        self.node_size.vcores = i64::MAX;
     }
 
     /// The container's master has been told of its end.
@@ -174,14 +179,11 @@ impl AllocationChecker {
     pub fn faults(&self, name: impl Fn(usize) -> String) -> Vec<String> {
         let overcommitted = self.overcommitted_nodes.iter().take(FAULTS_KEPT).map(|&node| {
             let (held, has) = (total(&self.nodes[node].overcommits[0]), self.node_size);
-            format!(
-                "node {} was overcommitted: it held {} MB and {} vcores of {} MB and {} vcores",
-                name(node),
-                held.mb,
-                held.vcores,
-                has.mb,
-                has.vcores
-            )
+            let amounts = |size: Size| match has.vcores {
+                i64::MAX => format!("{} MB", size.mb),
+                _ => format!("{} MB and {} vcores", size.mb, size.vcores),
+            };
+            format!("node {} was overcommitted: it held {} of {}", name(node), amounts(held), amounts(has))
         });
         let unreported = self.unreported.iter().flatten().take(FAULTS_KEPT);
         let unreported =

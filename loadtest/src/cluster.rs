@@ -119,7 +119,7 @@ impl SimulatedCluster {
 
     /// How much of the cluster masters hold, in the resource of which they hold more.
     pub fn percent_full(&self) -> f64 {
-        let (held, node) = (self.containers.lock().checker.held, self.options.node_size());
+        let AllocationChecker { held, node_size: node, .. } = self.containers.lock().checker;
         let nodes_filled = (held.mb as f64 / node.mb as f64).max(held.vcores as f64 / node.vcores as f64);
         100.0 * nodes_filled / f64::from(self.options.nodes)
     }

@@ -214,7 +214,10 @@ impl<P: Protocol> Run<P> {
                 cluster.enter(Phase::Fill);
                 let threshold =
                     churn::fill_threshold(options.nodes as usize, options.containers_per_node() as usize);
-                (threshold, "this workload needs applications and queues that can fill 80% of the cluster")
+                (
+                    threshold,
+                    "this workload must fill 80% of the cluster, so raise --apps, --pending or --container-lifetime, or the queues' limits",
+                )
             }
         };
         let received = async || match options.workload {

@@ -107,7 +107,13 @@ pub fn find_limit(options: &Options, latency: Duration) -> Result<Limit, Error> 
     let (mut steps, mut best) = (Vec::<Step>::new(), None::<Report>);
     let (mut next, mut failed) = (Some(options.nodes), None);
     while let Some(nodes) = next {
-        let step = match crate::run(&scaled(options, nodes)?) {
+        let load = scaled(options, nodes)?;
+        // One pause of the machine must not decide the answer.
+        let was_only_slow =
+            |report: &Report| report.passed && Step::of(report, options, latency_ms).failure.is_some();
+        let step = match crate::run(&load)
+            .and_then(|it| if was_only_slow(&it) { crate::run(&load) } else { Ok(it) })
+        {
             Ok(report) => {
                 let step = Step::of(&report, options, latency_ms);
                 best = if step.failure.is_none() { Some(report) } else { best };
@@ -141,6 +147,12 @@ pub fn find_limit(options: &Options, latency: Duration) -> Result<Limit, Error> 
     })
 }
 
+fn was_filling(report: &Report) -> bool {
+    const PERCENT: f64 = 25.0;
+    let ends = report.timeline.first().zip(report.timeline.last());
+    ends.is_some_and(|(first, last)| last.percent_full - first.percent_full > PERCENT)
+}
+
 impl Limit {
     /// The result in sentences.
     pub(crate) fn answer(&self) -> Vec<String> {
@@ -148,13 +160,19 @@ impl Limit {
         let within = format!("99% of heartbeats and allocate calls answered within {latency_ms} ms");
         let first_failure = self.steps.iter().find_map(|step| Some((step, step.failure.as_ref()?)));
         let mut answer = vec![match nodes {
-            0 => format!("No step had {within}."),
+            0 => "No step held.".into(),
             _ => format!("This server takes {nodes} nodes and {rate:.0} containers a second, with {within}."),
         }];
         answer.push(match first_failure {
             Some((step, why)) => format!("At {} nodes, {why}.", step.nodes),
             None => "It may take more: the search stopped at --max-nodes.".into(),
         });
+        if self.report.as_ref().is_some_and(was_filling) {
+            answer.push(
+                "The cluster was still filling, so the rate of containers would not last: raise --warm-up."
+                    .into(),
+            );
+        }
         answer.extend(first_failure.and_then(|(step, _)| step.figures?.tester.warning()));
         answer
     }

@@ -115,9 +115,8 @@ impl<P: Protocol> SimulatedAm<P> {
         let Some(due) = schedule.next().await else { return Ok(false) };
         let count = self.wanted();
         let asks = self.asks.set(count, &mut self.random);
-        let Some(allocation) =
-            with_timeout("an allocate call", self.client.allocate(self.size, asks)).await?
-        else {
+        let answer = with_timeout("an allocate call", self.client.allocate(self.size, asks)).await;
+        let Some(allocation) = answer.map_err(with_advice)? else {
             self.asks.send_all_again();
             schedule.restart();
             return Ok(true);
@@ -199,5 +198,15 @@ impl<P: Protocol> SimulatedAm<P> {
             self.asks.meet(node);
             self.held += 1;
         }
+    }
+}
+
+/// Both servers begin the refusal of a container's size with these words.
+fn with_advice(error: Error) -> Error {
+    match error.to_string() {
+        why if why.contains("Invalid resource request") => Error::Usage(format!(
+            "{why}\nChoose a size that the server allows, with --container-mb and --container-vcores."
+        )),
+        _ => error,
     }
 }

@@ -37,6 +37,8 @@ pub trait NodeClient: 'static {
 pub trait AmClient: 'static {
     /// As in `application_1700000000000_0001`.
     fn app(&self) -> &str;
+    /// Whether the scheduler said that it counts more than memory.
+    fn counts_vcores(&self) -> bool;
     /// Sets the number of containers wanted at each place. `None` if it had to register again instead.
     async fn allocate(&mut self, size: Size, asks: Vec<Ask>) -> Result<Option<Allocation>, Error>;
     async fn finish(self) -> Result<(), Error>;

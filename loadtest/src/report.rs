@@ -158,7 +158,9 @@ impl Report {
             filled_resident_mib: stats.filled_resident_mib,
             resident_mib,
         });
-        let queues = stats.queues.iter().map(|queue| QueueReport {
+        let mut queues = Vec::from_iter(&stats.queues);
+        queues.sort_by_key(|queue| queue.first_user);
+        let queues = queues.into_iter().map(|queue| QueueReport {
             queue: queue.path.clone(),
             apps: queue.apps,
             allocations: queue.received,

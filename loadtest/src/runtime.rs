@@ -3,7 +3,7 @@
 use std::rc::Rc;
 use std::thread;
 
-use futures_util::future::LocalBoxFuture;
+use futures_util::future::{LocalBoxFuture, select_all};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::spawn_local;
@@ -19,14 +19,15 @@ pub fn on_this_thread<T>(work: impl Future<Output = Result<T, Error>>) -> Result
     tokio::task::LocalSet::new().block_on(&runtime, work)
 }
 
-/// Returns at SIGINT or SIGTERM.
+/// Returns at SIGINT, SIGTERM or SIGHUP.
 pub async fn interrupted() -> Error {
-    match (signal(SignalKind::interrupt()), signal(SignalKind::terminate())) {
-        (Ok(mut interrupt), Ok(mut terminate)) => tokio::select! {
-            _ = interrupt.recv() => Error::Interrupted,
-            _ = terminate.recv() => Error::Interrupted,
-        },
-        (Err(cause), _) | (_, Err(cause)) => Error::call("starting up", cause),
+    let kinds = [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()];
+    match kinds.into_iter().map(signal).collect::<Result<Vec<_>, _>>() {
+        Ok(mut signals) => {
+            select_all(signals.iter_mut().map(|it| Box::pin(it.recv()))).await;
+            Error::Interrupted
+        }
+        Err(cause) => Error::call("starting up", cause),
     }
 }
 

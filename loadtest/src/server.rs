@@ -90,6 +90,12 @@ impl Server {
         self.process.id() as i32
     }
 
+    /// What Heddle has warned of, such as a missing allocation file.
+    pub fn warnings(&self) -> Vec<String> {
+        let log = fs::read_to_string(&self.log).unwrap_or_default();
+        log.lines().filter_map(|line| Some(line.split_once(" WARN ")?.1.split_once(": ")?.1.into())).collect()
+    }
+
     /// Adds the end of its log, which goes with its folder.
     pub fn with_log_tail(&self, error: Error) -> Error {
         if matches!(error, Error::Interrupted) {

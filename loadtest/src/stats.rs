@@ -59,6 +59,8 @@ impl Timings {
 
 pub struct QueueStats {
     pub path: String,
+    /// The report lists queues in the order in which the users were given them.
+    pub first_user: usize,
     pub apps: u32,
     pub received: u64,
     pub preempted: u64,
@@ -71,6 +73,7 @@ impl QueueStats {
     fn new(path: String) -> Self {
         Self {
             path,
+            first_user: usize::MAX,
             apps: 0,
             received: 0,
             preempted: 0,

@@ -73,7 +73,7 @@ fn write_comparison(f: &mut fmt::Formatter<'_>, source: &str, comparison: &Compa
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { nodes, apps, seconds, .. } = self;
-        writeln!(f, "{nodes} nodes, {apps} applications in {} queues, {seconds:.1} s\n", self.queues.len())?;
+        writeln!(f, "{nodes} nodes, {apps} applications, {seconds:.1} s, queues: {}\n", self.queues.len())?;
         writeln!(f, "{:TITLE_WIDTH$}{:>10}{:>10}", "", "total", "a second")?;
         for (name, total) in [
             ("Heartbeats", self.heartbeats),
@@ -89,7 +89,7 @@ impl fmt::Display for Report {
         if let Some(ServerReport { cost, resident_mib, .. }) = &self.server {
             writeln!(
                 f,
-                "\nThe server took {:.1} CPU-seconds and {resident_mib:.0} MiB: {:.0} heartbeats and {:.0} allocations per CPU-second",
+                "\nThe server took {:.2} CPU-seconds and {resident_mib:.0} MiB: {:.0} heartbeats and {:.0} allocations per CPU-second",
                 cost.cpu_seconds, cost.heartbeats_per_cpu_second, cost.allocations_per_cpu_second
             )?;
         }

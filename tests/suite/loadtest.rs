@@ -98,7 +98,9 @@ fn serving(flags: &str) -> Options {
 
 #[test]
 fn on_an_ordinary_day_applications_follow_each_other_on_full_nodes_whatever_the_protocol_and_threads() {
-    for flags in ["--threads 3", "--protocol http --scheduler fair"] {
+    for flags in
+        ["--threads 3", "--protocol http --scheduler fair", "--scheduler fifo --queues 1 --node-vcores 2"]
+    {
         let flags =
             format!("--workload ordinary --container-lifetime 600ms --app-lifetime 1s --duration 3s {flags}");
         let report = heddle_loadtest::run(&serving(&flags)).unwrap();
@@ -149,6 +151,16 @@ fn a_sites_files_give_their_queues_and_none_of_their_hosts_stores_or_scripts() {
     let page = fs::read_to_string(path("report.html")).unwrap();
     assert!(page.contains("<td>root.&lt;d&gt;</td>") && page.matches("<svg").count() == 4, "{page}");
     assert!(["<script", "src=", "href=", "url("].iter().all(|link| !page.contains(link)));
+}
+
+#[test]
+fn a_folder_without_a_configuration_is_refused_and_a_size_that_it_forbids_names_the_flag() {
+    let folder = tempfile::tempdir().unwrap();
+    let flags = format!("--conf {} --queues 1 --container-mb 10000", folder.path().display());
+    let refusal = || heddle_loadtest::run(&serving(&flags)).unwrap_err().to_string();
+    assert!(refusal().contains("has no yarn-site.xml"));
+    fs::write(folder.path().join("yarn-site.xml"), site(&[])).unwrap();
+    assert!(refusal().contains("--container-mb"));
 }
 
 #[test]

@@ -2,9 +2,10 @@
 
 mod chart;
 
-use std::fmt;
 use std::fs::{self, OpenOptions};
 use std::path::Path;
+use std::time::SystemTime;
+use std::{env, fmt};
 
 use chart::{Line, chart};
 use maud::{DOCTYPE, Markup, PreEscaped, html};
@@ -60,10 +61,19 @@ fn write(path: &Path, body: Markup) -> Result<(), Error> {
                 title { "Heddle load test" }
                 style { (PreEscaped(include_str!("style.css"))) }
             }
-            body { h1 { "Load test" } (body) }
+            body {
+                h1 { "Load test" }
+                p { code { (command()) } br; "Version " (env!("CARGO_PKG_VERSION")) ", " (humantime::format_rfc3339_seconds(SystemTime::now())) }
+                (body)
+            }
         }
     };
     fs::write(path, page.into_string()).map_err(|cause| Error::Write { path: path.into(), cause })
+}
+
+fn command() -> String {
+    let flags = env::args_os().skip(1).map(|flag| format!(" {}", flag.display()));
+    flags.fold("heddle-loadtest".into(), |command, flag| command + &flag)
 }
 
 fn table<const N: usize>(titles: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> Markup {
@@ -101,11 +111,12 @@ fn run(report: &Report) -> Markup {
         p {
             (format!("{nodes} nodes and {apps} applications for {seconds:.0} s: "))
             strong { (format!("{heartbeats_per_second:.0} heartbeats and {allocations_per_second:.0} allocations a second")) }
-            @if report.passed { ". Every check passed." } @else { ". A check failed." }
+            @if report.passed { ". Every check passed." } @else { "." }
             @if let Some(server) = &report.server {
                 (format!(" The server took {:.1} CPU-seconds and {:.0} MiB.", server.cost.cpu_seconds, server.resident_mib))
             }
         }
+        @if !report.passed { p.warning { strong { "A check failed, so these figures may be wrong." } " See Checks below." } }
         @if let Some(warning) = report.tester.warning() { p.warning { (warning) } }
         .charts { (timeline(&report.timeline)) }
         (table(["Latency, ms", "p50", "p90", "p99", "max"], latencies))

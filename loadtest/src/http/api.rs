@@ -2,7 +2,7 @@
 
 use serde::de::{Error as _, IgnoredAny};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::Client;
 use crate::Error;
@@ -24,6 +24,7 @@ pub struct JsonClient {
 pub struct JsonAmClient {
     api: JsonClient,
     app: String,
+    counts_vcores: bool,
 }
 
 impl Serialize for ContainerId {
@@ -108,15 +109,14 @@ impl JsonApi {
         Self(client)
     }
 
-    async fn register(&self, prefix: String, body: serde_json::Value) -> Result<JsonClient, Error> {
-        let api = JsonClient { client: self.0.clone(), prefix, response_id: 0 };
-        api.post("register", body).await?;
-        Ok(api)
+    async fn register(&self, prefix: String, body: Value) -> Result<(JsonClient, Value), Error> {
+        let reply = self.0.post(&format!("{prefix}/register"), &body).await?;
+        Ok((JsonClient { client: self.0.clone(), prefix, response_id: 0 }, reply))
     }
 }
 
 impl JsonClient {
-    async fn post(&self, verb: &str, body: serde_json::Value) -> Result<(), Error> {
+    async fn post(&self, verb: &str, body: Value) -> Result<(), Error> {
         self.client.post::<IgnoredAny>(&format!("{}/{verb}", self.prefix), &body).await.map(drop)
     }
 }
@@ -131,7 +131,7 @@ impl Protocol for JsonApi {
 
     async fn register_node(&self, node: &NodeSpec) -> Result<JsonClient, Error> {
         let body = json!({ "size": WireSize::from(node.size), "rack": node.rack });
-        self.register(format!("/heddle/v1/nodes/{}:{}", node.host, node.port), body).await
+        self.register(format!("/heddle/v1/nodes/{}:{}", node.host, node.port), body).await.map(|(api, _)| api)
     }
 
     async fn start_app(&self, user: &str, queue: &str) -> Result<JsonAmClient, Error> {
@@ -145,10 +145,8 @@ impl Protocol for JsonApi {
         });
         self.0.post::<IgnoredAny>(&format!("/ws/v1/cluster/apps?user.name={user}"), &submission).await?;
         let attempt = app.replacen("application", "appattempt", 1) + "_000001";
-        Ok(JsonAmClient {
-            api: self.register(format!("/heddle/v1/attempts/{attempt}"), json!({})).await?,
-            app,
-        })
+        let (api, welcome) = self.register(format!("/heddle/v1/attempts/{attempt}"), json!({})).await?;
+        Ok(JsonAmClient { api, app, counts_vcores: welcome["countsVcores"] != false })
     }
 }
 
@@ -176,6 +174,10 @@ impl NodeClient for JsonClient {
 impl AmClient for JsonAmClient {
     fn app(&self) -> &str {
         &self.app
+    }
+
+    fn counts_vcores(&self) -> bool {
+        self.counts_vcores
     }
 
     async fn allocate(&mut self, size: Size, asks: Vec<Ask>) -> Result<Option<Allocation>, Error> {

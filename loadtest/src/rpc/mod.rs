@@ -130,8 +130,14 @@ impl Protocol for HadoopRpc {
         let spare = self.spare_connections.replace(self.spare_connections.get().saturating_sub(1));
         let brief_connections = (spare == 0).then(|| self.brief_connections.clone());
         let spare_connections = self.spare_connections.clone();
-        let mut master =
-            RpcAmClient { connection, app, response_id: 0, brief_connections, spare_connections };
+        let mut master = RpcAmClient {
+            connection,
+            app,
+            response_id: 0,
+            counts_vcores: true,
+            brief_connections,
+            spare_connections,
+        };
         master.register().await.map(|()| master)
     }
 }
@@ -230,6 +236,7 @@ pub struct RpcAmClient {
     connection: RmProxy,
     app: String,
     response_id: i32,
+    counts_vcores: bool,
     /// For one that hangs up after each call.
     brief_connections: Option<Arc<Semaphore>>,
     spare_connections: Rc<Cell<u32>>,
@@ -257,7 +264,12 @@ impl RpcAmClient {
         self.response_id = 0;
         let registration = pb::RegisterApplicationMasterRequest { rpc_port: -1, ..Default::default() };
         let expected = self.after_restart(INVALID_MASTER_REQUEST);
-        self.connection.call_unless::<RegisterApplicationMaster>(&registration, expected).await?;
+        if let Some(reply) =
+            self.connection.call_unless::<RegisterApplicationMaster>(&registration, expected).await?
+        {
+            self.counts_vcores =
+                reply.scheduler_resource_types().any(|it| it == pb::SchedulerResourceTypes::Cpu);
+        }
         self.end_call();
         Ok(())
     }
@@ -266,6 +278,10 @@ impl RpcAmClient {
 impl AmClient for RpcAmClient {
     fn app(&self) -> &str {
         &self.app
+    }
+
+    fn counts_vcores(&self) -> bool {
+        self.counts_vcores
     }
 
     async fn allocate(&mut self, size: Size, asks: Vec<Ask>) -> Result<Option<Allocation>, Error> {

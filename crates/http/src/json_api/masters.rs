@@ -1,5 +1,6 @@
 //! An ApplicationMaster registers, allocates and finishes.
 
+use heddle_policy::Calculator;
 use std::sync::Arc;
 
 use heddle_actors::cluster::{
@@ -35,6 +36,8 @@ struct MasterWelcome {
     #[schema(value_type = String)]
     queue: Name,
     max_allocation: Amount,
+    /// False if the scheduler places containers by their memory alone.
+    counts_vcores: bool,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     kept: Vec<Grant>,
     /// For this attempt's later calls.
@@ -270,6 +273,7 @@ pub async fn register(call: &Call) -> Reply {
         Ok(MasterWelcome {
             queue: reply.queue,
             max_allocation,
+            counts_vcores: call.service.cluster.config().calculator() == Calculator::Dominant,
             kept,
             token: super::attempt_token(call, am.attempt()),
         })
