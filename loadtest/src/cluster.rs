@@ -21,7 +21,7 @@ const NODE_PORT: u16 = 45_454;
 pub enum Phase {
     /// Nodes and masters register, and only a hog asks for anything.
     Setup,
-    /// For the workloads that begin on a full cluster.
+    /// For the workloads that begin on a full cluster. Nothing ends yet.
     Fill,
     WarmUp,
     Measure,

@@ -216,12 +216,12 @@ impl<P: Protocol> Run<P> {
                     churn::fill_threshold(options.nodes as usize, options.containers_per_node() as usize);
                 (
                     threshold,
-                    "this workload must fill 80% of the cluster, so raise --apps, --pending or --container-lifetime, or the queues' limits",
+                    "this workload must fill 80% of the cluster, so raise --apps or --pending, or the queues' limits",
                 )
             }
         };
         let received = async || match options.workload {
-            // Its containers differ in size, and end meanwhile.
+            // Its containers differ in size.
             Workload::Ordinary => Ok((cluster.percent_full() / 100.0
                 * f64::from(options.nodes)
                 * f64::from(options.containers_per_node())) as i64),

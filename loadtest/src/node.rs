@@ -44,7 +44,7 @@ async fn heartbeat_loop(
 }
 
 fn collect_statuses(cluster: &SimulatedCluster, node: usize, to_stop: &[ContainerId]) -> Vec<Status> {
-    let (now, is_settling) = (Instant::now(), cluster.phase() == Phase::Settle);
+    let (now, may_end) = (Instant::now(), !matches!(cluster.phase(), Phase::Fill | Phase::Settle));
     let mut left_to_finish = cluster.finishing.load(Ordering::Relaxed);
     let Containers { by_node, checker, churn } = &mut *cluster.containers.lock();
     let mut statuses = Vec::with_capacity(by_node[node].len());
@@ -55,7 +55,7 @@ fn collect_statuses(cluster: &SimulatedCluster, node: usize, to_stop: &[Containe
             }
             Some(STOPPED)
         } else {
-            (!is_settling && (left_to_finish > 0 || ends.is_some_and(|ends| ends <= now))).then_some(0)
+            (may_end && (left_to_finish > 0 || ends.is_some_and(|ends| ends <= now))).then_some(0)
         };
         if exit_status.is_some() {
             left_to_finish = left_to_finish.saturating_sub(1);

@@ -1,6 +1,7 @@
 """The load tester's heartbeats are held against those of a stock NodeManager."""
 
 import struct
+from collections import defaultdict
 
 from conftest import reachable
 from harness import Cluster, run, tools, wait_for
@@ -52,16 +53,23 @@ def heartbeats(link):
 
 
 def shapes(link):
-    """The fields of a heartbeat without its containers, and of a container's status in each state."""
-    found = {}
+    """The most fields seen in a heartbeat without its containers, and in a container's status in each state."""
+    found = defaultdict(list)
     for heartbeat in heartbeats(link):
         listed = list(fields(heartbeat))
-        found["node"] = [(path, kind) for path, kind, _ in listed if path[:2] != CONTAINER]
+        found["node"].append([(path, kind) for path, kind, _ in listed if path[:2] != CONTAINER])
         for status in (value for path, _, value in listed if path == CONTAINER):
             own = list(fields(status, CONTAINER))
             state = next(value for path, _, value in own if path == (*CONTAINER, 2))
-            found[state] = [(path, kind) for path, kind, _ in own]
-    return found
+            found[state].append([(path, kind) for path, kind, _ in own])
+    return {key: max(seen, key=len) for key, seen in found.items()}
+
+
+def has_measured_both_containers(link):
+    """Only then does a NodeManager report its devices, and each container's host and address."""
+    *_, latest = heartbeats(link)
+    paths = [path for path, _, _ in fields(latest)]
+    return (*NODE, 7, 4) in paths and paths.count((*CONTAINER, 7)) == 4
 
 
 def listening(cluster):
@@ -81,8 +89,7 @@ def test_the_testers_heartbeat_has_the_fields_of_a_nodemanagers(tmp_path):
 
         cluster.start_nodemanager(site={"yarn.resourcemanager.resource-tracker.address": stock.address})
         app = Sleeper(cluster).start("listened to")
-        # A node reports its devices once it has measured itself.
-        wait_for("a full heartbeat", lambda: ((*NODE, 7, 4), 2) in shapes(stock)["node"])
+        wait_for("a full heartbeat", lambda: has_measured_both_containers(stock))
         cluster.heddle("application", "-kill", app)
         wait_for("a container's end", lambda: COMPLETE in shapes(stock))
         for link in (ours, stock):
