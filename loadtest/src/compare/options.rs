@@ -26,11 +26,11 @@ pub struct Options {
     #[arg(long, default_value_t = 1, value_parser = value_parser!(u32).range(1..=256))]
     threads: u32,
 
-    /// Simulated nodes of 64 GiB; in the ordinary workload the default is 1000
-    #[arg(long, default_value_t = 5000, default_value_if("workload", "ordinary", "1000"), value_parser = value_parser!(u32).range(1..=1_000_000))]
+    /// Simulated nodes of 64 GiB; in the idle workload the default is 5000
+    #[arg(long, default_value_t = 1000, default_value_if("workload", "idle", "5000"), value_parser = value_parser!(u32).range(1..=1_000_000))]
     pub(super) nodes: u32,
-    /// Applications, each with a user of its own; in the ordinary workload the default is 100
-    #[arg(long, default_value_t = 500, default_value_if("workload", "ordinary", "100"), value_parser = value_parser!(u32).range(1..=100_000))]
+    /// Applications, each with a user of its own; in the idle workload the default is 500
+    #[arg(long, default_value_t = 100, default_value_if("workload", "idle", "500"), value_parser = value_parser!(u32).range(1..=100_000))]
     apps: u32,
     /// The number of queues at each level
     #[arg(long, default_value = "10x10")]
