@@ -1,6 +1,6 @@
 //! The latest versions of container pages, in a file that is only appended to.
 //!
-//! A busy cluster stores containers fifty times a second, and an append costs a quarter of a redb transaction. When
+//! A busy cluster stores containers fifty times a second, and an append is cheaper than a redb transaction. When
 //! the file is full its pages move into redb, and it is written again from the start, in a new generation.
 
 use std::fs::File;

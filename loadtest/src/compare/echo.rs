@@ -15,7 +15,7 @@ use tokio::task::{JoinSet, spawn_local};
 use tokio::time::sleep;
 
 use super::Options;
-use crate::runtime::{allow_connections, interrupted, on_this_thread};
+use crate::runtime::{allow_connections, interrupted, most_connections, on_this_thread};
 use crate::server::{Program, Server, free_ports, own_path};
 use crate::timing::CallSchedule;
 use crate::{Error, process_usage};
@@ -27,7 +27,7 @@ const LONGEST_WARM_UP: Duration = Duration::from_secs(2);
 
 pub fn serve(port: u16) -> Result<(), Error> {
     let fault = |cause| Error::call("echoing", cause);
-    rlimit::increase_nofile_limit(u64::MAX).map_err(fault)?;
+    most_connections()?;
     on_this_thread(async {
         let socket = Listener::reserve((Ipv4Addr::LOCALHOST, port));
         let listener = socket.and_then(|socket| socket.listen(u16::MAX.into())).map_err(fault)?;
