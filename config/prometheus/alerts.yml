@@ -97,6 +97,14 @@ groups:
           summary: "Heddle has used 80% of its file descriptors."
           description: "Each node and ApplicationMaster holds a connection. Raise the limit on open files."
 
+      - alert: HeddleTokenRenewalFailing
+        expr: heddle_token_failing_apps > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "The tokens of {{ $value }} applications cannot be renewed."
+          description: "They will lose HDFS, and their logs will not be aggregated. Their diagnostics give the cause."
+
       - alert: HeddleStoreFailing
         expr: heddle_store_healthy == 0
         for: 1m

@@ -11,7 +11,7 @@ libfuzzer_sys::fuzz_target!(init: seeds::sow("frames", &seeds::frames()), |input
     assert_eq!(serve::<false>(input, whole), serve::<false>(input, 5));
     assert_eq!(serve::<true>(input, whole), serve::<true>(input, 11));
 
-    for login in [Login::User("ann".into()), Login::Token(token())] {
+    for login in [Login::User("ann".into()), Login::Token(token(), Default::default())] {
         let (mut rest, mut out) = (input, Vec::new());
         let mut client = Session::start(PROTOCOL, login, &mut out);
         while let Ok(Some(frame)) = frame::take(&mut rest, 4096)

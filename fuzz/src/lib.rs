@@ -8,7 +8,8 @@ use heddle_wire::heartbeat::SplitHeartbeat;
 use heddle_wire::keys::NodeKeys;
 use heddle_wire::messages::{AmRmTokenIdentifier, MasterKey, Token};
 use heddle_wire::protocols::{client, containers, master, tracker};
-use heddle_wire::server::{Answer, Authenticator, Call, Caller, Limits, Service, Session, Step};
+use heddle_wire::sasl::Protections;
+use heddle_wire::server::{Answer, Authenticator, Call, Caller, Limits, Offer, Service, Session, Step};
 use heddle_wire::tokens::Identifier;
 use heddle_wire::{Method, RemoteError};
 
@@ -27,7 +28,9 @@ pub fn token() -> Token {
 pub struct Decoder<const TOKEN: bool>;
 
 impl<const TOKEN: bool> Authenticator for Decoder<TOKEN> {
-    const NEEDS_TOKEN: bool = TOKEN;
+    fn offer(&self) -> Offer {
+        if TOKEN { Offer::only_tokens(Protections::default()) } else { Offer::default() }
+    }
 
     fn password(&self, identifier: &[u8]) -> Result<Vec<u8>, RemoteError> {
         Ok(AmRmTokenIdentifier::read(identifier, &keys())?.1.sign(identifier))
@@ -72,7 +75,8 @@ pub fn serve<const TOKEN: bool>(input: &[u8], piece: usize) -> Vec<u8> {
             match session.step(&mut rest, &mut out, &mut Decoder::<TOKEN>) {
                 Err(_) => return out,
                 Ok(Step::NeedMore) => break,
-                Ok(Step::Handled) => {}
+                Ok(Step::Handled | Step::Opened) => {}
+                Ok(Step::Ticket(_) | Step::Wrapped) => unreachable!("neither was offered"),
                 Ok(Step::Call(request)) => {
                     drop(Call::new(&mut session, request, &mut out).dispatch(&mut Decoder::<TOKEN>));
                 }

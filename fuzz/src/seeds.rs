@@ -5,14 +5,15 @@ use std::fs;
 use heddle_wire::client::{Login, Session};
 use heddle_wire::messages::*;
 use heddle_wire::protocols::{client, containers, master, tracker};
+use heddle_wire::sasl::{Protection, digest};
 use heddle_wire::tokens::Identifier;
-use heddle_wire::{Message, Method, frame, sasl};
+use heddle_wire::{Message, Method, frame};
 
 use crate::{NONCE, PROTOCOL, keys, serve, token};
 
 /// Both directions of a connection that logs in and makes one call.
 fn conversation<M: Method, const TOKEN: bool>(request: &M::Request) -> [Vec<u8>; 2] {
-    let login = if TOKEN { Login::Token(token()) } else { Login::User("ann".into()) };
+    let login = if TOKEN { Login::Token(token(), Default::default()) } else { Login::User("ann".into()) };
     let (mut sent, mut read_to) = (Vec::new(), 0);
     let mut session = Session::start(PROTOCOL, login, &mut sent);
     while !session.is_open() {
@@ -50,8 +51,11 @@ pub fn frames() -> Vec<Vec<u8>> {
 }
 
 pub fn digests() -> Vec<Vec<u8>> {
-    let challenge = sasl::challenge(NONCE);
-    vec![sasl::answer(&challenge, &token(), "c").expect("our own challenge").response, challenge]
+    let exchange = |level: Protection| {
+        let challenge = digest::challenge(NONCE, level.into());
+        [digest::answer(&challenge, (&token(), level.into()), "c").expect("our own challenge").0, challenge]
+    };
+    Protection::ALL.map(exchange).concat()
 }
 
 pub fn tokens() -> Vec<Vec<u8>> {
@@ -65,6 +69,23 @@ pub fn tokens() -> Vec<Vec<u8>> {
         NmTokenIdentifier::default().issue(keys().newest(), String::new()).identifier,
         ContainerTokenIdentifier::default().issue(keys().newest(), String::new()).identifier,
     ]
+}
+
+pub fn delegation() -> Vec<Vec<u8>> {
+    let writable = b"\0\x03ann\x04yarn\0\x8a\x01\x02\x03\x04\x05\x06\x8a\x02\x02\x03\x04\x05\x06\x07\x08".to_vec();
+    let protobuf = YarnDelegationTokenIdentifier { owner: "ann".into(), ..Default::default() }.encode_to_vec();
+    let settings = b"\x01\x01k\x01v\0\0\0\x01\0\0\0\x02ab".to_vec();
+    vec![writable, protobuf, settings, token().to_text().into()]
+}
+
+pub fn key_files() -> Vec<Vec<u8>> {
+    let entry = b"\0\x02\0\x01R\0\x02rm\0\x04host\0\0\0\x01";
+    let keytab = [&[5, 2, 0, 0, 0, entry.len() as u8], &entry[..]].concat();
+    let head = b"\xfe\xed\xfe\xed\0\0\0\x02\0\0\0\x02";
+    let certificate = b"\0\x05X.509\0\0\0\x01c";
+    let key = [&b"\0\0\0\x01\0\x01a\0\0\0\0\0\0\0\0\0\0\0\x3c"[..], &[0x30; 60], &[0, 0, 0, 1], certificate].concat();
+    let trusted = [&b"\0\0\0\x02\0\x01b\0\0\0\0\0\0\0\0"[..], certificate].concat();
+    vec![keytab, [&head[..], &key, &trusted, &[0; 20]].concat()]
 }
 
 /// Puts seeds in a target's corpus, before the fuzzer reads it.

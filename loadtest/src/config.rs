@@ -12,14 +12,13 @@ const HEADER: &str = "<?xml version=\"1.0\"?>\n<!-- Written by heddle-loadtest. 
 /// Short enough for several rounds of kills in a test of half a minute.
 const WAIT_BEFORE_KILL_MS: u32 = 2000;
 
-/// Names and values are the tester's own, and need no escaping.
 #[derive(Default)]
 struct Properties(String);
 
 impl Properties {
     fn set(&mut self, name: &str, value: impl ToString) {
-        self.0 +=
-            &format!("  <property><name>{name}</name><value>{}</value></property>\n", value.to_string());
+        let property = maud::html! { property { name { (name) } value { (value.to_string()) } } };
+        self.0 += &format!("  {}\n", property.into_string());
     }
 
     fn into_xml(self) -> String {
@@ -35,6 +34,9 @@ pub fn write_config(options: &Options, folder: &Path) -> Result<(), Error> {
     }
     let tree = options.queues.clone().unwrap_or(QueueTree(vec![10, 10]));
     let mut files = vec![(folder.join("yarn-site.xml"), site(options)?)];
+    let mut core = Properties::default();
+    options.login.keys.server_settings().iter().for_each(|(key, value)| core.set(key, value));
+    files.extend((!core.0.is_empty()).then(|| (folder.join("core-site.xml"), core.into_xml())));
     match options.scheduler {
         Scheduler::Fifo => {}
         Scheduler::Capacity => files.push((folder.join("capacity-scheduler.xml"), capacity(options, &tree))),

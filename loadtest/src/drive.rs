@@ -44,7 +44,7 @@ pub fn run(options: &Options) -> Result<Report, Error> {
     if options.serve {
         return own_server::with_heddle(options, run);
     }
-    let json_api = |options: &Options| Ok(http::JsonApi::new(http::Client::new(options.server()?)));
+    let json_api = |options: &Options| Ok(http::JsonApi::new(http::Client::new(options.server()?, None)));
     match options.protocol {
         Transport::Http => on_this_thread(drive(json_api, options)),
         Transport::Rpc => on_this_thread(drive(rpc::HadoopRpc::new, options)),

@@ -15,6 +15,7 @@ mod epochs;
 mod error;
 pub mod html;
 mod http;
+mod kerberos;
 mod limit;
 mod master;
 mod measure;

@@ -19,7 +19,7 @@ struct CommandLine {
 
 #[derive(Subcommand)]
 enum Command {
-    Compare(compare::Options),
+    Compare(Box<compare::Options>),
     /// The bare TCP echo that `compare` starts
     #[command(hide = true)]
     Echo {

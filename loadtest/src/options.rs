@@ -11,6 +11,7 @@ use hyper::Uri;
 use serde::Serialize;
 
 use crate::Error;
+use crate::kerberos::KerberosOptions;
 use crate::protocol::Size;
 use crate::timing::CALL_TIMEOUT;
 
@@ -184,6 +185,8 @@ pub struct Options {
     /// Configure preemption, with waits of seconds
     #[arg(long, requires = "configured", help_heading = "Configuration")]
     pub preemption: bool,
+    #[command(flatten)]
+    pub login: KerberosOptions,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
@@ -306,6 +309,10 @@ impl Options {
             "--nodes-per-connection and --connected-apps need --protocol rpc"
         } else if self.nodes_per_connection > 1 && !(self.patience.is_zero() && self.standby.is_empty()) {
             "--patience and --standby need a connection for each node: leave out --nodes-per-connection"
+        } else if self.login.is_on() && self.protocol == Transport::Http {
+            "Kerberos needs --protocol rpc"
+        } else if self.serve && (self.login.kerberos || self.login.is_on() && self.conf.is_some()) {
+            "--serve has Kerberos on only with --principal and --keytab, and without --conf"
         } else if self.finish.len() > 1 && self.workload != Workload::Plain {
             "a list for --finish needs --workload plain"
         } else if self.patience > CALL_TIMEOUT {

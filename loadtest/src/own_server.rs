@@ -45,7 +45,7 @@ pub fn with_heddle(options: &Options, test: fn(&Options) -> Result<Report, Error
     let mut arguments: Vec<OsString> =
         ["serve", "--for-load-test", "--data", "data", "--conf"].map(Into::into).into();
     arguments.push(conf.into());
-    let settings = load.address_settings()?.into_iter();
+    let settings = load.address_settings()?.into_iter().chain(load.login.keys.server_settings());
     arguments.extend(settings.map(|(key, value)| format!("-D{key}={value}").into()));
     let server = Server::start(&Program { title: "Heddle".into(), path, arguments }, scratch.path(), &ports)?;
     if options.conf.is_some() {

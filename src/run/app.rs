@@ -28,8 +28,11 @@ const SIGPIPE: u8 = 13;
 
 pub async fn run(job: Arc<Job>, scheduler: Scheduler) -> Result<u8, RunError> {
     let script = Arc::new(Script::new(&job)?);
-    let user = heddle_conf::login::name().ok_or(RunError::NoUserName)?;
-    let mut client = connect(scheduler.client_addresses.clone(), Login::User(user.into()), Duration::ZERO);
+    let (user, login) = (
+        heddle_conf::login::name().unwrap_or_default(),
+        scheduler.login.clone().ok_or(RunError::NoUserName)?,
+    );
+    let mut client = connect(scheduler.client_addresses.clone(), login, Duration::ZERO);
     let application_id = client.new_application().await?;
     let (app, signalled) = (AppId::from_wire(application_id), signalled()?);
 
@@ -113,6 +116,7 @@ async fn submit(
         application_name: job.name.clone(),
         application_type: AppDetails::COMMAND.into(),
         queue: job.queue.clone(),
+        am_container_spec: pb::ContainerLaunchContext { tokens: job.tokens.clone(), ..Default::default() },
 
         application_tags: job.tags.clone(),
         application_timeouts: Vec::from_iter(job.lifetime.map(|seconds| pb::ApplicationTimeoutMap {
@@ -122,7 +126,7 @@ async fn submit(
         ..Default::default()
     };
     let token = client.submit_unmanaged(context, None).await?;
-    let mut proxy = connect(addresses, Login::Token(token), MAX_SCHEDULER_OUTAGE);
+    let mut proxy = connect(addresses, Login::Token(token, job.protections), MAX_SCHEDULER_OUTAGE);
     let queue = proxy.call::<RegisterApplicationMaster>(&registration()).await?.queue;
     job.note(&format!("{app} in queue {queue}"));
     Ok(proxy)

@@ -35,6 +35,7 @@ pub enum RunError {
 fn describe(CallError { method, address, cause }: &CallError) -> String {
     match cause {
         client::Error::Remote(refusal) => refusal.message.clone(),
+        failure @ client::Error::Kerberos(_) => failure.to_string(),
         cause => format!("{address} does not answer {method}: {cause}"),
     }
 }

@@ -9,6 +9,8 @@ use console::style;
 use heddle_api::model::Explanation;
 use heddle_api::text::plain;
 use heddle_policy::AppId;
+use heddle_wire::client::Login;
+use heddle_wire::sasl::Protections;
 
 pub struct Job {
     pub name: String,
@@ -25,9 +27,14 @@ pub struct Job {
     pub command: Vec<OsString>,
     pub prefix: bool,
     pub quiet: bool,
+    pub protections: Protections,
+    /// In the form of a token file.
+    pub tokens: Option<Vec<u8>>,
 }
 
 pub struct Scheduler {
+    /// `None` for an account that has neither a ticket nor a name.
+    pub login: Option<Login>,
     /// The leader's first, then the standbys'.
     pub client_addresses: Vec<String>,
     pub master_addresses: Vec<String>,

@@ -7,6 +7,7 @@ use heddle_api::logs::{NodeFault, NodeLogs};
 use heddle_convert::Wired;
 use heddle_policy::ContainerId;
 use heddle_security::passes::log_pass;
+use heddle_wire::client::Login;
 use heddle_wire::messages as pb;
 use tokio::sync::{Semaphore, watch};
 use tokio::time::{sleep, timeout};
@@ -71,12 +72,20 @@ impl Launch {
 
         let request = || {
             let request = pb::StartContainerRequest {
-                container_launch_context: self.script.context(self.copy),
+                container_launch_context: pb::ContainerLaunchContext {
+                    tokens: self.job.tokens.clone(),
+                    ..self.script.context(self.copy)
+                },
                 container_token: container_token.clone().unwrap_or_default(),
             };
             pb::StartContainersRequest { start_container_request: vec![request] }
         };
-        let mut client = ContainerClient { container: *id, node: node_id.clone(), token, is_in_doubt: false };
+        let mut client = ContainerClient {
+            container: *id,
+            node: node_id.clone(),
+            login: Login::Token(token, self.job.protections),
+            is_in_doubt: false,
+        };
         let started = tokio::select! {
             biased;
             _ = self.state.wait_for(State::is_over) => None,

@@ -32,7 +32,7 @@ pub enum NotStarted {
 pub struct ContainerClient {
     pub container: pb::ContainerId,
     pub node: pb::NodeId,
-    pub token: pb::Token,
+    pub login: Login,
     /// Set while a request to start may have reached the node with no reply.
     pub is_in_doubt: bool,
 }
@@ -91,7 +91,7 @@ impl ContainerClient {
 
     async fn connect(&self) -> Result<Client, Error> {
         let address = format!("{}:{}", self.node.host, self.node.port);
-        within(CONNECT_TIMEOUT, Client::connect(address, PROTOCOL, Login::Token(self.token.clone()))).await
+        within(CONNECT_TIMEOUT, Client::connect(address, PROTOCOL, self.login.clone())).await
     }
 
     async fn is_known_to(&self, node: &mut Client) -> Result<bool, Error> {

@@ -11,6 +11,7 @@ use std::{env, fs, thread};
 use heddle_agent::Agent;
 use heddle_api::logs;
 use heddle_conf::{HA_ID, Loaded, Source};
+use heddle_kerberos::Initiator;
 use heddle_rpc::RpcServer;
 use heddle_service::{Addresses, Failover, Security};
 use heddle_store::disk::DiskStore;
@@ -50,9 +51,12 @@ pub async fn run(mut source: Source, data_dir: Option<PathBuf>, with_agent: bool
         security.expect_own_agent();
     }
     let mut server = loaded.server.clone();
-    if server.web.is_https_only() {
-        logs::reach_nodes_over_tls(heddle_security::tls::client(server.web.ca_file.as_deref())?);
-    }
+    let tls = server
+        .web
+        .is_https_only()
+        .then(|| heddle_security::tls::client(&server.web.authorities))
+        .transpose()?;
+    logs::reach_nodes(tls, security.initiator().cloned().unwrap_or(Initiator::TicketCache));
     let (mut ports, admin_port) = heddle_rpc::Ports::reserve(&mut server)?;
     if server.ha.is_none() {
         ports.listen()?;
@@ -98,6 +102,8 @@ pub async fn run(mut source: Source, data_dir: Option<PathBuf>, with_agent: bool
     };
     rpc.lead(service.clone(), ports)?;
     actix::spawn(service.clone().roll_keys());
+    actix::spawn(service.clone().renew_tokens());
+    actix::spawn(service.clone().remove_expired_tokens());
     let web = heddle_http::start(service.clone(), &web_port, shards)?;
     let web_handle = web.handle();
     let mut web = actix::spawn(web);

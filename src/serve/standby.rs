@@ -39,8 +39,12 @@ pub async fn wait(
     port: &WebPort,
     signalled: impl Future<Output = ()>,
 ) -> Outcome<Option<Leadership>> {
-    let web =
-        heddle_http::start_standby(ElectionReader::new(elector.clone()), startup.addresses.clone(), port)?;
+    let web = heddle_http::start_standby(
+        ElectionReader::new(elector.clone()),
+        startup.addresses.clone(),
+        startup.security.clone(),
+        port,
+    )?;
     let handle = web.handle();
     actix::spawn(web);
     startup.addresses.announce("standing by");

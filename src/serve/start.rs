@@ -41,7 +41,11 @@ impl Startup {
         let opened =
             tokio::task::spawn_blocking(move || backend.map(|it| Store::open(it, &types, lease)).transpose());
         let (store, contents) = opened.await??.unzip();
-        let Contents { run, keys, labels, scheduler_conf, apps, nodes, .. } = contents.unwrap_or_default();
+        let Contents { run, keys, delegation, labels, scheduler_conf, apps, nodes, .. } =
+            contents.unwrap_or_default();
+        let live = apps.iter().filter(|app| !app.record.state.is_final());
+        let launches =
+            live.map(|app| (app.record.id, app.record.user().clone(), app.launch.clone())).collect();
         let clock = Clock::running();
         let issuer = Issuer::new(&self.loaded.server, &keys, clock.now());
 
@@ -68,7 +72,16 @@ impl Startup {
         .await?;
         // Readers and ACLs need a snapshot with the queues that were made again on demand.
         cluster.fresh_view().await?;
-        let parts = Parts { cluster: cluster.clone(), addresses, security, issuer, store, elector };
+        let parts = Parts {
+            cluster: cluster.clone(),
+            addresses,
+            security,
+            issuer,
+            store,
+            elector,
+            issued_tokens: delegation,
+            launches,
+        };
         Ok((cluster, Arc::new(Service::new(parts, source, loaded))))
     }
 

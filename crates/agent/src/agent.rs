@@ -26,6 +26,7 @@ use crate::java_services::JavaServices;
 use crate::log_aggregation::LogAggregation;
 use crate::node_manager::NodeManager;
 use crate::report::Reporter;
+use crate::security::Security;
 use crate::shuffle::Shuffle;
 use crate::state_store::{NmStateStore, Ports};
 use crate::status_updater::{NodeStatusUpdater, Rejected};
@@ -69,6 +70,7 @@ impl Agent {
         let environment = hadoop_env::read(&settings).await?;
         gpus::discover(&mut settings).await?;
         let (name, bind_host) = machine::names(&settings);
+        let security = Security::open(&settings, &name, state_store.folder())?;
         let (rpc_listener, web_listener, ports) = listen(&settings, &bind_host, &state_store).await?;
         let size = machine::node_resources(&settings, &machine::hardware());
         let context = Arc::new(NmContext {
@@ -76,6 +78,7 @@ impl Agent {
             http_port: ports.http,
             started_at: clock::now(),
             settings,
+            security,
             bind_host,
             layout,
             environment,

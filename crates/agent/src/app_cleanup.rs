@@ -26,6 +26,7 @@ pub fn end_app(node: &Rc<NodeManager>, app: AppId) {
         node.change_app(app, |record| {
             record.ended_at = Some(now());
             record.service_data.clear();
+            record.tokens.retain(|_| node.log_aggregation.is_some());
         });
         spawn(node, app, Duration::ZERO);
     }
@@ -78,7 +79,8 @@ async fn settle_logs(node: &NodeManager, app: AppId) -> bool {
     if let Some(record) = record {
         aggregation.finish(app, &record, || node.heartbeat_now.notify_one()).await;
         node.change_app(app, |record| {
-            (record.logs.is_uploaded, record.logs.unwanted) = (true, Default::default())
+            (record.logs.is_uploaded, record.logs.unwanted, record.tokens) =
+                (true, Default::default(), Vec::new())
         });
         node.heartbeat_now.notify_one();
     }

@@ -9,9 +9,11 @@ use parking_lot::Mutex;
 use crate::account::UnixAccount;
 use crate::hadoop_env::Environment;
 use crate::layout::Layout;
+use crate::security::Security;
 
 pub struct NmContext {
     pub settings: AgentSettings,
+    pub security: Security,
     pub node_id: NodeId,
     pub http_port: u16,
     pub started_at: u64,

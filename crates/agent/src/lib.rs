@@ -46,6 +46,7 @@ mod processes;
 mod recovery;
 mod report;
 mod retry;
+mod security;
 mod shuffle;
 mod state_store;
 mod status_updater;

@@ -10,7 +10,7 @@ use std::str::FromStr;
 use std::{fs, io};
 
 use heddle_wire::Message;
-use heddle_wire::messages::{ContainerLaunchContext, ContainerTokenIdentifier, LogAggregationContext};
+use heddle_wire::messages::{ContainerLaunchContext, ContainerTokenIdentifier, LogAggregationContext, Token};
 use rustix::process::geteuid;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -45,6 +45,9 @@ pub struct NmAppRecord {
     pub ended_at: Option<u64>,
     #[serde(default)]
     pub logs: AppLogRecord,
+    /// For its logs, and for files that a running container asks for.
+    #[serde(default, with = "tokens", skip_serializing_if = "Vec::is_empty")]
+    pub tokens: Vec<Token>,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -60,7 +63,14 @@ pub struct AppLogRecord {
 impl NmAppRecord {
     pub fn new(owner: AppOwner, context: LogAggregationContext) -> Self {
         let logs = AppLogRecord { context, ..AppLogRecord::default() };
-        Self { owner, service_data: BTreeMap::new(), keys: BTreeMap::new(), ended_at: None, logs }
+        Self {
+            owner,
+            service_data: BTreeMap::new(),
+            keys: BTreeMap::new(),
+            ended_at: None,
+            logs,
+            tokens: Vec::new(),
+        }
     }
 }
 
@@ -99,6 +109,22 @@ mod protobuf {
     }
 }
 
+mod tokens {
+    use heddle_wire::messages::Token;
+    use serde::{Deserialize, Deserializer, Serializer, de};
+
+    pub fn serialize<S: Serializer>(tokens: &[Token], serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(tokens.iter().map(Token::to_text))
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(texts: D) -> Result<Vec<Token>, D::Error> {
+        Vec::<String>::deserialize(texts)?
+            .iter()
+            .map(|text| Token::from_text(text).map_err(de::Error::custom))
+            .collect()
+    }
+}
+
 impl NmStateStore {
     pub fn open(folder: &Path) -> io::Result<Self> {
         fs::DirBuilder::new().recursive(true).mode(0o700).create(folder).map_err(with_path(folder))?;
@@ -107,6 +133,10 @@ impl NmStateStore {
             return Err(with_path(folder)(io::Error::other("it belongs to another user")));
         }
         Ok(Self(folder.to_owned()))
+    }
+
+    pub fn folder(&self) -> &Path {
+        &self.0
     }
 
     /// Removes the launches that were saved by an agent that was killed before it saved their records.

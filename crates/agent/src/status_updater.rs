@@ -7,7 +7,7 @@ use heddle_convert::{AGENT_MARK, Wired, put_node};
 use heddle_policy::lifecycle::exit;
 use heddle_policy::{AppId, ContainerId};
 use heddle_security::servers::Servers;
-use heddle_wire::client::{self, Login, Retry, RmProxy};
+use heddle_wire::client::{self, KerberosLogin, Login, Retry, RmProxy};
 use heddle_wire::keys::NodeKeys;
 use heddle_wire::messages::{self as pb, NodeAction};
 use heddle_wire::protocols::tracker::{NodeHeartbeat, RegisterNodeManager, UnRegisterNodeManager};
@@ -43,6 +43,16 @@ pub struct NodeStatusUpdater {
 impl NodeStatusUpdater {
     pub fn new(node: Rc<NodeManager>) -> Self {
         let addresses: Vec<_> = node.context.settings.trackers.iter().map(ToString::to_string).collect();
+        if let Some((initiator, kerberos)) =
+            node.context.security.initiator.clone().zip(node.context.settings.security.kerberos.clone())
+        {
+            let login = KerberosLogin {
+                initiator,
+                server: kerberos.server,
+                protections: node.context.settings.security.protections,
+            };
+            return Self { node, proxy: RmProxy::new(addresses, login.into(), RETRY) };
+        }
         let login = Login::User(heddle_conf::login::name().unwrap_or("yarn").to_owned());
         let web = &node.context.settings.web;
         let state_store = node.state_store.clone();
@@ -166,11 +176,24 @@ fn status(node: &NodeManager, response_id: i32) -> pb::NodeStatus {
         response_id,
         containers_statuses: node.containers.borrow().values().map(|container| container.status()).collect(),
         node_health_status: Some(node.health.borrow().status(&node.context)),
-        keep_alive_applications: Vec::new(),
+        keep_alive_applications: needing_tokens(node),
         containers_utilization: Some(node.usage.get().containers),
         node_utilization: Some(node.usage.get().node),
         increased_containers: node.increased.take(),
     }
+}
+
+/// The ended applications whose logs have yet to be uploaded with their tokens.
+fn needing_tokens(node: &NodeManager) -> Vec<pb::ApplicationId> {
+    if !node.context.security.uses_kerberos() || node.log_aggregation.is_none() {
+        return Vec::new();
+    }
+    node.apps
+        .borrow()
+        .iter()
+        .filter(|(_, it)| it.ended_at.is_some() && !it.logs.is_uploaded)
+        .map(|(app, _)| app.to_wire())
+        .collect()
 }
 
 fn labels(node: &NodeManager) -> Option<pb::NodeLabels> {
@@ -221,6 +244,7 @@ fn heartbeat(node: &NodeManager, response_id: i32) -> pb::NodeHeartbeatRequest {
     let id_of = |keys: &NodeKeys| pb::MasterKey { key_id: keys.newest().id(), bytes: Vec::new() };
     pb::NodeHeartbeatRequest {
         node_status: status(node, response_id),
+        token_sequence_no: node.context.security.token_sequence_number(),
         last_known_container_token_master_key: rm.as_ref().map(|rm| id_of(&rm.container_keys)),
         last_known_nm_token_master_key: node.context.node_keys.lock().as_ref().map(id_of),
         // The server may have refused a script's label until an administrator added it.
@@ -244,6 +268,12 @@ fn apply_response(
     if let Some((keys, key)) = node.context.node_keys.lock().as_mut().zip(response.nm_token_master_key) {
         keys.learn(key);
     }
+    let is_here = |app| node.apps.borrow().contains_key(&app);
+    node.context.security.take_system_credentials(
+        response.token_sequence_no,
+        &response.system_credentials_for_apps,
+        is_here,
+    );
     response.resource.map(|size| node.size.replace(size));
     let find = |id| node.container(ContainerId::from_wire(id));
     for container in response.containers_to_cleanup.into_iter().filter_map(find) {

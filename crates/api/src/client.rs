@@ -12,6 +12,8 @@ use ureq::http::{Method, Request, Response, StatusCode};
 use ureq::tls::TlsConfig;
 use url::Url;
 
+use crate::negotiate::{HttpError, Negotiator};
+
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const TIMEOUT: Duration = Duration::from_secs(60);
 const FAILOVER_TIMEOUT: Duration = Duration::from_secs(20);
@@ -35,6 +37,7 @@ pub struct Client {
     servers: Mutex<Vec<Url>>,
     user: Option<String>,
     token: Option<String>,
+    negotiator: Negotiator,
     /// For a whole call, with its reply.
     timeout: Option<Duration>,
 }
@@ -49,6 +52,7 @@ impl Client {
         servers: Vec<Url>,
         user: Option<String>,
         token: Option<String>,
+        negotiator: Negotiator,
         tls: Option<TlsConfig>,
     ) -> Self {
         let settings = ureq::Agent::config_builder().proxy(None).max_redirects(0).http_status_as_error(false);
@@ -58,6 +62,7 @@ impl Client {
             servers: servers.into(),
             user,
             token,
+            negotiator,
             timeout: Some(TIMEOUT),
         }
     }
@@ -138,9 +143,9 @@ impl Client {
                     .header("content-type", "application/json");
                 let bearer = self.token.iter().map(|token| format!("Bearer {token}"));
                 let request = bearer.fold(request, |request, it| request.header("authorization", it));
-                self.agent.run(
-                    self.agent.configure_request(request.body(&body)?).timeout_global(self.timeout).build(),
-                )
+                let request =
+                    self.agent.configure_request(request.body(body.as_bytes()).map_err(ureq::Error::from)?);
+                self.negotiator.run(&self.agent, request.timeout_global(self.timeout).build(), None)
             })?
             .into_parts();
         if reply.status.is_success() {
@@ -158,12 +163,18 @@ impl Client {
     /// Follows a standby's redirect. Of several servers it tries each, for as long as a failover may take.
     fn at_leader(
         &self,
-        send: impl Fn(Url) -> Result<Response<ureq::Body>, ureq::Error>,
+        send: impl Fn(Url) -> Result<Response<ureq::Body>, HttpError>,
     ) -> Result<Response<ureq::Body>, ClientError> {
         let deadline = Instant::now() + FAILOVER_TIMEOUT;
         loop {
             let server = self.server();
-            let outcome = send(server.clone());
+            let outcome = match send(server.clone()) {
+                Err(failure @ HttpError::Kerberos(_)) => {
+                    return Err(ClientError::Refused(failure.to_string()));
+                }
+                Err(HttpError::Http(cause)) => Err(cause),
+                Ok(reply) => Ok(reply),
+            };
             let mut servers = self.servers.lock();
             let is_leaderless = match &outcome {
                 Ok(reply) if reply.status() == StatusCode::TEMPORARY_REDIRECT => {

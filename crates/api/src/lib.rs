@@ -6,6 +6,7 @@ pub mod json;
 pub mod links;
 pub mod logs;
 pub mod model;
+pub mod negotiate;
 pub mod table;
 pub mod text;
 pub mod time;

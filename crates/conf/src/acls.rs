@@ -38,11 +38,11 @@ pub(super) fn overridden_by_root(list: &Acl, roots: [&Acl; 2]) -> Option<Problem
     })
 }
 
-/// As in Hadoop, the daemon's own account is always one.
-pub(super) fn administrators(reader: &ConfReader) -> Acl {
+/// As in Hadoop, the daemon's own user is always one.
+pub(super) fn administrators(reader: &ConfReader, daemon_user: Option<String>) -> Acl {
     let mut acl = read(reader, ADMINS).unwrap_or_else(Acl::everybody);
     if !acl.everybody {
-        acl.users.extend(crate::login::name().map(Into::into));
+        acl.users.extend(daemon_user.map(Into::into));
     }
     acl
 }

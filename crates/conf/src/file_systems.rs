@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::env;
 use std::path::{Path, PathBuf};
 
+use crate::key_stores::Authorities;
 use crate::properties::{Layer, Property};
 use crate::reader::ConfReader;
 use crate::report::{Place, Report};
@@ -14,6 +15,8 @@ pub struct FileSystemSettings {
     folder: Option<PathBuf>,
     /// What `-D` has set.
     pub overrides: Vec<(String, String)>,
+    /// For a KMS.
+    pub authorities: Authorities,
 }
 
 impl FileSystemSettings {
@@ -22,6 +25,7 @@ impl FileSystemSettings {
             |key: &&str| reader.properties.property(key).is_some_and(|it| it.layer == Layer::CommandLine);
         let overrides = reader.properties.starting_with("").filter(|(key, _)| is_override(key));
         Self {
+            authorities: Authorities::read(reader),
             folder: Some(reader.folder.clone()).filter(|folder| !folder.as_os_str().is_empty()),
             overrides: overrides.map(|(key, value)| (key.to_owned(), value.to_owned())).collect(),
         }

@@ -3,15 +3,19 @@
 use std::fmt;
 use std::time::Duration;
 
+use heddle_kerberos::Principal;
+
 use crate::address::{Address, Port, address_of};
-use crate::hadoop_keys::{ZOOKEEPER, record};
+use crate::key_stores::{Authorities, KeyStore};
 use crate::reader::ConfReader;
 use crate::report::{Problem, problem, quoted};
 use crate::rm_keys::{HA_ID, RM, is_ha_enabled};
+use crate::security::{DaemonKeys, KerberosSettings, service_principal_at};
 use crate::values;
 
 const IDS: &str = "yarn.resourcemanager.ha.rm-ids";
 const CLUSTER_ID: &str = "yarn.resourcemanager.cluster-id";
+const PRINCIPAL: &str = "hadoop.zk.kerberos.principal";
 const SMALLEST_ZNODE: i64 = 256 << 10;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -48,6 +52,60 @@ pub struct ZooKeeperSettings {
     pub election_path: String,
     pub state_path: String,
     pub max_request: usize,
+    pub sasl: Option<ZooKeeperSasl>,
+    pub tls: Option<ZooKeeperTls>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct ZooKeeperSasl {
+    pub own: DaemonKeys,
+    pub server: Principal,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct ZooKeeperTls {
+    /// ZooKeeper asks its clients for a certificate by default.
+    pub key_store: Option<KeyStore>,
+    pub authorities: Authorities,
+}
+
+impl ZooKeeperSasl {
+    /// Java takes its login from a JAAS file, which Heddle does not read. An ACL that needs one stands for that.
+    fn read(reader: &ConfReader, kerberos: Option<&KerberosSettings>, is_in_acl: bool) -> Option<Self> {
+        const KEYTAB: &str = "hadoop.zk.kerberos.keytab";
+        let server = service_principal_at(reader, "hadoop.zk.server.principal");
+        let named = reader.word(PRINCIPAL).and_then(|_| {
+            reader.parsed(PRINCIPAL, |text| {
+                text.trim().parse().map_err(|why| problem(format!("{why}."), "Name one."))
+            })
+        });
+        let own = match (named, reader.path(KEYTAB)) {
+            (Some(principal), Some(keytab)) => DaemonKeys { principal, keytab, key: KEYTAB.to_owned() },
+            (None, None) => kerberos.filter(|_| is_in_acl || server.is_some())?.own.clone(),
+            _ => {
+                let message = format!("A login to ZooKeeper needs both {PRINCIPAL} and {KEYTAB}.");
+                reader.error(
+                    reader.first_set(&[PRINCIPAL, KEYTAB]),
+                    problem(message, "Set the other, or neither."),
+                );
+                return None;
+            }
+        };
+        Some(Self { own, server: server.unwrap_or_else(|| Principal::of_service("zookeeper")) })
+    }
+}
+
+impl ZooKeeperTls {
+    fn read(reader: &ConfReader) -> Option<Self> {
+        let is_on = reader.flag("hadoop.zk.ssl.enabled", false)
+            | reader.flag(&format!("{RM}zk-client-ssl.enabled"), false);
+        let [key_store, trust_store] =
+            ["keystore", "truststore"].map(|it| KeyStore::read(reader, &format!("hadoop.zk.ssl.{it}")));
+        is_on.then(|| Self {
+            key_store,
+            authorities: trust_store.map(Authorities::TrustStore).unwrap_or_default(),
+        })
+    }
 }
 
 impl fmt::Debug for ZooKeeperSettings {
@@ -74,7 +132,7 @@ pub(super) fn peers(reader: &ConfReader) -> Vec<HaPeer> {
 }
 
 impl HaSettings {
-    pub(super) fn read(reader: &ConfReader) -> Option<Self> {
+    pub(super) fn read(reader: &ConfReader, kerberos: Option<&KerberosSettings>) -> Option<Self> {
         if !is_ha_enabled(reader) {
             return None;
         }
@@ -107,12 +165,18 @@ impl HaSettings {
             String::new()
         });
         let is_automatic = reader.flag(&format!("{RM}ha.automatic-failover.enabled"), true);
-        Some(Self { cluster_id, own_id, peers, is_automatic, zookeeper: ZooKeeperSettings::read(reader) })
+        Some(Self {
+            cluster_id,
+            own_id,
+            peers,
+            is_automatic,
+            zookeeper: ZooKeeperSettings::read(reader, kerberos),
+        })
     }
 }
 
 impl ZooKeeperSettings {
-    fn read(reader: &ConfReader) -> Self {
+    fn read(reader: &ConfReader, kerberos: Option<&KerberosSettings>) -> Self {
         let key = |setting: &str| {
             let spellings = [format!("{RM}zk-{setting}"), format!("hadoop.zk.{setting}")];
             spellings.iter().for_each(|key| reader.mark_used(key));
@@ -134,13 +198,6 @@ impl ZooKeeperSettings {
                 problem("Failover needs ZooKeeper.", "List its servers, as in zk1:2181,zk2:2181."),
             );
         }
-        for secure in ["hadoop.zk.ssl.enabled", "yarn.resourcemanager.zk-client-ssl.enabled"] {
-            if reader.flag(secure, false) {
-                let fix = "Set it to false only if this cluster may run without that protection.";
-                reader.error(secure, problem("Heddle does not speak TLS to ZooKeeper.", fix));
-                record(reader, ZOOKEEPER, secure);
-            }
-        }
         let acl = reader
             .parsed(&key("acl"), |text| acl(&resolve_file_reference(reader, text)?))
             .filter(|acl| !acl.is_empty());
@@ -152,6 +209,12 @@ impl ZooKeeperSettings {
         let store_default = if has_login { all_rights("auth", "") } else { all_rights("world", "anyone") };
         Self {
             address,
+            sasl: ZooKeeperSasl::read(
+                reader,
+                kerberos,
+                acl.iter().flatten().any(|[scheme, ..]| scheme == "sasl"),
+            ),
+            tls: ZooKeeperTls::read(reader),
             session_timeout: Duration::from_millis(reader.at_least(&key("timeout-ms"), 1).unwrap_or(10_000)),
             store_acl: acl.clone().unwrap_or(store_default),
             acl: acl.unwrap_or_else(|| all_rights("world", "anyone")),

@@ -9,6 +9,7 @@ use crate::address::LOOPBACK;
 use crate::properties::{Layer, Property};
 use crate::reader::ConfReader;
 use crate::report::{Place, SourceFile, problem};
+use crate::security::ServiceAcls;
 use crate::{ConfChange, SchedulerType, Source, capacity, fair, site, xml};
 
 pub(super) const SITE_FILES: [&str; 4] =
@@ -92,11 +93,21 @@ impl ConfFiles<'_> {
         }
     }
 
+    pub fn add_service_acls(&self, reader: &mut ConfReader) {
+        if ServiceAcls::are_on(reader) {
+            self.add_keys_of(reader, "hadoop-policy.xml", "security.");
+        }
+    }
+
     /// The shuffle's keys are usually here. Call it before [`Self::add_site`], whose files then beat it.
     pub fn add_mapreduce(&self, reader: &mut ConfReader) {
-        if let Some(file) = self.in_folder(reader, "mapred-site.xml") {
+        self.add_keys_of(reader, "mapred-site.xml", "mapreduce.shuffle.");
+    }
+
+    fn add_keys_of(&self, reader: &mut ConfReader, name: &str, prefix: &str) {
+        if let Some(file) = self.in_folder(reader, name) {
             let properties = reader.properties_of(&file, Layer::File).into_iter();
-            for (key, property) in properties.filter(|(key, _)| key.starts_with("mapreduce.shuffle.")) {
+            for (key, property) in properties.filter(|(key, _)| key.starts_with(prefix)) {
                 reader.set(&key, property);
             }
         }

@@ -8,12 +8,14 @@ use heddle_policy::acl::Acl;
 use heddle_policy::config::{SchedulerConfig, SchedulerKind, keys};
 
 use crate::file_access::FileAccess;
+use crate::key_stores::Authorities;
 use crate::layers::ConfFiles;
 use crate::reader::ConfReader;
+use crate::security::{ClientSecurity, SecuritySettings};
 use crate::{
-    Address, AgentSettings, ConfChange, Finding, HaPeer, Half, Properties, Report, SchedulerType,
-    ServerSettings, Source, Unserved, address, capacity, fair, ha, hadoop_keys, security, site, unused, web,
-    xml,
+    Address, AgentSettings, ConfChange, FileSystemSettings, Finding, HaPeer, Half, Properties, Report,
+    SchedulerType, ServerSettings, Source, Unserved, address, capacity, fair, ha, hadoop_keys, security,
+    site, unused, xml,
 };
 
 #[derive(Clone, Debug)]
@@ -27,6 +29,8 @@ pub struct Loaded {
     pub unserved: Vec<Unserved>,
     /// Whether an agent would refuse the files. The warnings say why.
     pub refuses_agent: bool,
+    /// What an agent would take from the same files.
+    pub agent_security: SecuritySettings,
     pub conf_changes: Vec<ConfChange>,
     /// Under Fair, the file to watch for changes. It need not exist.
     pub allocation_file: Option<PathBuf>,
@@ -41,12 +45,15 @@ pub fn load(source: &Source) -> Result<Loaded, Report> {
 }
 
 /// What the command line needs.
+#[derive(Default)]
 pub struct ClientSettings {
     /// The web port of each server.
     pub servers: Vec<Address>,
     /// Empty unless failover is on.
     pub peers: Vec<HaPeer>,
-    pub ca_file: Option<PathBuf>,
+    pub authorities: Authorities,
+    pub security: ClientSecurity,
+    pub file_systems: FileSystemSettings,
 }
 
 /// Only the site files are read, so a client works while the scheduler's files are broken.
@@ -59,7 +66,13 @@ pub fn load_client(source: &Source) -> Result<ClientSettings, Report> {
         [] => vec![address::address(&reader, address::Port::web(&reader))],
         peers => peers.iter().map(|peer| peer.web.clone()).collect(),
     };
-    let settings = ClientSettings { servers, peers, ca_file: web::ca_file(&reader) };
+    let settings = ClientSettings {
+        servers,
+        peers,
+        authorities: Authorities::read(&reader),
+        security: ClientSecurity::read(&reader),
+        file_systems: FileSystemSettings::read(&reader),
+    };
     let (_, report) = reader.finish();
     if report.errors.is_empty() { Ok(settings) } else { Err(report) }
 }
@@ -71,6 +84,7 @@ pub fn load_agent(source: &Source) -> Result<(AgentSettings, Vec<Finding>), Repo
     let files = folder.map_or(ConfFiles::None, ConfFiles::Folder);
     files.add_mapreduce(&mut reader);
     files.add_site(&mut reader, &source.overrides);
+    files.add_service_acls(&mut reader);
     security::refuse_missing_protections(&reader);
     hadoop_keys::warn_of_unserved(&reader, |_, half| half.includes(Half::Nodes));
     let settings = AgentSettings::read(&reader);
@@ -101,6 +115,7 @@ fn validate(files: &ConfFiles<'_>, folder: &Path, source: &Source) -> Result<Loa
     let mut reader = ConfReader::new(folder);
     reader.file_access = FileAccess::with(source.overlay.clone());
     files.add_site(&mut reader, &source.overrides);
+    files.add_service_acls(&mut reader);
     // What follows from a file that could not be read would only mislead.
     let mut is_readable = reader.error_count() == 0;
     reader.note_agent_refusal(!is_readable);
@@ -113,7 +128,7 @@ fn validate(files: &ConfFiles<'_>, folder: &Path, source: &Source) -> Result<Loa
         ServerSettings::read(&reader)
     };
     // A fault that would stop an agent need not stop the scheduler.
-    reader.as_agent(AgentSettings::read);
+    let agent_security = reader.as_agent(AgentSettings::read).security;
 
     let (errors, mut conf_changes) = (reader.error_count(), Vec::new());
     match scheduler {
@@ -159,6 +174,7 @@ fn validate(files: &ConfFiles<'_>, folder: &Path, source: &Source) -> Result<Loa
                 warnings,
                 unserved,
                 refuses_agent,
+                agent_security,
                 conf_changes,
                 allocation_file,
                 files,
@@ -179,11 +195,19 @@ mod tests {
         let on = [
             "yarn.resourcemanager.ha.enabled",
             "yarn.acl.enable",
+            "hadoop.security.authorization",
             "heddle.http.tls.certificate-file",
             "heddle.http.tls.key-file",
             "yarn.resourcemanager.scheduler.monitor.enable",
         ];
-        let overrides: Vec<_> = on.iter().map(|key| (key.to_string(), "true".to_owned())).collect();
+        let chosen = [
+            ("hadoop.security.authentication", "kerberos"),
+            ("yarn.resourcemanager.principal", "rm/_HOST@R"),
+            ("hadoop.http.authentication.type", "kerberos"),
+            ("hadoop.security.group.mapping", "RuleBasedLdapGroupsMapping"),
+        ];
+        let overrides = on.into_iter().map(|key| (key, "true")).chain(chosen);
+        let overrides: Vec<_> = overrides.map(|(key, value)| (key.to_owned(), value.to_owned())).collect();
         ConfFiles::None.add_site(&mut reader, &overrides);
         ConfFiles::None.add_capacity(&mut reader, &Source::default());
         let mut config = SchedulerConfig::fifo();

@@ -101,9 +101,9 @@ impl ConfReader {
     }
 
     /// Runs the agent's `read`, and turns the errors that it alone finds into warnings.
-    pub fn as_agent<T>(&self, read: impl FnOnce(&Self) -> T) {
+    pub fn as_agent<T>(&self, read: impl FnOnce(&Self) -> T) -> T {
         let before = self.error_count();
-        read(self);
+        let settings = read(self);
         let Report { errors, warnings, refuses_agent, .. } = &mut *self.report.borrow_mut();
         let found = errors.split_off(before);
         *refuses_agent |= !found.is_empty();
@@ -111,6 +111,7 @@ impl ConfReader {
         warnings.extend(
             own.map(|it| Finding { message: format!("{} An agent would not start.", it.message), ..it }),
         );
+        settings
     }
 
     fn place_of(&self, key: &str) -> &Place {

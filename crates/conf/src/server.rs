@@ -6,17 +6,18 @@ use std::path::PathBuf;
 use heddle_policy::lifecycle::{ByteLimits, LifecycleSettings};
 use heddle_policy::{Millis, Name};
 
-use crate::address::{Address, Port, address};
+use crate::address::{Address, Port, address, host_and_port};
 use crate::ha::HaSettings;
 use crate::reader::ConfReader;
 use crate::report::{Problem, problem, quoted};
 use crate::rm_keys::RM;
+use crate::security::{Daemon, DelegationSettings, SecuritySettings};
 use crate::web::{HttpPolicy, WebSettings};
 use crate::{LogAggregationSettings, NodeSettings, hadoop_keys, timeline, values};
 
 pub const FORGET_SCHEDULER_CONF: &str = "heddle.store.forget-scheduler-conf";
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug)]
 pub struct ServerSettings {
     pub client_address: Address,
     pub scheduler_address: Address,
@@ -26,6 +27,10 @@ pub struct ServerSettings {
     /// The HTTPS port, where HTTP is served too.
     pub second_web_address: Option<Address>,
     pub web: WebSettings,
+    /// Hadoop's own web proxy, where the site runs one.
+    pub web_proxy: Option<Address>,
+    pub security: SecuritySettings,
+    pub delegation: DelegationSettings,
     pub audit_file: Option<PathBuf>,
     pub cluster_id: Option<String>,
     pub ha: Option<HaSettings>,
@@ -58,8 +63,7 @@ pub struct ServerSettings {
     /// Whether the web page offers to kill an app.
     pub ui_actions: bool,
     pub log_aggregation: Option<LogAggregationSettings>,
-    /// Where a version 1 timeline server takes entities.
-    pub timeline_url: Option<String>,
+    pub timeline: Option<timeline::TimelineServer>,
 }
 
 impl Default for ServerSettings {
@@ -73,6 +77,9 @@ impl Default for ServerSettings {
             web_address: Address::loopback(Port::HTTP),
             second_web_address: None,
             web: WebSettings::default(),
+            web_proxy: None,
+            security: SecuritySettings::default(),
+            delegation: DelegationSettings::default(),
             audit_file: None,
             cluster_id: None,
             ha: None,
@@ -95,12 +102,22 @@ impl Default for ServerSettings {
             filter_apps_by_user: false,
             ui_actions: true,
             log_aggregation: None,
-            timeline_url: None,
+            timeline: None,
         }
     }
 }
 
 impl ServerSettings {
+    /// Whether the web port knows its callers by their accounts, so that they need no token.
+    pub fn web_is_open(&self) -> bool {
+        self.web.is_open(self.web_is_on_loopback()) && !self.security.takes_tickets()
+    }
+
+    /// Where applications are published, if they are.
+    pub fn timeline_url(&self) -> Option<&str> {
+        self.timeline.as_ref().filter(|server| server.is_published_to).map(|server| &*server.url)
+    }
+
     pub fn web_is_on_loopback(&self) -> bool {
         self.web_address.is_on_loopback() && self.second_web_address.iter().all(Address::is_on_loopback)
     }
@@ -108,7 +125,8 @@ impl ServerSettings {
     pub(super) fn read(reader: &ConfReader) -> Self {
         let default = Self::default();
         let rm = |setting| format!("{RM}{setting}");
-        let (web, ha) = (WebSettings::read(reader), HaSettings::read(reader));
+        let security = SecuritySettings::read(reader, Daemon::Server);
+        let (web, ha) = (WebSettings::read(reader), HaSettings::read(reader, security.kerberos.as_ref()));
         warn_of_conf_store(reader);
         let rolling = |tokens, default| {
             reader.seconds(&format!("{RM}{tokens}.master-key-rolling-interval-secs"), 1).unwrap_or(default)
@@ -122,8 +140,11 @@ impl ServerSettings {
             second_web_address: (web.policy == HttpPolicy::HttpAndHttps)
                 .then(|| address(reader, Port::HTTPS)),
             log_aggregation: LogAggregationSettings::read(reader),
-            timeline_url: timeline::url(reader, web.is_https_only()),
+            timeline: timeline::read(reader, web.is_https_only()),
+            web_proxy: web_proxy(reader, web.is_https_only()),
             web,
+            security,
+            delegation: DelegationSettings::read(reader),
             audit_file: reader.path("heddle.audit.file"),
             lifecycle: lifecycle(reader, ha.is_some()),
             ha,
@@ -222,6 +243,13 @@ fn lifecycle(reader: &ConfReader, is_in_zookeeper: bool) -> LifecycleSettings {
         nodes_label_themselves: reader.parsed("yarn.node-labels.configuration-type", label_source)
             == Some(true),
     }
+}
+
+fn web_proxy(reader: &ConfReader, tls: bool) -> Option<Address> {
+    const KEY: &str = "yarn.web-proxy.address";
+    let (host, port) =
+        reader.word(KEY).and_then(|_| reader.parsed(KEY, |text| host_and_port(text.trim(), 9099)))?;
+    Some(Address { tls, ..Address::plain(&host, port) })
 }
 
 fn warn_of_conf_store(reader: &ConfReader) {

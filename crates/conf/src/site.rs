@@ -5,6 +5,7 @@ use heddle_policy::resources::{MAX_KINDS, MEMORY, VCORES};
 
 use crate::reader::ConfReader;
 use crate::report::{problem, quoted};
+use crate::security::{Daemon, daemon_user};
 use crate::{SchedulerType, acls, values};
 
 const LABELS: &str = "yarn.node-labels.enabled";
@@ -32,7 +33,7 @@ pub(super) fn rules(reader: &ConfReader) -> Rules {
 pub(super) fn read_cluster(reader: &ConfReader, config: &mut SchedulerConfig) {
     config.types = resource_types(reader);
     config.acls_enabled = reader.flag("yarn.acl.enable", false);
-    config.admin_acl = acls::administrators(reader);
+    config.admin_acl = acls::administrators(reader, daemon_user(reader, Daemon::Server));
     if config.acls_enabled {
         acls::warn_if_all_are_administrators(reader, &config.admin_acl);
     }

@@ -3,7 +3,7 @@
 use std::net::IpAddr;
 use std::path::PathBuf;
 
-use crate::hadoop_keys::{KEY_STORES, record};
+use crate::key_stores::{Authorities, CERTIFICATE_FILE, Certificate};
 use crate::reader::ConfReader;
 use crate::report::{Problem, problem, quoted};
 use crate::values;
@@ -16,22 +16,12 @@ pub const PROXY_PORT: &str = "heddle.http.proxy.port";
 const PROXY_DOMAIN: &str = "heddle.http.proxy.domain";
 pub const MAX_CONNECTIONS: &str = "heddle.http.max-connections";
 const POLICY: &str = "yarn.http.policy";
-pub const CERTIFICATE_FILE: &str = "heddle.http.tls.certificate-file";
-const KEY_FILE: &str = "heddle.http.tls.key-file";
-const CA_FILE: &str = "heddle.http.tls.ca-file";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum HttpPolicy {
     HttpOnly,
     HttpsOnly,
     HttpAndHttps,
-}
-
-/// Both are PEM.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct CertificateFiles {
-    pub chain: PathBuf,
-    pub key: PathBuf,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -51,9 +41,9 @@ pub struct WebSettings {
     pub static_user: Option<String>,
     pub policy: HttpPolicy,
     /// There is one whenever the policy has HTTPS.
-    pub certificate: Option<CertificateFiles>,
-    /// The authorities to trust when calling a web port. `None` means the system's.
-    pub ca_file: Option<PathBuf>,
+    pub certificate: Option<Certificate>,
+    /// For calling a web port.
+    pub authorities: Authorities,
     pub max_connections: usize,
 }
 
@@ -69,7 +59,7 @@ impl Default for WebSettings {
             proxy_domain: None,
             policy: HttpPolicy::HttpOnly,
             certificate: None,
-            ca_file: None,
+            authorities: Authorities::System,
             max_connections: 100_000,
         }
     }
@@ -108,7 +98,7 @@ impl WebSettings {
             proxy_domain: reader.word(PROXY_DOMAIN).and_then(|_| reader.parsed(PROXY_DOMAIN, domain)),
             policy,
             certificate,
-            ca_file: ca_file(reader),
+            authorities: Authorities::read(reader),
             max_connections: reader.at_least(MAX_CONNECTIONS, 1).unwrap_or(Self::default().max_connections),
         }
     }
@@ -142,10 +132,6 @@ fn domain(text: &str) -> Result<String, Problem> {
     })
 }
 
-pub(super) fn ca_file(reader: &ConfReader) -> Option<PathBuf> {
-    reader.path(CA_FILE)
-}
-
 pub(super) fn policy(reader: &ConfReader) -> HttpPolicy {
     let policies = [
         ("HTTP_ONLY", HttpPolicy::HttpOnly),
@@ -156,26 +142,23 @@ pub(super) fn policy(reader: &ConfReader) -> HttpPolicy {
     reader.word(POLICY).and_then(|_| reader.parsed(POLICY, named)).unwrap_or(HttpPolicy::HttpOnly)
 }
 
-fn tls(reader: &ConfReader) -> (HttpPolicy, Option<CertificateFiles>) {
-    let files = reader.path(CERTIFICATE_FILE).zip(reader.path(KEY_FILE));
-    let name_them = format!("Name PEM files in {CERTIFICATE_FILE} and {KEY_FILE}.");
-    match (policy(reader), files) {
-        (HttpPolicy::HttpOnly, None) => {}
-        (HttpPolicy::HttpOnly, Some(_)) => {
+fn tls(reader: &ConfReader) -> (HttpPolicy, Option<Certificate>) {
+    match (policy(reader), Certificate::read(reader)) {
+        (HttpPolicy::HttpOnly, Some(Certificate::Pem { .. })) => {
             let fix = format!("Set {POLICY} to HTTPS_ONLY or HTTP_AND_HTTPS.");
             reader.warn(CERTIFICATE_FILE, problem("The certificate is not used: only HTTP is served.", fix));
         }
+        (HttpPolicy::HttpOnly, _) => {}
         (HttpPolicy::HttpAndHttps, None) => {
-            reader.warn(POLICY, problem("Only HTTP is served, for want of a certificate.", name_them));
-        }
-        (HttpPolicy::HttpsOnly, None) => {
-            record(reader, KEY_STORES, POLICY);
-            reader.error(
+            reader.warn(
                 POLICY,
-                problem("HTTPS needs a certificate, and Java key stores are not read.", name_them),
+                problem("Only HTTP is served, for want of a certificate.", Certificate::advice()),
             );
         }
-        (policy, Some((chain, key))) => return (policy, Some(CertificateFiles { chain, key })),
+        (HttpPolicy::HttpsOnly, None) => {
+            reader.error(POLICY, problem("HTTPS needs a certificate.", Certificate::advice()))
+        }
+        (policy, certificate) => return (policy, certificate),
     }
     (HttpPolicy::HttpOnly, None)
 }

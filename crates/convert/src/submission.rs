@@ -42,6 +42,7 @@ pub fn read_submission(
         am_asks: if context.unmanaged_am { Vec::new() } else { am_asks(&context, types)? },
         launch: Launch {
             context: spec.encode_to_vec(),
+            keeps_tokens: !context.cancel_tokens_when_complete,
             command: spec.command.join(" "),
             environment: spec
                 .environment

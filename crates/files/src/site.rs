@@ -7,17 +7,19 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use heddle_conf::FileSystemSettings;
+use heddle_conf::key_stores::Authorities;
 
 use crate::hdfs::Hdfs;
 use crate::local::Local;
 use crate::objects::Objects;
-use crate::{Cancel, FileSystem, Location};
+use crate::{Cancel, FileSystem, Location, User};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Default)]
 pub struct Site {
     pub(crate) values: Arc<BTreeMap<String, String>>,
+    pub(crate) authorities: Authorities,
     longest_wait: Option<Duration>,
 }
 
@@ -25,13 +27,13 @@ impl Site {
     /// The files as they are now.
     pub fn load(settings: &FileSystemSettings) -> io::Result<Self> {
         let values = settings.load().map_err(|report| io::Error::other(report.to_string()))?;
-        Ok(Self { values: Arc::new(values), longest_wait: None })
+        Ok(Self { values: Arc::new(values), authorities: settings.authorities.clone(), longest_wait: None })
     }
 
     #[cfg(test)]
     pub(crate) fn of(values: &[(&str, &str)]) -> Self {
         let values = values.iter().map(|&(key, value)| (key.to_owned(), value.to_owned())).collect();
-        Self { values: Arc::new(values), longest_wait: None }
+        Self { values: Arc::new(values), ..Self::default() }
     }
 
     /// For a caller whom somebody is waiting for.
@@ -43,11 +45,19 @@ impl Site {
         self.values.get(key).map(String::as_str)
     }
 
+    pub(crate) fn uses_kerberos(&self) -> bool {
+        self.get("hadoop.security.authentication")
+            .is_some_and(|method| method.eq_ignore_ascii_case("kerberos"))
+    }
+
     /// To Hadoop 0 is no limit, which here leaves the default.
     pub(crate) fn timeout(&self, key: &str) -> Duration {
         let millis = self.get(key).and_then(|text| text.parse::<u32>().ok()).filter(|millis| *millis > 0);
-        let own = millis.map_or(DEFAULT_TIMEOUT, |millis| Duration::from_millis(millis.into()));
-        own.min(self.longest_wait.unwrap_or(own))
+        self.limit(millis.map_or(DEFAULT_TIMEOUT, |millis| Duration::from_millis(millis.into())))
+    }
+
+    pub(crate) fn limit(&self, wait: Duration) -> Duration {
+        wait.min(self.longest_wait.unwrap_or(wait))
     }
 
     /// Fills in the default file system, and follows a `viewfs` mount table.
@@ -82,7 +92,7 @@ impl Site {
 
     /// `location` has been [resolved](Self::resolve). HDFS is used as `user`, an object store with the site's keys,
     /// and this machine's files with the rights of the calling thread.
-    pub fn open(&self, location: &Location, user: &str, cancel: &Cancel) -> io::Result<Arc<dyn FileSystem>> {
+    pub fn open(&self, location: &Location, user: &User, cancel: &Cancel) -> io::Result<Arc<dyn FileSystem>> {
         // The HTTP client of the stores and of the KMS asks the process for its cryptography.
         let _ = heddle_security::tls::provider().install_default();
         Ok(match &*location.scheme {

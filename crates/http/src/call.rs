@@ -4,11 +4,8 @@ use std::cell::Cell;
 use std::str::FromStr;
 use std::sync::Arc;
 
-use actix_web::http::header;
 use actix_web::web::{self, Bytes};
 use actix_web::{HttpRequest, HttpResponse};
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD as BASE64;
 use heddle_actors::cluster::{AppRecord, NodeRecord, NodeState};
 use heddle_service::{
     Admin, Authorization, Caller, ClusterReader, HttpClaim, Service, User, ViewableApp, Viewer,
@@ -18,11 +15,10 @@ use heddle_web::origin::{Origin, Origins};
 use percent_encoding::percent_decode_str;
 use serde::Serialize;
 
+use crate::claim::{claim, note_refusal, token};
 use crate::fault::Fault;
 use crate::payload::{self, BodyPermit};
 use crate::query::Query;
-
-pub const SESSION_COOKIE: &str = "heddle-session";
 
 pub type Reply = Result<HttpResponse, Fault>;
 
@@ -34,19 +30,6 @@ pub struct Call {
     pub caller: Caller,
     /// For the audit log: what a write concerns, where its path does not say.
     pub subject: Cell<String>,
-}
-
-/// The values of the request's cookies that have this name.
-pub fn cookies<'a>(request: &'a HttpRequest, name: &'a str) -> impl Iterator<Item = &'a str> {
-    let lines = request.headers().get_all(header::COOKIE).filter_map(|line| line.to_str().ok());
-    let pairs = lines.flat_map(|line| line.split(';')).filter_map(|pair| pair.trim().split_once('='));
-    pairs.filter(move |&(own, _)| own == name).map(|(_, value)| value)
-}
-
-/// A `Set-Cookie` header's value, for a cookie that no script can read.
-pub fn cookie(request: &HttpRequest, name: &str, value: &str, path: &str) -> String {
-    let secure = if request.connection_info().scheme() == "https" { "; Secure" } else { "" };
-    format!("{name}={value}; Path={path}; HttpOnly; SameSite=Lax{secure}")
 }
 
 /// The caller.
@@ -63,13 +46,19 @@ impl Call {
     /// A caller who is turned away is not asked for the body.
     pub async fn admit(&mut self, body: web::Payload) -> Result<BodyPermit, Fault> {
         let token = self.token();
-        let claim = HttpClaim {
-            token: token.as_deref(),
-            session: cookies(&self.request, SESSION_COOKIE).next(),
-            user: self.query.one("user.name"),
-            is_write: self.is_write(),
-        };
-        self.caller.authenticate(&self.service, &claim)?;
+        let claim = claim(&self.request, &self.query, token.as_deref(), &self.service.security);
+        // An application's page has a pass of its own, and the form for signing in needs its script.
+        let is_exempt = self.origins().of(&self.request) != Origin::Console
+            || self.request.path().starts_with("/static/");
+        let claim = HttpClaim { needs_login: claim.needs_login && !is_exempt, ..claim };
+        let outcome = self.caller.authenticate(&self.service, &claim);
+        // A write has a record of its own.
+        if let Some(why) =
+            outcome.as_ref().err().filter(|_| !claim.is_write && claim.delegation_token.is_some())
+        {
+            note_refusal(&self.service.security, &self.request, &why.to_string());
+        }
+        outcome?;
         // Another server may lead by now, so this one answers only for itself, as a standby does.
         const OF_THIS_SERVER: [&str; 5] =
             ["/ws/v1/cluster", "/ws/v1/cluster/info", "/healthz", "/metrics", "/jmx"];
@@ -85,16 +74,8 @@ impl Call {
         !self.request.method().is_safe()
     }
 
-    /// A browser keeps a Basic password and sends it unasked, so that is good only for reading.
     pub fn token(&self) -> Option<String> {
-        let value = self.request.headers().get(header::AUTHORIZATION)?;
-        let (scheme, rest) = value.to_str().ok()?.trim().split_once(' ')?;
-        if scheme.eq_ignore_ascii_case("bearer") {
-            return Some(rest.trim().to_owned());
-        }
-        let pair = Some(rest.trim()).filter(|_| scheme.eq_ignore_ascii_case("basic") && !self.is_write())?;
-        let pair = String::from_utf8(BASE64.decode(pair).ok()?).ok()?;
-        Some(pair.split_once(':')?.1.trim().to_owned())
+        token(&self.request)
     }
 
     pub fn origins(&self) -> &Origins {

@@ -5,7 +5,7 @@ use std::fmt::Display;
 use actix_web::http::StatusCode;
 use heddle_actors::cluster::{CallError, ErrorKind};
 use heddle_policy::ids::BadId;
-use heddle_service::Error;
+use heddle_service::{Error, TokenError};
 
 #[derive(Debug, PartialEq, Eq)]
 pub struct Fault {
@@ -70,7 +70,10 @@ impl From<Error> for Fault {
         let status = match error {
             Error::Cluster(error) => return error.into(),
             Error::Unauthenticated(_) => StatusCode::UNAUTHORIZED,
-            Error::Account(_) | Error::Impersonation(_) => StatusCode::FORBIDDEN,
+            Error::Delegation(TokenError::TooMany) => StatusCode::TOO_MANY_REQUESTS,
+            Error::Account(_) | Error::Impersonation(_) | Error::Protocol(_) | Error::Delegation(_) => {
+                StatusCode::FORBIDDEN
+            }
             Error::Configuration(_) => StatusCode::BAD_REQUEST,
             Error::NotFound(_) => StatusCode::NOT_FOUND,
             Error::Busy(_) => StatusCode::TOO_MANY_REQUESTS,

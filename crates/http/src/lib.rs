@@ -3,6 +3,7 @@
 
 mod audit;
 mod call;
+mod claim;
 mod compress;
 mod describe;
 mod fault;

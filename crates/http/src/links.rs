@@ -5,8 +5,8 @@ use std::fmt::Display;
 use actix_web::HttpResponse;
 use actix_web::http::header::LOCATION;
 use heddle_actors::cluster::{AppRecord, AppState};
-use heddle_conf::Address;
 use heddle_policy::container::Container;
+use heddle_service::Addresses;
 
 use crate::call::Reply;
 
@@ -23,8 +23,8 @@ pub fn app_logs(app: impl Display) -> String {
 }
 
 /// There is none until the AM has registered.
-pub fn tracking_url(web: &Address, app: &AppRecord) -> Option<String> {
-    (app.state != AppState::Accepted).then(|| heddle_service::links::tracking_url(web, app.attempt()))
+pub fn tracking_url(addresses: &Addresses, app: &AppRecord) -> Option<String> {
+    (app.state != AppState::Accepted).then(|| heddle_service::links::tracking_url(addresses, app.attempt()))
 }
 
 pub fn node_web_address(container: &Container) -> String {

@@ -1,6 +1,9 @@
 //! Who a page is shown to.
 
-use crate::call::{Call, SESSION_COOKIE, cookies};
+use heddle_web::login::cookies;
+
+use crate::call::Call;
+use crate::claim::SESSION_COOKIE;
 
 #[derive(Clone, Default)]
 pub struct Reader {

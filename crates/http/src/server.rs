@@ -13,7 +13,7 @@ use heddle_web::WebPort;
 use heddle_web::guard::{self, Guard};
 
 use crate::fault::Fault;
-use crate::{json_api, metrics, operator_api, pages, rest};
+use crate::{claim, json_api, metrics, operator_api, pages, rest};
 
 pub fn start(service: Arc<Service>, port: &WebPort, workers: usize) -> io::Result<Server> {
     actix::spawn(metrics::sample(Arc::downgrade(&service)));
@@ -21,6 +21,7 @@ pub fn start(service: Arc<Service>, port: &WebPort, workers: usize) -> io::Resul
     let service = web::Data::from(service);
     port.serve(workers, reject, move |config| {
         service.cluster.watch_this_thread();
+        claim::take_tickets(config, &service.security);
         let all = web::scope("").wrap(from_fn(guard::screen)).configure(routes);
         config.app_data(service.clone()).app_data(guard.clone()).service(all);
     })

@@ -1,35 +1,53 @@
 //! A standby's web port. It speaks for itself where monitors ask, and sends everyone else to the leader.
 
 use std::io;
+use std::sync::Arc;
 
 use actix_web::dev::Server;
 use actix_web::http::header::{self, HeaderValue};
 use actix_web::{HttpRequest, HttpResponse, web};
 use heddle_actors::clock::Clock;
 use heddle_actors::cluster::ErrorKind;
-use heddle_service::{Addresses, ElectionReader};
+use heddle_service::{Addresses, ElectionReader, Security};
 use heddle_web::WebPort;
 
+use crate::query::Query;
 use crate::server::{refuse, reject};
-use crate::{jmx, metrics, rest};
+use crate::{claim, jmx, metrics, rest};
 
 struct Standby {
     election: ElectionReader,
     addresses: Addresses,
+    security: Arc<Security>,
     started: u64,
 }
 
-pub fn start(election: ElectionReader, addresses: Addresses, port: &WebPort) -> io::Result<Server> {
-    let standby = web::Data::new(Standby { election, addresses, started: Clock::running().now() });
+pub fn start(
+    election: ElectionReader,
+    addresses: Addresses,
+    security: Arc<Security>,
+    port: &WebPort,
+) -> io::Result<Server> {
+    let standby = web::Data::new(Standby { election, addresses, security, started: Clock::running().now() });
     port.serve(1, reject, move |config| {
+        claim::take_tickets(config, &standby.security);
         config.app_data(standby.clone()).default_service(web::to(answer));
     })
 }
 
 async fn answer(standby: web::Data<Standby>, request: HttpRequest) -> HttpResponse {
-    let Standby { election, addresses, started } = &**standby;
+    let Standby { election, addresses, security, started } = &**standby;
     let unavailable = |why: &str| refuse(&request, &ErrorKind::Standby.because(why).into());
     let path = Some(request.path().trim_end_matches('/')).filter(|_| request.method().is_safe());
+    // The leader checks whoever is sent on to it.
+    if matches!(path, Some(rest::PREFIX | "/ws/v1/cluster/info" | "/metrics" | "/jmx")) {
+        let (query, token) = (Query::parse(request.query_string().as_bytes()), claim::token(&request));
+        if let Err(why) =
+            security.check_standby_login(&claim::claim(&request, &query, token.as_deref(), security))
+        {
+            return refuse(&request, &why.into());
+        }
+    }
     match (path, election.leader()) {
         (Some(rest::PREFIX | "/ws/v1/cluster/info"), _) => {
             rest::Info { timestamp: *started, leads: false, has_store: true, election: Some(election) }

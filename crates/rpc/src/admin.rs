@@ -17,6 +17,7 @@ pub fn answer(claim: Rc<Claim>, service: Arc<Service>, call: Call<'_>) -> Answer
     route!(claim, service, call, {
         write RefreshQueues => reload,
         write RefreshAdminAcls => reload,
+        write RefreshServiceAcls => reload_service_acls,
         write RefreshClusterMaxPriority => reload,
         write RefreshSuperUserGroupsConfiguration => reload,
         write RefreshUserToGroupsMappings => forget_groups,
@@ -34,6 +35,10 @@ pub fn answer(claim: Rc<Claim>, service: Arc<Service>, call: Call<'_>) -> Answer
 async fn reload(service: &Arc<Service>, admin: Admin, _: pb::Empty) -> RpcResult<pb::Empty> {
     let refused = |why| RemoteError::yarn(format!("Failed to re-init queues : {why}"));
     service.refresh_queues(&admin).await.map_err(refused).map(|()| pb::Empty {})
+}
+
+async fn reload_service_acls(service: &Arc<Service>, admin: Admin, _: pb::Empty) -> RpcResult<pb::Empty> {
+    service.refresh_service_acls(&admin).await.or_throw().map(|()| pb::Empty {})
 }
 
 async fn forget_groups(service: &Arc<Service>, admin: Admin, _: pb::Empty) -> RpcResult<pb::Empty> {

@@ -1,9 +1,10 @@
 //! Which Java exception stands for which refusal. The class decides what a client does next.
 
 use heddle_actors::cluster::{CallError, ErrorKind};
-use heddle_service::Error;
+use heddle_service::{Error, Security, TokenError};
 use heddle_wire::server::{Answer, Call};
 use heddle_wire::{RemoteError, exceptions};
+use std::net::IpAddr;
 
 pub type RpcResult<T> = Result<T, RemoteError>;
 
@@ -57,9 +58,21 @@ pub fn refused(error: impl Into<Error>) -> RemoteError {
     match error.into() {
         Error::Cluster(error) => exception(error),
         Error::Impersonation(why) => RemoteError::new(exceptions::AUTHORIZATION, why.to_string()),
+        Error::Protocol(why) => why.into(),
+        Error::Unauthenticated(why) => RemoteError::new(exceptions::AUTHORIZATION, why.to_string()),
+        Error::Delegation(why @ (TokenError::Unknown | TokenError::Expired(_))) => {
+            RemoteError::new(exceptions::INVALID_TOKEN, why.to_string())
+        }
+        Error::Delegation(why @ (TokenError::NotRenewer(_) | TokenError::NotOwner(_))) => {
+            exception(ErrorKind::Denied.because(why.to_string()))
+        }
         // No client tries a call again after this class of exception.
         other => RemoteError::yarn(other.to_string()),
     }
+}
+
+pub fn note_refusal(security: &Security, port: &str, error: &RemoteError, from: IpAddr) {
+    security.note_refused_login(format!("connect to the {port} port"), Some(from), &error.message);
 }
 
 pub fn not_served(feature: &str) -> RemoteError {
@@ -69,13 +82,12 @@ pub fn not_served(feature: &str) -> RemoteError {
 /// Refuses a method of Hadoop's as a feature that is off, which clients allow for, and any other as unknown.
 pub fn unserved_method(call: Call<'_>) -> Answer {
     let feature = match call.method() {
-        "getDelegationToken" | "renewDelegationToken" | "cancelDelegationToken" => "delegation tokens",
         "getNewReservation" | "submitReservation" | "updateReservation" | "deleteReservation"
         | "listReservations" => "advance reservations",
         "getResourceProfiles" | "getResourceProfile" => "resource profiles",
         "mapAttributesToNodes" => "node attributes",
         "refreshNodesResources" => "dynamic-resources.xml; use rmadmin -updateNodeResource",
-        "refreshServiceAcls" => "service authorization (hadoop.security.authorization)",
+
         _ => return call.unknown_method(),
     };
     call.fail(not_served(feature))

@@ -8,11 +8,11 @@ use heddle_service::{Failover, FailoverError};
 use heddle_wire::protocols::failover::{
     self, GetServiceStatus, MonitorHealth, TransitionToActive, TransitionToStandby,
 };
-use heddle_wire::server::{self, Answer, Authenticator, Call};
+use heddle_wire::server::{self, Answer, Authenticator, Call, Offer};
 use heddle_wire::{Method, RemoteError, exceptions, messages as pb, protocols};
 
 use crate::admin;
-use crate::errors::{RpcResult, refused};
+use crate::errors::{RpcResult, note_refusal, refused};
 use crate::subjects::{Subject, audited};
 use crate::user::Claim;
 
@@ -28,9 +28,17 @@ impl AdminPort {
 }
 
 impl Authenticator for AdminPort {
+    fn offer(&self) -> Offer {
+        self.failover.security.offer(false)
+    }
+
     fn accept_caller(&mut self, caller: server::Caller, from: IpAddr) -> RpcResult<()> {
-        self.claim = Some(Claim::of(caller, from)?);
+        self.claim = Some(Claim::of(caller, from, ("admin", |acls| &acls.admin)));
         Ok(())
+    }
+
+    fn note_refusal(&self, error: &RemoteError, from: IpAddr) {
+        note_refusal(&self.failover.security, "admin", error, from);
     }
 }
 
@@ -55,7 +63,7 @@ fn answer(claim: Rc<Claim>, failover: Arc<Failover>, call: Call<'_>) -> Answer {
     let peer = call.peer();
     match call.method() {
         GetServiceStatus::NAME => call.later::<GetServiceStatus>(async move |_| {
-            let caller = claim.caller(&failover.security, peer).await;
+            let caller = claim.caller(&failover.security, None, peer).await?;
             let status = failover.authorize(&caller).await.map_err(exception)?.status();
             Ok(pb::GetServiceStatusResponse {
                 state: if status.is_active {
@@ -69,7 +77,7 @@ fn answer(claim: Rc<Claim>, failover: Arc<Failover>, call: Call<'_>) -> Answer {
             })
         }),
         MonitorHealth::NAME => call.later::<MonitorHealth>(async move |_| {
-            let caller = claim.caller(&failover.security, peer).await;
+            let caller = claim.caller(&failover.security, None, peer).await?;
             let health = failover.authorize(&caller).await.and_then(|admin| admin.check_health());
             health.map(|()| pb::Empty {}).map_err(exception)
         }),
@@ -91,7 +99,7 @@ fn transition<M: Method<Request: Subject, Response = pb::Empty> + 'static>(
 ) -> Answer {
     let peer = call.peer();
     call.later::<M>(async move |request| {
-        let caller = claim.caller(&failover.security, peer).await;
+        let caller = claim.caller(&failover.security, None, peer).await?;
         let work = async |request| {
             let (info, to_active) = read(request);
             let is_forced = info.req_source() != pb::HaRequestSource::RequestByUser;

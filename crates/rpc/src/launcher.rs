@@ -132,7 +132,11 @@ async fn call<M: Method>(
             sleep(FIRST_PAUSE).await;
         }
         let token = service.master_keys().node_token(container.id.attempt, node, user);
-        let connecting = Client::connect((&*node.host, node.port), PROTOCOL, Login::Token(token));
+        let connecting = Client::connect(
+            (&*node.host, node.port),
+            PROTOCOL,
+            Login::Token(token, service.security.settings.protections),
+        );
         let connecting = async {
             if !pause.is_zero() {
                 sleep(pause).await;

@@ -19,8 +19,11 @@ impl Ports {
     /// Binds every port, and writes the numbers that the system chose back into `settings`. The
     /// administrators' port is returned apart, and listens at once.
     pub fn reserve(settings: &mut ServerSettings) -> io::Result<(Self, Listener)> {
-        let limits =
+        let mut limits =
             Limits { connections: settings.max_rpc_connections, ..Limits::with_frame(settings.max_frame) };
+        if settings.security.kerberos.is_some() {
+            limits.handshake_frame = Limits::HANDSHAKE_WITH_TICKET;
+        }
         let bind = |key: &str, address: &mut Address| {
             reserve(address).map_err(|error| {
                 let (host, port) = address.listen_on();

@@ -3,7 +3,7 @@
 use heddle_convert::Wired;
 use heddle_policy::{AppId, AttemptId, ContainerId};
 use heddle_service::Security;
-use heddle_service::audit::{Entry, app_to_queue};
+use heddle_service::audit::{Entry, app_to_queue, delegation_token};
 use heddle_wire::{Method, messages as pb};
 
 use crate::errors::RpcResult;
@@ -70,6 +70,9 @@ subjects! {
         format!("{} to {}", AppId::from_wire(it.application_id), listed(times))
     };
     SignalContainerRequest: |it| format!("{:?} of {}", it.command(), ContainerId::from_wire(it.container_id));
+    GetDelegationTokenRequest: |it| format!("renewer {}", it.renewer);
+    RenewDelegationTokenRequest: |it| delegation_token(&it.token);
+    CancelDelegationTokenRequest: |it| delegation_token(&it.token);
     RefreshNodesRequest: |it| format!("{:?}", it.decommission_type());
     UpdateNodeResourceRequest: |it| listed(it.node_resource_map.iter().map(|entry| node(&entry.node_id)));
     AddToClusterNodeLabelsRequest: |it| match &it.node_labels[..] {

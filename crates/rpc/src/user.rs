@@ -1,36 +1,39 @@
-//! A connection from a user or a program of theirs, on a port that takes no token.
+//! A connection from a user or a program of theirs.
 
 use std::net::IpAddr;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use heddle_service::{Authorization, Caller, Security, Service};
+use heddle_service::audit::Entry;
+use heddle_service::{Authorization, Caller, Protocol, Security, Service};
 use heddle_wire::Method;
 use heddle_wire::peer::Peer;
 use heddle_wire::server::{self, Answer, Call};
-use heddle_wire::tokens::BadToken;
 
-use crate::errors::{OrThrow, RpcResult};
+use crate::errors::{OrThrow, RpcResult, note_refusal};
 use crate::subjects::{Subject, audited};
 
-/// The names that a connection gives.
+/// What a connection has shown.
 pub struct Claim {
-    user: String,
-    real_user: Option<String>,
+    login: server::Caller,
     from: IpAddr,
+    /// Its name, and its entry in `hadoop-policy.xml`.
+    port: (&'static str, Protocol),
 }
 
 impl Claim {
-    pub fn of(caller: server::Caller, from: IpAddr) -> RpcResult<Rc<Self>> {
-        let server::Caller::User { name, real_user } = caller else {
-            return Err(BadToken::Foreign("service").into());
-        };
-        let real_user = real_user.map(|name| short_name(&name));
-        Ok(Rc::new(Self { user: short_name(&name), real_user, from: from.to_canonical() }))
+    pub fn of(login: server::Caller, from: IpAddr, port: (&'static str, Protocol)) -> Rc<Self> {
+        Rc::new(Self { login, from: from.to_canonical(), port })
     }
 
-    pub async fn caller(&self, security: &Security, peer: Peer) -> Caller {
-        Caller::over_rpc(security, peer, self.from, &self.user, self.real_user.as_deref()).await
+    pub async fn caller(
+        &self,
+        security: &Security,
+        service: Option<&Service>,
+        peer: Peer,
+    ) -> RpcResult<Caller> {
+        let caller = Caller::over_rpc((security, service), peer, self.from, &self.login).await.or_throw();
+        caller.inspect_err(|error| note_refusal(security, self.port.0, error, self.from))
     }
 
     /// Answers with `method`, once the caller has the authorization that it takes.
@@ -42,7 +45,7 @@ impl Claim {
     ) -> Answer {
         let peer = call.peer();
         call.later::<M>(async move |request| {
-            let caller = self.caller(&service.security, peer).await;
+            let caller = self.admit(&service, peer, M::NAME).await?;
             method(&service, authorize(&service, &caller).await?, request).await
         })
     }
@@ -56,10 +59,22 @@ impl Claim {
     ) -> Answer {
         let peer = call.peer();
         call.later::<M>(async move |request| {
-            let caller = self.caller(&service.security, peer).await;
+            let caller = self.admit(&service, peer, M::NAME).await?;
             let work = async |request| method(&service, authorize(&service, &caller).await?, request).await;
             audited::<M>(&service.security, caller.audit_entry(), request, work).await
         })
+    }
+
+    /// The caller, if `hadoop-policy.xml` lets it use this port.
+    async fn admit(&self, service: &Service, peer: Peer, method: &str) -> RpcResult<Caller> {
+        let caller = self.caller(&service.security, Some(service), peer).await?;
+        let admitted = caller.check_protocol(&service.security, &service.loaded(), self.port.1).await;
+        if let Err(why) = &admitted {
+            service.security.audit.record(
+                Entry { action: method.to_owned(), ..caller.audit_entry() }.decided(Some(why.to_string())),
+            );
+        }
+        admitted.or_throw().map(|()| caller)
     }
 }
 
@@ -78,8 +93,3 @@ macro_rules! route {
     };
 }
 pub(crate) use route;
-
-/// As Hadoop's default rule has it without Kerberos: `ann/host@REALM` and `ann@example.com` are `ann`.
-fn short_name(name: &str) -> String {
-    name.split_once('@').map_or(name, |(local, _)| local.split('/').next().unwrap_or(local)).to_owned()
-}

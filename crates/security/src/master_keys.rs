@@ -1,11 +1,11 @@
 //! The ResourceManager's master keys, and the tokens that it signs with them.
 
 use heddle_convert::{Wired, put_node};
-use heddle_policy::lifecycle::app::AppRecord;
+use heddle_policy::lifecycle::app::{AppDetails, AppRecord};
 use heddle_policy::{AttemptId, NodeId};
-use heddle_wire::keys::KeyRing;
-use heddle_wire::messages as pb;
+use heddle_wire::keys::{Key, KeyRing};
 use heddle_wire::tokens::Identifier;
+use heddle_wire::{Message, messages as pb};
 
 use crate::passes;
 
@@ -22,6 +22,26 @@ impl MasterKeys {
     /// An ApplicationMaster's token for the JSON API.
     pub fn attempt_token(&self, attempt: AttemptId, app: &AppRecord) -> String {
         passes::attempt_token(self.attempt.current(), attempt, app)
+    }
+
+    /// The key with which an AM checks its clients' tokens. It follows from the attempt, and so needs no storing.
+    pub fn client_to_am_key(&self, attempt: AttemptId, app: &AppDetails) -> Vec<u8> {
+        self.attempt
+            .current()
+            .sign(format!("client-to-am {attempt} {} {}", app.submitted, app.owner.user).as_bytes())
+    }
+
+    pub fn client_to_am_token(&self, attempt: AttemptId, app: &AppDetails, client: &str) -> pb::Token {
+        let key = Key::new(pb::MasterKey { key_id: 0, bytes: self.client_to_am_key(attempt, app) });
+        let identifier =
+            pb::ClientToAmTokenIdentifier { app_attempt_id: attempt.to_wire(), client_name: client.into() };
+        let identifier = identifier.encode_to_vec();
+        pb::Token {
+            password: key.sign(&identifier),
+            identifier,
+            kind: "YARN_CLIENT_TOKEN".into(),
+            service: String::new(),
+        }
     }
 
     /// The AM fills in the service, and a replacement displaces the old token only if it has none.

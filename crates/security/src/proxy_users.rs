@@ -5,7 +5,8 @@ use std::net::IpAddr;
 use heddle_policy::Name;
 use heddle_policy::acl::Acl;
 use heddle_policy::acl::Identity;
-use ipnet::IpNet;
+
+use crate::hosts;
 
 /// Each names the keys to look at.
 #[derive(Debug, thiserror::Error)]
@@ -36,21 +37,8 @@ pub async fn check(
         let keys = [key("users"), key("groups")].join(", ");
         return Err(ImpersonationError::User { real_user: real_user.into(), user: who.user.clone(), keys });
     }
-    for host in list("hosts") {
-        if stands_for(&host, from).await {
-            return Ok(());
-        }
+    if hosts::cover(&list("hosts"), from).await {
+        return Ok(());
     }
     Err(ImpersonationError::Host { real_user: real_user.into(), from, key: key("hosts") })
-}
-
-/// Whether `*`, a network, an address or a host name covers this address.
-async fn stands_for(host: &str, address: IpAddr) -> bool {
-    match host.parse::<IpNet>() {
-        Ok(network) => network.contains(&address),
-        Err(_) if host == "*" => true,
-        Err(_) => {
-            tokio::net::lookup_host((host, 0)).await.is_ok_and(|mut all| all.any(|one| one.ip() == address))
-        }
-    }
 }

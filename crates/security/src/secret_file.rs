@@ -27,13 +27,21 @@ pub fn read_public(path: &Path) -> io::Result<String> {
     text(path, File::open(path).map_err(|cause| fault(path, cause))?)
 }
 
-fn text(path: &Path, file: File) -> io::Result<String> {
+pub fn read_bytes(path: &Path) -> io::Result<Vec<u8>> {
+    bytes(path, File::open(path).map_err(|cause| fault(path, cause))?)
+}
+
+fn bytes(path: &Path, file: File) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     file.take(MAX_BYTES + 1).read_to_end(&mut bytes).map_err(|cause| fault(path, cause))?;
     if bytes.len() as u64 > MAX_BYTES {
         return Err(fault(path, "it is larger than 64 MiB."));
     }
-    match encoding_rs::UTF_8.decode(&bytes) {
+    Ok(bytes)
+}
+
+fn text(path: &Path, file: File) -> io::Result<String> {
+    match encoding_rs::UTF_8.decode(&bytes(path, file)?) {
         (text, _, false) => Ok(text.into_owned()),
         _ => Err(fault(path, "it is not UTF-8 text.")),
     }

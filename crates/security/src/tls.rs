@@ -1,20 +1,21 @@
-//! From PEM files to the settings of rustls, for a web port and for its callers.
+//! From PEM files and key stores to the settings of rustls, for a web port and for its callers.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 use std::{fmt, io};
 
-use rustls::ServerConfig;
+use heddle_conf::key_stores::{Authorities, Certificate, KeyStore};
 use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::server::{ClientHello, ResolvesServerCert};
-use rustls::sign::CertifiedKey;
-use ureq::tls::{Certificate, RootCerts, TlsConfig};
+use rustls::sign::{CertifiedKey, SingleCertAndKey};
+use rustls::{ClientConfig, RootCertStore, ServerConfig};
+use ureq::tls::{RootCerts, TlsConfig};
 
-use crate::secret_file;
 use crate::secret_file::fault;
 use crate::watched::Watched;
+use crate::{key_store, secret_file};
 
 #[expect(
     deprecated,
@@ -25,22 +26,72 @@ pub fn provider() -> CryptoProvider {
 }
 
 /// A renewed certificate serves the next connection.
-pub fn server(chain: PathBuf, key: PathBuf) -> io::Result<ServerConfig> {
-    let certificate = Watched::start(vec![chain.clone(), key.clone()], move || certified_key(&chain, &key))?;
+pub fn server(certificate: &Certificate) -> io::Result<ServerConfig> {
+    let certificate = match certificate.clone() {
+        Certificate::Pem { chain, key } => {
+            Watched::start(vec![chain.clone(), key.clone()], move || from_pem(&chain, &key))
+        }
+        Certificate::SslServerFile(file) => {
+            let store = |file: &Path| {
+                KeyStore::of_server(file).map_err(|report| io::Error::other(report.to_string()))
+            };
+            Watched::start(vec![store(&file)?.path, file.clone()], move || from_key_store(&store(&file)?))
+        }
+    }?;
     let builder = ServerConfig::builder_with_provider(provider().into());
     let builder = builder.with_safe_default_protocol_versions().map_err(io::Error::other)?;
     Ok(builder.with_no_client_auth().with_cert_resolver(certificate))
 }
 
-/// It trusts the authorities in `ca_file`, or else the system's.
-pub fn client(ca_file: Option<&Path>) -> io::Result<TlsConfig> {
-    let authorities = match ca_file {
-        Some(path) => certificates(path)?,
-        None => rustls_native_certs::load_native_certs().certs,
-    };
-    let roots: Vec<_> = authorities.iter().map(|der| Certificate::from_der(der).to_owned()).collect();
+fn trusted(authorities: &Authorities) -> io::Result<Vec<CertificateDer<'static>>> {
+    match authorities {
+        Authorities::System => Ok(rustls_native_certs::load_native_certs().certs),
+        Authorities::Pem(path) => certificates(path),
+        Authorities::TrustStore(store) => {
+            Ok(key_store::read(store, false)?.trusted.into_iter().map(Into::into).collect())
+        }
+        Authorities::SslClientFile(file) => {
+            let store = KeyStore::of_client(file).map_err(|report| io::Error::other(report.to_string()))?;
+            trusted(&store.map(Authorities::TrustStore).unwrap_or_default())
+        }
+    }
+}
+
+/// For calls to a web port.
+pub fn client(authorities: &Authorities) -> io::Result<TlsConfig> {
+    let roots: Vec<_> =
+        trusted(authorities)?.iter().map(|der| ureq::tls::Certificate::from_der(der).to_owned()).collect();
     let builder = TlsConfig::builder().unversioned_rustls_crypto_provider(provider().into());
     Ok(builder.root_certs(RootCerts::new_with_certs(&roots)).build())
+}
+
+/// For LDAP and ZooKeeper. The client shows the key in `own`, if it is asked for one.
+pub fn stream_client(authorities: &Authorities, own: Option<&KeyStore>) -> io::Result<ClientConfig> {
+    let mut roots = RootCertStore::empty();
+    roots.add_parsable_certificates(trusted(authorities)?);
+    let builder = ClientConfig::builder_with_provider(provider().into());
+    let builder = builder
+        .with_safe_default_protocol_versions()
+        .map_err(io::Error::other)?
+        .with_root_certificates(roots);
+    Ok(match own {
+        Some(store) => {
+            builder.with_client_cert_resolver(Arc::new(SingleCertAndKey::from(from_key_store(store)?)))
+        }
+        None => builder.with_no_client_auth(),
+    })
+}
+
+fn from_key_store(store: &KeyStore) -> io::Result<CertifiedKey> {
+    let (key, chain) = key_store::read(store, true)?
+        .identity
+        .ok_or_else(|| fault(&store.path, "it holds no private key."))?;
+    CertifiedKey::from_der(
+        chain.into_iter().map(Into::into).collect(),
+        PrivateKeyDer::Pkcs8(key.into()),
+        &provider(),
+    )
+    .map_err(|cause| fault(&store.path, format!("its key cannot be used ({cause}).")))
 }
 
 /// Text that was pasted into a file often keeps its indent.
@@ -54,7 +105,7 @@ fn certificates(path: &Path) -> io::Result<Vec<CertificateDer<'static>>> {
     read.ok().filter(|all| !all.is_empty()).ok_or_else(|| fault(path, "it holds no certificate in PEM."))
 }
 
-fn certified_key(chain: &Path, key: &Path) -> io::Result<CertifiedKey> {
+fn from_pem(chain: &Path, key: &Path) -> io::Result<CertifiedKey> {
     let certificates = certificates(chain)?;
     let secret = PrivateKeyDer::from_pem_slice(&unindented(&secret_file::read(key)?))
         .map_err(|_| fault(key, "it holds no private key in PEM, or only one that needs a passphrase."))?;

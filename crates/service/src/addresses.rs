@@ -6,6 +6,8 @@ use heddle_conf::{Address, ServerSettings};
 #[derive(Clone, Debug)]
 pub struct Addresses {
     pub web: Address,
+    /// What leads to applications' own pages: the site's web proxy, or else `web`.
+    pub proxy: Address,
     pub client: Address,
     pub scheduler: Address,
     pub tracker: Address,
@@ -16,6 +18,7 @@ impl Addresses {
     pub fn of(server: &ServerSettings) -> Self {
         Self {
             web: server.web_address.clone(),
+            proxy: server.web_proxy.as_ref().unwrap_or(&server.web_address).clone(),
             client: server.client_address.clone(),
             scheduler: server.scheduler_address.clone(),
             tracker: server.tracker_address.clone(),
@@ -24,7 +27,7 @@ impl Addresses {
     }
 
     pub fn announce(&self, what: &str) {
-        let Self { web: http, client, scheduler: masters, tracker, admin } = self;
+        let Self { web: http, client, scheduler: masters, tracker, admin, .. } = self;
         tracing::info!(%http, %client, %masters, %tracker, %admin, "{what}");
     }
 }

@@ -1,5 +1,6 @@
 //! What users do with applications. Each operation is checked against the application's ACLs.
 
+use std::borrow::Cow;
 use std::ops::Deref;
 use std::sync::Arc;
 
@@ -33,13 +34,17 @@ impl Viewer {
 /// Changes.
 impl Service {
     /// The user is its owner, whoever the submission names.
-    pub async fn submit(&self, user: &User, submission: Submission) -> CallResult<Arc<AppRecord>> {
+    pub async fn submit(self: &Arc<Self>, user: &User, submission: Submission) -> CallResult<Arc<AppRecord>> {
         let tagged_user = match self.cluster.config().user_in_tags(&user.who().user, &submission.tags) {
             Some(name) => Some(self.security.identify(&name, &self.loaded()).await),
             None => None,
         };
         let submission = Submission { owner: user.who().clone(), tagged_user, ..submission };
-        self.security.privacy.submit(self.actors(), submission, &user.sender).await
+        // Boxed, since few submissions need it.
+        let watched = Box::pin(self.watch_tokens(&submission)).await?;
+        let outcome = self.security.privacy.submit(self.actors(), submission, &user.sender).await;
+        watched.filter(|_| outcome.is_err()).inspect(|id| self.renewals.forget(*id));
+        outcome
     }
 
     /// Killing an application that has ended does nothing. `note` goes into its diagnostics.
@@ -101,6 +106,28 @@ impl Service {
     /// The hosts and racks that the current AM has blacklisted.
     pub async fn blacklist(&self, app: &ViewableApp) -> CallResult<Vec<Name>> {
         self.actors().blacklist(app.id).await
+    }
+
+    /// Why it waits or how it ended, and which of its tokens are not being renewed.
+    pub fn diagnostics<'a>(&self, app: &'a AppRecord, view: &SchedulerView) -> Cow<'a, str> {
+        let append = |text: Cow<'a, str>, fault: String| {
+            if text.is_empty() { fault.into() } else { format!("{text}\n{fault}").into() }
+        };
+        self.token_faults(app.id).into_iter().fold(app.diagnostics(view), append)
+    }
+
+    /// Under Kerberos, what lets a client that may view the application talk to its AM.
+    pub fn client_to_am_token(
+        &self,
+        viewer: &Viewer,
+        app: &AppRecord,
+        view: &SchedulerView,
+    ) -> Option<Token> {
+        let is_owed = self.security.uses_kerberos()
+            && app.attempt().state == AttemptState::Running
+            && viewer.may_view(app, view);
+        let client = viewer.full_name.as_ref().filter(|_| is_owed)?;
+        Some(self.master_keys().client_to_am_token(app.attempt().id, &app.details, client))
     }
 
     /// The owner of an unmanaged application runs its AM, and gets the token for it until it has registered.

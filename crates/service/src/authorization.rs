@@ -9,7 +9,7 @@ use heddle_security::accounts::Sender;
 use heddle_security::tokens::Holder;
 
 use crate::caller::{Caller, Credential, identify};
-use crate::error::Error;
+use crate::error::{Error, Unauthenticated};
 use crate::service::Service;
 
 /// A proof that a caller may do one class of things.
@@ -23,6 +23,8 @@ pub struct Viewer {
     who: Identity,
     /// Whether its account may see only summaries, whatever the ACLs say.
     is_kept_out: bool,
+    /// For the tokens that it is given.
+    pub(crate) full_name: Option<Name>,
 }
 
 /// May submit, and may read and change the applications whose ACLs allow it.
@@ -34,18 +36,34 @@ pub struct User {
 /// Is in `yarn.admin.acl`.
 pub struct Admin(());
 
+/// Where the web port takes tickets, the static user sees only summaries: the default ACLs would show it everything.
+fn lacks_ticket(service: &Service, caller: &Caller) -> bool {
+    service.security.spnego.is_some() && caller.sender.user.is_none()
+}
+
 impl Authorization for Viewer {
     async fn grant(service: &Service, caller: &Caller) -> Result<Self, Error> {
-        let is_kept_out = service.security.privacy.check(caller.sender.trust).is_err();
-        Ok(Self { who: caller.identity(&service.security, &service.loaded()).await?, is_kept_out })
+        let is_kept_out =
+            service.security.privacy.check(caller.sender.trust).is_err() || lacks_ticket(service, caller);
+        Ok(Self {
+            who: caller.identity(&service.security, &service.loaded()).await?,
+            is_kept_out,
+            full_name: caller.full_name(),
+        })
     }
 }
 
 impl Authorization for User {
     async fn grant(service: &Service, caller: &Caller) -> Result<Self, Error> {
-        let is_users = matches!(caller.credential, Credential::None | Credential::Listed(Holder::User(_)));
+        let is_users = !matches!(
+            caller.credential,
+            Credential::Listed(Holder::Nodes { .. }) | Credential::Attempt(_) | Credential::Spent
+        );
         if caller.is_http_write && !is_users {
             return Err(ErrorKind::Denied.because("This call takes a user's token.").into());
+        }
+        if lacks_ticket(service, caller) {
+            return Err(Unauthenticated::NeedsTicket.into());
         }
         service.security.privacy.check(caller.sender.trust)?;
         let who = caller.identity(&service.security, &service.loaded()).await?;

@@ -5,6 +5,9 @@ use heddle_conf::Report;
 use heddle_conf::web::{TOKENS_FILE, TRUST_USER_NAME};
 use heddle_security::accounts::Refusal;
 use heddle_security::proxy_users::ImpersonationError;
+use heddle_security::service_acls::NotAuthorized;
+
+use crate::delegation::TokenError;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -15,6 +18,10 @@ pub enum Error {
     Account(#[from] Refusal),
     #[error(transparent)]
     Impersonation(#[from] ImpersonationError),
+    #[error(transparent)]
+    Protocol(#[from] NotAuthorized),
+    #[error(transparent)]
+    Delegation(#[from] TokenError),
     #[error(transparent)]
     Cluster(#[from] CallError),
     /// The settings that would result are not valid.
@@ -44,4 +51,14 @@ pub enum Unauthenticated {
     NodeNeedsToken,
     #[error("An ApplicationMaster needs its attempt's token.")]
     AmNeedsToken,
+    #[error("This takes a Kerberos ticket. Run kinit, and give curl the flags --negotiate -u :")]
+    NeedsTicket,
+    #[error("Anonymous requests are refused (hadoop.http.authentication.simple.anonymous.allowed).")]
+    NeedsName,
+    #[error("The Kerberos login has failed: {0}.")]
+    Unmapped(#[from] heddle_kerberos::Unmapped),
+    #[error(
+        "Only {expected} may be a node, over RPC and from its own host (yarn.nodemanager.principal). This is {caller}."
+    )]
+    NotANode { expected: String, caller: String },
 }

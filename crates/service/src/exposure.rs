@@ -10,10 +10,14 @@ pub fn warnings(Loaded { server, scheduler, .. }: &Loaded) -> Vec<String> {
         ("tracker", &server.tracker_address, "be a node, and obtain the keys that sign container tokens"),
         ("admin", &server.admin_address, "be an administrator"),
     ];
-    for (name, address, power) in rpc_ports.into_iter().filter(|(_, address, _)| !address.is_on_loopback()) {
+    let (uses_kerberos, takes_tickets) =
+        (server.security.kerberos.is_some(), server.security.takes_tickets());
+    for (name, address, power) in
+        rpc_ports.into_iter().filter(|(_, address, _)| !address.is_on_loopback() && !uses_kerberos)
+    {
         warnings.push(format!(
             "The {name} RPC port listens on {}, and takes names on trust: whoever reaches it can {power}. \
-             Keep it behind a firewall (docs/security.md).",
+             Turn Kerberos on, or keep it behind a firewall (docs/security.md).",
             address.bind_host
         ));
     }
@@ -39,7 +43,7 @@ pub fn warnings(Loaded { server, scheduler, .. }: &Loaded) -> Vec<String> {
             "{TRUST_USER_NAME} is true: any account on this machine can be any user, and run commands on the nodes."
         ));
     }
-    if !has_tokens && !web.trusts_names() && !web.is_open(on_loopback) {
+    if !has_tokens && !takes_tickets && !web.trusts_names() && !web.is_open(on_loopback) {
         warnings.push(format!(
             "The web port refuses every write, since nobody has a token. Set {TOKENS_FILE}, or set \
              {TRUST_USER_NAME} to true for Hadoop's trust in user.name."
@@ -54,6 +58,16 @@ pub fn warnings(Loaded { server, scheduler, .. }: &Loaded) -> Vec<String> {
             "Any user's token can change any application, and reading needs none. \
              Set yarn.acl.enable and yarn.admin.acl."
                 .to_owned(),
+        );
+    }
+    if takes_tickets && !server.web_address.tls && !server.web_address.is_on_loopback() {
+        warnings.push(
+            "Login cookies may cross the network in clear. Set yarn.http.policy to HTTPS_ONLY.".to_owned(),
+        );
+    }
+    if takes_tickets && (!scheduler.acls_enabled || scheduler.admin_acl.everybody) {
+        warnings.push(
+            "Whoever has a ticket can change any application, and read its logs. Set yarn.acl.enable and yarn.admin.acl.".to_owned(),
         );
     }
     warnings

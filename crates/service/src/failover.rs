@@ -77,6 +77,7 @@ impl Failover {
     pub async fn authorize(&self, caller: &Caller) -> Result<FailoverAdmin<'_>, FailoverError> {
         self.security.privacy.check(caller.sender.trust).map_err(Error::from)?;
         let loaded = self.service().map_or_else(|| self.loaded.clone(), |service| service.loaded());
+        caller.check_protocol(&self.security, &loaded, |acls| &acls.failover).await?;
         let who = caller.identity(&self.security, &loaded).await?;
         require_admin(&loaded.scheduler.admin_acl, &who).map_err(FailoverError::NotAdmin)?;
         Ok(FailoverAdmin {

@@ -3,16 +3,17 @@
 use heddle_actors::cluster::{AttemptRecord, AttemptState};
 use heddle_api::links::{escaped, proxy_base};
 use heddle_api::logs::node_scheme;
-use heddle_conf::Address;
 use heddle_policy::container::Container;
 
+use crate::Addresses;
+
 /// The way to the AM's page, or the application's page here once the AM is gone for good.
-pub fn tracking_url(web: &Address, attempt: &AttemptRecord) -> String {
+pub fn tracking_url(Addresses { web, proxy, .. }: &Addresses, attempt: &AttemptRecord) -> String {
     match attempt.state {
         AttemptState::Failed | AttemptState::Killed => {
             format!("{}/cluster/app/{}", web.url(), attempt.id.app)
         }
-        _ => format!("{}{}/", web.url(), proxy_base(attempt.id.app)),
+        _ => format!("{}{}/", proxy.url(), proxy_base(attempt.id.app)),
     }
 }
 

@@ -1,5 +1,6 @@
 //! What ApplicationMasters do.
 
+use std::net::IpAddr;
 use std::sync::Arc;
 
 use heddle_actors::cluster::{
@@ -63,6 +64,16 @@ impl Service {
             app: app.ok_or_else(ended)?.details.clone(),
             key_id: token.key_id,
         })
+    }
+
+    /// As in Hadoop, the attempt's id stands for the user in `hadoop-policy.xml`.
+    pub async fn admit_am(&self, am: AuthorizedAm, from: IpAddr) -> Result<(), Error> {
+        self.security.check_protocol(&self.loaded(), |acls| &acls.master, &am.0.to_string(), from).await
+    }
+
+    /// The key with which the AM checks its clients' tokens. Only Kerberos has them.
+    pub fn client_to_am_key(&self, am: AuthorizedAm, app: &AppDetails) -> Option<Vec<u8>> {
+        self.security.uses_kerberos().then(|| self.master_keys().client_to_am_key(am.0, app))
     }
 
     pub fn authorize_am(&self, caller: &Caller, attempt: AttemptId) -> Result<AuthorizedAm, Error> {

@@ -14,6 +14,7 @@ use heddle_wire::peer::Peer;
 use crate::authorization::Admin;
 use crate::caller::{Caller, Credential};
 use crate::error::{Error, Unauthenticated};
+use crate::node_login::NodeLogin;
 use crate::privacy::NodeKind;
 use crate::racks::Racks;
 use crate::refresh::read_files;
@@ -33,18 +34,34 @@ impl AuthorizedNode {
 }
 
 impl Service {
-    /// Over RPC a node has no token, so only its account counts.
-    pub fn authorize_node_by_account(&self, peer: Peer, id: NodeId) -> Result<AuthorizedNode, Refusal> {
-        self.security.accounts.check_node(peer).map(|()| AuthorizedNode { id, peer })
+    /// Over RPC a node has no token. Without Kerberos only its account counts.
+    pub fn authorize_node_over_rpc(
+        &self,
+        _: &NodeLogin,
+        peer: Peer,
+        id: NodeId,
+    ) -> Result<AuthorizedNode, Refusal> {
+        if !self.security.uses_kerberos() {
+            self.security.accounts.check_node(peer)?;
+        }
+        Ok(AuthorizedNode { id, peer })
     }
 
     pub fn authorize_node(&self, caller: &Caller, id: NodeId) -> Result<AuthorizedNode, Error> {
         match &caller.credential {
-            Credential::Listed(holder) if holder.covers(&id) => Ok(AuthorizedNode { id, peer: caller.peer }),
-            Credential::None if self.security.is_open => Ok(self.authorize_node_by_account(caller.peer, id)?),
-            Credential::None => Err(Unauthenticated::NodeNeedsToken.into()),
-            _ => Err(ErrorKind::Denied.because(format!("The token is not for the node {id}.")).into()),
+            _ if self.security.uses_kerberos() => {
+                return Err(ErrorKind::Denied
+                    .because(self.not_a_node("the web port".to_owned()).to_string())
+                    .into());
+            }
+            Credential::Listed(holder) if holder.covers(&id) => {}
+            Credential::None if self.security.is_open => self.security.accounts.check_node(caller.peer)?,
+            Credential::None => return Err(Unauthenticated::NodeNeedsToken.into()),
+            _ => {
+                return Err(ErrorKind::Denied.because(format!("The token is not for the node {id}.")).into());
+            }
         }
+        Ok(AuthorizedNode { id, peer: caller.peer })
     }
 
     /// Finds the node's address and rack, then registers it. The ones it comes with stand if none is found.

@@ -23,6 +23,16 @@ impl Service {
         self.reload().await
     }
 
+    /// As in Hadoop, it is refused while `hadoop-policy.xml` is not in force.
+    pub async fn refresh_service_acls(self: &Arc<Self>, _: &Admin) -> Result<(), Error> {
+        if self.loaded().server.security.service_acls.is_none() {
+            return Err(ErrorKind::WrongState
+                .because("Service Authorization (hadoop.security.authorization) not enabled.")
+                .into());
+        }
+        self.reload().await
+    }
+
     pub(crate) async fn reload(self: &Arc<Self>) -> Result<(), Error> {
         let lock = self.lock_for_refresh().await;
         let outcome = lock.refresh(self.source().capacity_edits).await;

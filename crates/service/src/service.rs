@@ -4,21 +4,25 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use arc_swap::{ArcSwap, Guard};
-use heddle_actors::cluster::{CallResult, Cluster, ErrorKind};
+use heddle_actors::cluster::{CallResult, Cluster, ErrorKind, Launch};
 use heddle_conf::{Loaded, Source};
 use heddle_policy::config::ResourceTypes;
+use heddle_policy::{AppId, Name};
 use heddle_security::master_keys::MasterKeys;
-use heddle_store::Store;
 use heddle_store::zookeeper::Elector;
+use heddle_store::{SavedTokens, Store};
+use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
 use crate::addresses::Addresses;
+use crate::delegation::IssuedTokens;
 use crate::election::ElectionReader;
 use crate::issuer::Issuer;
 use crate::log_statuses::LogStatuses;
 use crate::meters::{Meters, StoreFigures};
 use crate::racks::Racks;
 use crate::reader::ClusterReader;
+use crate::renewal::Renewals;
 use crate::security::Security;
 use crate::timeline_backlog::TimelineBacklog;
 
@@ -30,6 +34,9 @@ pub struct Parts {
     pub issuer: Issuer,
     pub store: Option<Arc<Store>>,
     pub elector: Option<Arc<Elector>>,
+    pub issued_tokens: SavedTokens,
+    /// The stored applications that have not ended, each with its user.
+    pub launches: Vec<(AppId, Name, Arc<Launch>)>,
 }
 
 pub struct Service {
@@ -44,8 +51,10 @@ pub struct Service {
     pub meters: Meters,
     pub timeline: TimelineBacklog,
     pub(crate) log_statuses: LogStatuses,
-    store: Option<Arc<Store>>,
+    pub(crate) store: Option<Arc<Store>>,
     issuer: Issuer,
+    pub(crate) issued_tokens: Mutex<IssuedTokens>,
+    pub(crate) renewals: Renewals,
     pub(crate) source: ArcSwap<Source>,
     pub(crate) loaded: ArcSwap<Loaded>,
     /// Refreshes take turns, so that the last one read is the one in force.
@@ -55,9 +64,9 @@ pub struct Service {
 
 impl Service {
     pub fn new(parts: Parts, source: Source, loaded: Loaded) -> Self {
-        let Parts { cluster, addresses, security, issuer, store, elector } = parts;
+        let Parts { cluster, addresses, security, issuer, store, elector, issued_tokens, launches } = parts;
         let hostname = std::fs::read_to_string("/proc/sys/kernel/hostname");
-        Self {
+        let service = Self {
             cluster: ClusterReader(cluster),
             types: loaded.scheduler.types.clone(),
             addresses,
@@ -73,7 +82,11 @@ impl Service {
             timeline: TimelineBacklog::default(),
             log_statuses: LogStatuses::default(),
             refreshing: Default::default(),
-        }
+            issued_tokens: IssuedTokens::restore(issued_tokens).into(),
+            renewals: Renewals::default(),
+        };
+        launches.iter().for_each(|(app, user, launch)| service.recover_tokens(*app, user, launch));
+        service
     }
 
     /// The handle that can change things. It never leaves this crate.

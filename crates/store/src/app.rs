@@ -55,6 +55,8 @@ struct StoredApp {
     context: String,
     command: String,
     environment: Vec<(String, String)>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    keeps_tokens: bool,
     am_asks: Vec<StoredAmAsk>,
 
     queue: Name,
@@ -184,6 +186,7 @@ impl StoredApp {
             context: BASE64.encode(&launch.context),
             command: launch.command.clone(),
             environment: launch.environment.clone(),
+            keeps_tokens: launch.keeps_tokens,
             am_asks: saved.am_asks.iter().map(ask).collect(),
             queue: record.queue.clone(),
             priority: record.priority,
@@ -264,8 +267,12 @@ impl StoredApp {
             label,
             ..Ask::anywhere(0, amount(&size), 1)
         };
-        let launch =
-            Launch { context: bytes(&self.context)?, command: self.command, environment: self.environment };
+        let launch = Launch {
+            context: bytes(&self.context)?,
+            command: self.command,
+            environment: self.environment,
+            keeps_tokens: self.keeps_tokens,
+        };
         Ok(SavedApp {
             record,
             launch: Arc::new(launch),

@@ -7,6 +7,7 @@ mod app;
 mod backend;
 mod codec;
 mod containers;
+mod delegation;
 pub mod disk;
 mod format;
 mod lease;
@@ -19,6 +20,7 @@ pub mod zookeeper;
 
 pub use backend::{Backend, Batch};
 pub use codec::RecordError;
+pub use delegation::{DelegationKey, DelegationKeys, SavedToken, SavedTokens};
 pub use format::{FORMAT, FormatError};
 pub use lease::Lease;
 pub use pending::PendingWrites;

@@ -13,7 +13,7 @@ use sha1::{Digest, Sha1};
 use crate::codec::encode;
 use crate::containers::Pages;
 use crate::records::{Contents, Entry, KEYS, LABELS, NODES, RUN, SCHEDULER_CONF, StoredNode, encode_labels};
-use crate::{Batch, app};
+use crate::{Batch, app, delegation};
 
 /// The records that are waiting to be written. A later version of one replaces the earlier.
 pub struct PendingWrites {
@@ -63,6 +63,10 @@ impl PendingWrites {
         let (key, value) = match entry {
             Entry::Run(run) => (RUN.to_owned(), Some(encode(&run))),
             Entry::Keys(keys) => (KEYS.to_owned(), Some(encode(&keys))),
+            Entry::DelegationKeys(keys) => (delegation::KEYS.to_owned(), Some(encode(&keys))),
+            Entry::DelegationToken(number, token) => {
+                (format!("{}{number}", delegation::TOKEN), token.as_ref().map(encode))
+            }
             Entry::Cluster(Change::SchedulerConf(edits)) => (SCHEDULER_CONF.to_owned(), Some(encode(&edits))),
             Entry::Cluster(Change::Labels(labels)) => (LABELS.to_owned(), Some(encode_labels(&labels))),
             Entry::Cluster(Change::App(saved)) => {

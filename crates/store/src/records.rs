@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::codec::{RecordError, decode, encode};
 use crate::containers::Pages;
+use crate::delegation::{self, DelegationKeys, SavedToken, SavedTokens};
 use crate::{app, containers};
 
 pub(crate) const RUN: &str = "run";
@@ -24,6 +25,9 @@ pub enum Entry {
     Cluster(Change),
     Run(RmEpoch),
     Keys(SavedKeys),
+    DelegationKeys(DelegationKeys),
+    /// By its sequence number. `None` removes it.
+    DelegationToken(i32, Option<SavedToken>),
 }
 
 /// Tells one run of a ResourceManager from every earlier one.
@@ -106,6 +110,7 @@ pub struct UnreadableRecord {
 pub struct Contents {
     pub run: Option<RmEpoch>,
     pub keys: SavedKeys,
+    pub delegation: SavedTokens,
     pub labels: Labels,
     pub scheduler_conf: ConfEdits,
     pub apps: Vec<SavedApp>,
@@ -174,6 +179,10 @@ impl Contents {
                 http_port,
                 draining_ends,
             }));
+        } else if key == delegation::KEYS {
+            self.delegation.keys = decode(bytes)?;
+        } else if key.starts_with(delegation::TOKEN) {
+            self.delegation.tokens.push(decode(bytes)?);
         } else {
             self.apps.push(app::read(key.parse::<AppId>()?, bytes, types)?);
         }

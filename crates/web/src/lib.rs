@@ -4,6 +4,7 @@
 pub mod exposition;
 pub mod guard;
 pub mod jmx;
+pub mod login;
 pub mod origin;
 mod port;
 mod rejection;

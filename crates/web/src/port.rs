@@ -20,6 +20,7 @@ use heddle_wire::server::Listener;
 use tokio::net::{TcpStream, lookup_host};
 use tokio::sync::Semaphore;
 
+use crate::login::log_in;
 use crate::origin::{Origins, is_localhost};
 use crate::rejection::{Reject, reject};
 
@@ -104,7 +105,7 @@ impl WebPort {
         let max_connections = settings.max_connections.min(Semaphore::MAX_PERMITS);
         Ok(Self {
             sockets,
-            tls: certificate.map(|files| tls::server(files.chain.clone(), files.key.clone())).transpose()?,
+            tls: certificate.map(tls::server).transpose()?,
             max_connections,
             origins: Origins::default(),
         })
@@ -117,20 +118,21 @@ impl WebPort {
         routes: impl Fn(&mut web::ServiceConfig) + Clone + Send + 'static,
     ) -> io::Result<Server> {
         let (limit, permits) = (self.max_connections, Arc::new(Semaphore::new(self.max_connections)));
-        let mut server =
-            HttpServer::new(move || App::new().app_data(reject).wrap(from_fn(screen)).configure(&routes))
-                .on_connect(move |stream, connection| {
-                    connection.insert(peer_of(stream));
-                    match permits.clone().try_acquire_owned() {
-                        Ok(permit) => drop(connection.insert(permit)),
-                        Err(_) => drop(connection.insert(Surplus(limit))),
-                    }
-                })
-                .workers(workers)
-                .max_connections(limit + REFUSALS_AT_ONCE)
-                .keep_alive(KEEP_ALIVE)
-                .shutdown_timeout(SHUTDOWN_SECONDS)
-                .disable_signals();
+        let mut server = HttpServer::new(move || {
+            App::new().app_data(reject).wrap(from_fn(log_in)).wrap(from_fn(screen)).configure(&routes)
+        })
+        .on_connect(move |stream, connection| {
+            connection.insert(peer_of(stream));
+            match permits.clone().try_acquire_owned() {
+                Ok(permit) => drop(connection.insert(permit)),
+                Err(_) => drop(connection.insert(Surplus(limit))),
+            }
+        })
+        .workers(workers)
+        .max_connections(limit + REFUSALS_AT_ONCE)
+        .keep_alive(KEEP_ALIVE)
+        .shutdown_timeout(SHUTDOWN_SECONDS)
+        .disable_signals();
         for (socket, speaks_tls) in &self.sockets {
             server = match (speaks_tls, &self.tls) {
                 (false, _) => server.listen(socket.try_clone()?),

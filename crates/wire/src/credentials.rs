@@ -1,5 +1,7 @@
 //! Hadoop's token storage format, which a launch context and a token file share.
 
+use std::collections::BTreeMap;
+
 use crate::messages::{Credentials, CredentialsKv, Token};
 use crate::schema::HasSchema;
 use crate::{Malformed, frame};
@@ -31,11 +33,8 @@ impl Credentials {
         let mut out = [MAGIC, &[WRITABLE]].concat();
         put_length(&mut out, self.tokens.len());
         for entry in &self.tokens {
-            let Token { identifier, password, kind, service } = entry.token.clone().unwrap_or_default();
-            for part in [entry.alias.as_bytes(), &identifier, &password, kind.as_bytes(), service.as_bytes()]
-            {
-                put_bytes(&mut out, part);
-            }
+            put_bytes(&mut out, entry.alias.as_bytes());
+            entry.token.clone().unwrap_or_default().put_writable(&mut out);
         }
         put_length(&mut out, self.secrets.len());
         for entry in &self.secrets {
@@ -51,8 +50,22 @@ impl Credentials {
         self.tokens.push(CredentialsKv { alias: token.service.clone(), token: Some(token), secret: None });
     }
 
+    pub fn all_tokens(&self) -> impl Iterator<Item = &Token> {
+        self.tokens.iter().filter_map(|entry| entry.token.as_ref())
+    }
+
     pub fn token_of_kind(&self, kind: &str) -> Option<&Token> {
-        self.tokens.iter().filter_map(|entry| entry.token.as_ref()).find(|token| token.kind == kind)
+        self.all_tokens().find(|token| token.kind == kind)
+    }
+}
+
+impl FromIterator<Token> for Credentials {
+    /// Of several for one service, the last counts.
+    fn from_iter<I: IntoIterator<Item = Token>>(tokens: I) -> Self {
+        let by_service: BTreeMap<_, _> =
+            tokens.into_iter().map(|token| (token.service.clone(), token)).collect();
+        let entry = |(alias, token)| CredentialsKv { alias, token: Some(token), secret: None };
+        Self { tokens: by_service.into_iter().map(entry).collect(), secrets: Vec::new() }
     }
 }
 
@@ -60,6 +73,12 @@ impl Token {
     /// Reads one token as the storage format holds it, which is also how it travels through REST.
     pub fn read_writable(bytes: &[u8]) -> Result<Self, Malformed> {
         Reader(bytes).token()
+    }
+
+    pub(crate) fn put_writable(&self, out: &mut Vec<u8>) {
+        for part in [&self.identifier, &self.password, self.kind.as_bytes(), self.service.as_bytes()] {
+            put_bytes(out, part);
+        }
     }
 }
 
@@ -85,7 +104,7 @@ fn put_bytes(out: &mut Vec<u8>, bytes: &[u8]) {
     out.extend(bytes);
 }
 
-struct Reader<'a>(&'a [u8]);
+pub(crate) struct Reader<'a>(pub &'a [u8]);
 
 impl<'a> Reader<'a> {
     fn credentials(&mut self) -> Result<Credentials, Malformed> {
@@ -122,15 +141,35 @@ impl<'a> Reader<'a> {
         self.0.split_off(..count).ok_or(Malformed::new("the credentials end too soon"))
     }
 
+    /// Below -120, the marker stands for a negative number.
+    pub fn number(&mut self) -> Result<i64, Malformed> {
+        let (count, sign) = match self.take(1)?[0] as i8 {
+            small @ LENGTH_MARKER.. => return Ok(small.into()),
+            marker @ -120.. => (LENGTH_MARKER - marker, 0),
+            marker => (-120 - marker, -1),
+        };
+        Ok(self.take(count as usize)?.iter().fold(0, |number, &byte| number << 8 | i64::from(byte)) ^ sign)
+    }
+
     fn length(&mut self) -> Result<usize, Malformed> {
-        match self.take(1)?[0] as i8 {
-            small @ 0.. => Ok(small as usize),
-            marker @ -116..LENGTH_MARKER => {
-                let bytes = self.take((LENGTH_MARKER - marker) as usize)?;
-                Ok(bytes.iter().fold(0, |length, &byte| length << 8 | usize::from(byte)))
-            }
-            _ => Err(Malformed::new("the credentials hold a negative or oversized length")),
+        let length = u32::try_from(self.number()?).map(|length| length as usize);
+        length.map_err(|_| Malformed::new("the credentials hold a negative or oversized length"))
+    }
+
+    /// A key and its value. The compressed names of the files that they came from follow, and are passed over.
+    fn setting(&mut self) -> Result<(String, String), Malformed> {
+        let setting = (self.text()?, self.text()?);
+        for _ in 0..self.fixed_length()? {
+            let length = self.fixed_length()?;
+            self.take(length)?;
         }
+        Ok(setting)
+    }
+
+    /// Four bytes, where -1 stands for nothing.
+    fn fixed_length(&mut self) -> Result<usize, Malformed> {
+        let length = self.take(4)?.iter().fold(0, |length: i32, &byte| length << 8 | i32::from(byte));
+        Ok(length.max(0) as usize)
     }
 
     fn bytes(&mut self) -> Result<Vec<u8>, Malformed> {
@@ -138,7 +177,7 @@ impl<'a> Reader<'a> {
         self.take(length).map(Vec::from)
     }
 
-    fn text(&mut self) -> Result<String, Malformed> {
+    pub fn text(&mut self) -> Result<String, Malformed> {
         String::from_utf8(self.bytes()?).map_err(|_| Malformed::new("a name in the credentials is not UTF-8"))
     }
 }
@@ -148,6 +187,18 @@ impl crate::messages::ContainerLaunchContext {
     pub fn credentials(&self) -> Result<Credentials, Malformed> {
         let stored = self.tokens.as_deref().filter(|stored| !stored.is_empty());
         stored.map_or_else(|| Ok(Credentials::default()), Credentials::read)
+    }
+
+    /// The submitter's settings for renewing its tokens.
+    pub fn token_settings(&self, max_bytes: usize) -> Result<BTreeMap<String, String>, Malformed> {
+        let mut reader = match self.tokens_conf() {
+            [] => return Ok(BTreeMap::new()),
+            long if long.len() > max_bytes => {
+                return Err(Malformed::new(format!("their settings are over {max_bytes} bytes")));
+            }
+            bytes => Reader(bytes),
+        };
+        (0..reader.length()?).map(|_| reader.setting()).collect()
     }
 }
 

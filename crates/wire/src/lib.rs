@@ -1,14 +1,14 @@
-//! Hadoop RPC for client and server: IPC version 9, SASL DIGEST-MD5, YARN's tokens and its messages.
+//! Hadoop RPC for client and server: IPC version 9, SASL, YARN's tokens and its messages.
 //!
 //! The protocol lives in state machines that take bytes and give bytes ([`server::Session`],
-//! [`client::Session`]). Thin tokio drivers put them on sockets. Nothing here knows of scheduling,
-//! or of any other Heddle crate.
+//! [`client::Session`]). Thin tokio drivers put them on sockets. Nothing here knows of scheduling.
 
 #[macro_use]
 pub mod schema;
 
 pub mod client;
 pub mod credentials;
+pub mod delegation;
 pub mod exceptions;
 pub mod frame;
 pub mod heartbeat;

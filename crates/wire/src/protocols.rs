@@ -79,6 +79,9 @@ protocols! {
         GetClusterNodeAttributes "getClusterNodeAttributes" Empty -> Empty;
         GetAttributesToNodes "getAttributesToNodes" Empty -> Empty;
         GetNodesToAttributes "getNodesToAttributes" Empty -> Empty;
+        GetDelegationToken "getDelegationToken" GetDelegationTokenRequest -> GetDelegationTokenResponse;
+        RenewDelegationToken "renewDelegationToken" RenewDelegationTokenRequest -> RenewDelegationTokenResponse;
+        CancelDelegationToken "cancelDelegationToken" CancelDelegationTokenRequest -> Empty;
     }
 
     mod master = "org.apache.hadoop.yarn.api.ApplicationMasterProtocolPB" {
@@ -101,6 +104,7 @@ protocols! {
         RefreshSuperUserGroupsConfiguration "refreshSuperUserGroupsConfiguration" Empty -> Empty;
         RefreshUserToGroupsMappings "refreshUserToGroupsMappings" Empty -> Empty;
         RefreshAdminAcls "refreshAdminAcls" Empty -> Empty;
+        RefreshServiceAcls "refreshServiceAcls" Empty -> Empty;
         RefreshClusterMaxPriority "refreshClusterMaxPriority" Empty -> Empty;
         GetGroupsForUser "getGroupsForUser" GetGroupsForUserRequest -> GetGroupsForUserResponse;
         UpdateNodeResource "updateNodeResource" UpdateNodeResourceRequest -> Empty;
@@ -115,6 +119,12 @@ protocols! {
         MonitorHealth "monitorHealth" Empty -> Empty;
         TransitionToActive "transitionToActive" TransitionToActiveRequest -> Empty;
         TransitionToStandby "transitionToStandby" TransitionToStandbyRequest -> Empty;
+    }
+
+    mod namenode = "org.apache.hadoop.hdfs.protocol.ClientProtocol" {
+        GetDelegationToken "getDelegationToken" GetDelegationTokenRequest -> GetDelegationTokenResponse;
+        RenewDelegationToken "renewDelegationToken" RenewDelegationTokenRequest -> RenewDelegationTokenResponse;
+        CancelDelegationToken "cancelDelegationToken" CancelDelegationTokenRequest -> Empty;
     }
 
     mod containers = "org.apache.hadoop.yarn.api.ContainerManagementProtocolPB" {

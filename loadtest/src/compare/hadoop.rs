@@ -37,8 +37,10 @@ impl Hadoop {
         written.map_err(|cause| Error::Write { path, cause })?;
         let mut class_path = OsString::from(format!("{CONF}:"));
         class_path.push(self.libraries.join("*"));
+        let realms =
+            std::env::var("KRB5_CONFIG").ok().map(|file| format!("-Djava.security.krb5.conf={file}").into());
         let is_on = mode == Mode::Asynchronous;
-        let arguments = [
+        let arguments: [OsString; _] = [
             format!("-Xmx{}m", self.heap_mb).into(),
             "--add-opens=java.base/java.lang=ALL-UNNAMED".into(),
             "-Djava.net.preferIPv4Stack=true".into(),
@@ -53,7 +55,7 @@ impl Hadoop {
         Ok(Program {
             title: format!("Hadoop, {}", mode.name()),
             path: self.java.clone(),
-            arguments: arguments.into(),
+            arguments: realms.into_iter().chain(arguments).collect(),
         })
     }
 

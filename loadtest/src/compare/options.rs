@@ -6,6 +6,7 @@ use std::time::Duration;
 use clap::{Args, Parser, ValueEnum, value_parser};
 use serde::Serialize;
 
+use crate::kerberos::{KerberosOptions, Keys};
 use crate::options::{QueueTree, Scheduler, Transport, Workload, time};
 
 /// Start Hadoop's ResourceManager and Heddle in turn, and compare what each does in a CPU-second
@@ -60,6 +61,8 @@ pub struct Options {
     /// The heddle program [default: the one beside this program, or on the PATH]
     #[arg(long, value_name = "PATH")]
     pub(super) heddle: Option<PathBuf>,
+    #[command(flatten)]
+    pub(super) keys: Keys,
 }
 
 #[derive(Clone, Copy, Debug, ValueEnum)]
@@ -135,6 +138,7 @@ impl Options {
             duration: self.duration,
             windows: self.windows,
             scheduler: self.scheduler,
+            login: KerberosOptions { kerberos: false, proxy_users: false, keys: self.keys.clone() },
             ..crate::Options::parse_from(["heddle-loadtest"].iter().chain(flags))
         }
     }

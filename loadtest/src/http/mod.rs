@@ -5,13 +5,15 @@ mod rest;
 
 use std::cell::RefCell;
 use std::rc::Rc;
+use std::sync::Arc;
 
 pub use api::JsonApi;
+use heddle_api::negotiate::{Negotiator, asks_for_ticket, login_cookie};
 use http_body_util::{BodyExt, Full, Limited};
 use hyper::body::Bytes;
 use hyper::client::conn::http1::{self, SendRequest};
-use hyper::header::HOST;
-use hyper::{Method, Request, StatusCode};
+use hyper::header::{AUTHORIZATION, COOKIE, HOST, HeaderName, HeaderValue};
+use hyper::{Method, Request, Response, StatusCode};
 use hyper_util::rt::TokioIo;
 pub use rest::{Counters, ReportedQueue, Rest};
 use serde::Serialize;
@@ -41,11 +43,19 @@ struct Pool {
     address: String,
     idle: RefCell<Vec<Connection>>,
     permits: Semaphore,
+    negotiator: Option<Arc<Negotiator>>,
+    login_cookie: RefCell<Option<HeaderValue>>,
 }
 
 impl Client {
-    pub fn new(address: String) -> Self {
-        let pool = Pool { address, idle: RefCell::default(), permits: Semaphore::new(CONNECTIONS) };
+    pub fn new(address: String, negotiator: Option<Arc<Negotiator>>) -> Self {
+        let pool = Pool {
+            address,
+            idle: RefCell::default(),
+            permits: Semaphore::new(CONNECTIONS),
+            negotiator,
+            login_cookie: RefCell::default(),
+        };
         Self(Rc::new(pool), &[("accept", JSON), ("content-type", JSON)])
     }
 
@@ -69,20 +79,46 @@ impl Client {
         &self,
         mut connection: Connection,
         request: Request<Full<Bytes>>,
-    ) -> Result<(StatusCode, Bytes), Failure> {
+    ) -> Result<Response<Bytes>, Failure> {
         connection.ready().await?;
-        let response = connection.send_request(request).await?;
-        let status = response.status();
-        let body = Limited::new(response.into_body(), MAX_REPLY).collect().await?.to_bytes();
+        let (head, body) = connection.send_request(request).await?.into_parts();
+        let body = Limited::new(body, MAX_REPLY).collect().await?.to_bytes();
         self.0.idle.borrow_mut().push(connection);
-        Ok((status, body))
+        Ok(Response::from_parts(head, body))
+    }
+
+    /// It shows a ticket when it is asked for one, and the cookie that it gets in return from then on.
+    async fn send_logged_in(
+        &self,
+        method: &Method,
+        path: &str,
+        body: Bytes,
+    ) -> Result<(StatusCode, Bytes), Failure> {
+        let cookie = self.0.login_cookie.borrow().clone().map(|cookie| (COOKIE, cookie));
+        let mut reply = self.send(method, path, body.clone(), cookie).await?;
+        if let Some(negotiator) =
+            self.0.negotiator.clone().filter(|_| asks_for_ticket(reply.status(), reply.headers()))
+        {
+            let host = self.0.address.rsplit_once(':').unwrap_or_default().0.to_owned();
+            let ticket = tokio::task::spawn_blocking(move || negotiator.authorization(&host)).await??;
+            reply = self.send(method, path, body, Some((AUTHORIZATION, ticket))).await?;
+            self.0.login_cookie.replace(login_cookie(reply.headers()));
+        }
+        Ok((reply.status(), reply.into_body()))
     }
 
     /// The server may close an idle connection at any moment, so a call that fails on one is made once more
     /// on a new one. Every call of the tester may be repeated.
-    async fn send(&self, method: &Method, path: &str, body: Bytes) -> Result<(StatusCode, Bytes), Failure> {
+    async fn send(
+        &self,
+        method: &Method,
+        path: &str,
+        body: Bytes,
+        login: Option<(HeaderName, HeaderValue)>,
+    ) -> Result<Response<Bytes>, Failure> {
         let request = || {
             let request = Request::builder().method(method).uri(path).header(HOST, &self.0.address);
+            let request = login.iter().fold(request, |request, (name, value)| request.header(name, value));
             self.1
                 .iter()
                 .fold(request, |request, &(name, value)| request.header(name, value))
@@ -104,7 +140,7 @@ impl Client {
     /// The body of a successful reply.
     async fn call(&self, method: &Method, path: &str, body: Bytes) -> Result<Bytes, Error> {
         let (status, reply) =
-            self.send(method, path, body).await.map_err(|cause| self.fault(method, path, cause))?;
+            self.send_logged_in(method, path, body).await.map_err(|cause| self.fault(method, path, cause))?;
         if status.is_success() {
             return Ok(reply);
         }

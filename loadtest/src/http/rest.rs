@@ -38,7 +38,11 @@ pub struct Counters {
 
 impl Rest {
     pub fn new(options: &Options) -> Result<Self, Error> {
-        let servers = options.servers_at(None)?.into_iter().map(Client::new).collect();
+        let servers = options
+            .servers_at(None)?
+            .into_iter()
+            .map(|address| Client::new(address, options.login.negotiator()))
+            .collect();
         Ok(Self { servers, leader: Cell::new(0) })
     }
 
@@ -112,7 +116,7 @@ impl Rest {
 
     /// `None` if the server has none of Heddle's metrics.
     pub async fn counters(&self) -> Result<Option<Counters>, Error> {
-        let reply = self.leader().send(&Method::GET, "/metrics", Bytes::new()).await;
+        let reply = self.leader().send_logged_in(&Method::GET, "/metrics", Bytes::new()).await;
         let (_, body) = reply.map_err(|cause| self.leader().fault(&Method::GET, "/metrics", cause))?;
         let text = String::from_utf8_lossy(&body);
         Ok(text.lines().any(|line| line.starts_with("heddle_")).then(|| read_counters(&text)))

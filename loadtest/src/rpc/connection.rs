@@ -4,7 +4,8 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use heddle_wire::Method;
-use heddle_wire::client::{CallError, RmProxy, SharedClient};
+use heddle_wire::client::{CallError, Login, RmProxy, SharedClient};
+use heddle_wire::protocols::tracker::PROTOCOL;
 
 pub struct SharedConnection {
     address: String,
@@ -12,10 +13,12 @@ pub struct SharedConnection {
 }
 
 impl SharedConnection {
-    pub fn open(address: String, client: SharedClient, call_timeout: Duration) -> Rc<Self> {
-        let connection = Rc::new(Self { address, client });
+    pub fn open(address: String, login: Login, call_timeout: Duration) -> Rc<Self> {
+        let connection = Rc::new(Self { address, client: SharedClient::default() });
         let served = connection.clone();
-        tokio::task::spawn_local(async move { served.client.serve(&served.address, call_timeout).await });
+        tokio::task::spawn_local(async move {
+            served.client.serve(&served.address, PROTOCOL, login, call_timeout).await
+        });
         connection
     }
 }

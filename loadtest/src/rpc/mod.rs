@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use connection::{NodeConnection, SharedConnection, outlasts_restarts};
 use heartbeat::{Heartbeat, Request, StatusEncoder};
-use heddle_wire::client::{Login, Retry, RmProxy, SharedClient};
+use heddle_wire::client::{Login, Retry, RmProxy};
 use heddle_wire::exceptions::{INVALID_MASTER_REQUEST, MASTER_NOT_REGISTERED};
 use heddle_wire::protocols::master::{Allocate, FinishApplicationMaster, RegisterApplicationMaster};
 use heddle_wire::protocols::tracker::{NodeHeartbeat, RegisterNodeManager, UnRegisterNodeManager};
@@ -19,6 +19,7 @@ use heddle_wire::{Method, messages as pb};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::sleep;
 
+use crate::kerberos::KerberosOptions;
 use crate::options::Workload;
 use crate::protocol::{
     Allocation, AmClient, Ask, ContainerId, Exit, Grant, NodeClient, NodeSpec, Protocol, Size, Status,
@@ -43,6 +44,7 @@ pub struct HadoopRpc {
     scheduler: Arc<[String]>,
     tracker: Arc<[String]>,
     retry: Retry,
+    login: KerberosOptions,
     nodes_per_connection: usize,
     /// How many loopback addresses the masters connect from.
     sources: u32,
@@ -80,6 +82,7 @@ impl HadoopRpc {
                 longest_pause: options.retry_interval,
                 call_timeout: options.call_timeout,
             },
+            login: options.login.clone(),
             nodes_per_connection: options.nodes_per_connection.min(options.nodes) as usize,
             shared_slots: RefCell::default(),
             spare_connections: Rc::new(Cell::new(
@@ -90,13 +93,13 @@ impl HadoopRpc {
     }
 
     fn node_connection(&self) -> NodeConnection {
+        let login = self.login.login(None).unwrap_or_else(|| Login::User(NODE_USER.into()));
         if self.nodes_per_connection == 1 {
-            return NodeConnection::Own(Box::new(self.proxy(&self.tracker, Login::User(NODE_USER.into()))));
+            return NodeConnection::Own(Box::new(self.proxy(&self.tracker, login)));
         }
         let mut shared_slots = self.shared_slots.borrow_mut();
         NodeConnection::Shared(shared_slots.pop().unwrap_or_else(|| {
-            let client = SharedClient::new(NodeHeartbeat::PROTOCOL, NODE_USER.into());
-            let connection = SharedConnection::open(self.tracker[0].clone(), client, self.retry.call_timeout);
+            let connection = SharedConnection::open(self.tracker[0].clone(), login, self.retry.call_timeout);
             shared_slots.resize(self.nodes_per_connection - 1, connection.clone());
             connection
         }))
@@ -128,7 +131,8 @@ impl Protocol for HadoopRpc {
     }
 
     async fn start_app(&self, user: &str, queue: &str) -> Result<RpcAmClient, Error> {
-        let mut client = self.proxy(&self.client, Login::User(user.into()));
+        let mut client = self
+            .proxy(&self.client, self.login.login(Some(user)).unwrap_or_else(|| Login::User(user.into())));
         let application_id = client.new_application().await?;
         let context = pb::ApplicationSubmissionContext {
             application_id,
@@ -137,7 +141,7 @@ impl Protocol for HadoopRpc {
             ..Default::default()
         };
         let token = client.submit_unmanaged(context, Some(POLL)).await?;
-        let mut connection = self.proxy(&self.scheduler, Login::Token(token));
+        let mut connection = self.proxy(&self.scheduler, Login::Token(token, self.login.protections()));
         let nth = application_id.id as u32 % self.sources;
         connection.source = (nth > 0).then(|| Ipv4Addr::from_bits(Ipv4Addr::LOCALHOST.to_bits() + nth));
         drop(client);
@@ -316,8 +320,8 @@ impl AmClient for RpcAmClient {
         };
         self.end_call();
         self.response_id = reply.response_id;
-        if let Some(token) = reply.am_rm_token {
-            self.connection.login = Login::Token(token);
+        if let (Some(token), Login::Token(own, _)) = (reply.am_rm_token, &mut self.connection.login) {
+            *own = token;
         }
         let grant = |container: pb::Container| Grant {
             container: read_id(container.id),

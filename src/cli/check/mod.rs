@@ -1,6 +1,7 @@
 //! `heddle check`: the validator of start-up and refresh, with no server.
 
 mod figures;
+mod keytabs;
 mod start_up;
 mod text;
 
@@ -47,9 +48,10 @@ pub fn run(arguments: &Arguments) -> Outcome {
     };
     let cluster = Resources::new(node_mb.into(), node_vcores.into()).times(nodes.into());
     let (scheduler, report) = match heddle_conf::load_path(path, arguments.scheduler, &arguments.overrides) {
-        Ok(Loaded { scheduler, server, warnings, unserved, refuses_agent, .. }) => {
+        Ok(Loaded { scheduler, server, warnings, unserved, refuses_agent, agent_security, .. }) => {
             let mut report = Report { errors: Vec::new(), warnings, unserved, refuses_agent };
             start_up::open_secret_files(&server.web, &mut report);
+            keytabs::check(&server, &agent_security, &mut report);
             (report.errors.is_empty().then_some(scheduler), report)
         }
         Err(report) => (None, report),

@@ -5,9 +5,14 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 
 use heddle_api::client::ClientError;
-use heddle_conf::{ClientSettings, HaPeer, Source, login, parse_override};
+use heddle_api::negotiate::Negotiator;
+use heddle_conf::key_stores::Authorities;
+use heddle_conf::security::ClientSecurity;
+use heddle_conf::{ClientSettings, Source, login, parse_override};
+use heddle_kerberos::{ExpectedServer, Initiator};
 use heddle_security::tokens::is_token;
 use heddle_security::{secret_file, tls};
+use heddle_wire::client::{KerberosLogin, Login};
 use serde::Serialize;
 use url::Url;
 
@@ -60,7 +65,7 @@ pub struct Server {
     /// A file that holds your bearer token [default: the token in $HEDDLE_TOKEN]
     #[arg(long, value_name = "FILE", env = "HEDDLE_TOKEN_FILE")]
     token_file: Option<PathBuf>,
-    /// The authorities to trust for HTTPS, in PEM [default: heddle.http.tls.ca-file, the system's]
+    /// The authorities to trust for HTTPS, in PEM [default: heddle.http.tls.ca-file, ssl-client.xml, the system's]
     #[arg(long, value_name = "FILE", env = "HEDDLE_CA_FILE")]
     ca_file: Option<PathBuf>,
 }
@@ -73,9 +78,7 @@ fn server_url(text: &str) -> Result<Url, BadValue> {
 
 pub struct Client {
     pub api: heddle_api::client::Client,
-    pub ca_file: Option<PathBuf>,
-    /// Empty unless the files turn failover on.
-    pub peers: Vec<HaPeer>,
+    pub settings: ClientSettings,
     pub json: bool,
 }
 
@@ -103,15 +106,14 @@ pub fn refused(cause: impl ToString) -> Failure {
 
 impl Server {
     pub fn connect(self) -> Result<Client, Failure> {
-        let (servers, peers, ca_file) =
+        let (servers, mut settings) =
             match (self.url, heddle_conf::load_client(&Source::locate(self.conf, self.overrides))) {
-                (Some(url), Ok(files)) => (vec![url], files.peers, files.ca_file),
-                (Some(url), Err(_)) => (vec![url], Vec::new(), None),
+                (Some(url), files) => (vec![url], files.unwrap_or_default()),
                 (None, files) => {
-                    let ClientSettings { servers, peers, ca_file } = files.map_err(refused)?;
+                    let files = files.map_err(refused)?;
                     let urls: Result<_, _> =
-                        servers.iter().map(|address| server_url(&address.url())).collect();
-                    (urls.map_err(refused)?, peers, ca_file)
+                        files.servers.iter().map(|address| server_url(&address.url())).collect();
+                    (urls.map_err(refused)?, files)
                 }
             };
         let token = match self.token_file {
@@ -122,15 +124,28 @@ impl Server {
         if token.as_deref().is_some_and(|token| !is_token(token)) {
             return Err(refused("the token must be one word of visible ASCII, with no name before it."));
         }
-        let ca_file = self.ca_file.or(ca_file);
+        settings.authorities = self.ca_file.map_or(settings.authorities, Authorities::Pem);
         let needs_tls = servers.iter().any(|url: &Url| url.scheme() == "https");
-        let tls = needs_tls.then(|| tls::client(ca_file.as_deref())).transpose().map_err(refused)?;
-        let api = heddle_api::client::Client::new(servers, login::name().map(String::from), token, tls);
-        Ok(Client { api, ca_file, peers, json: false })
+        let tls = needs_tls.then(|| tls::client(&settings.authorities)).transpose().map_err(refused)?;
+        let negotiator = Negotiator::new(Initiator::TicketCache, settings.security.web_principal.clone());
+        let api =
+            heddle_api::client::Client::new(servers, login::name().map(String::from), token, negotiator, tls);
+        Ok(Client { api, settings, json: false })
     }
 }
 
 impl Client {
+    /// For an RPC port. The files say whether it takes tickets, unless the server has said that it `uses_kerberos`.
+    pub fn rpc_login(&self, uses_kerberos: bool) -> Option<Login> {
+        let ClientSecurity { server, protections, .. } = self.settings.security.clone();
+        match server.or_else(|| uses_kerberos.then(ExpectedServer::at_its_address)) {
+            Some(server) => {
+                Some(KerberosLogin { initiator: Initiator::TicketCache, server, protections }.into())
+            }
+            None => login::name().map(|name| Login::User(name.to_owned())),
+        }
+    }
+
     /// Prints `value` as JSON if that was asked for, and otherwise in words.
     pub fn show<T: Serialize>(&self, value: &T, words: impl FnOnce(&T) -> String) -> Done {
         if !self.json {

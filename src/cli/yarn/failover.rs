@@ -57,7 +57,9 @@ impl Arguments {
         };
         let req_info = pb::HaStateChangeRequestInfo { req_source: source.into() };
         Some(if let Some(id) = &self.get_service_state {
-            find(client, id).and_then(state).and_then(|it| client.show(&it, |it| format!("{}\n", it.state)))
+            find(client, id)
+                .and_then(|peer| state(client, peer))
+                .and_then(|it| client.show(&it, |it| format!("{}\n", it.state)))
         } else if self.get_all_service_state {
             all_states(client)
         } else if let Some(id) = &self.check_health {
@@ -80,7 +82,7 @@ fn peers(client: &Client) -> Result<&[HaPeer], Failure> {
     let off = || {
         Failure::Refused("failover is not on in this configuration (yarn.resourcemanager.ha.enabled).".into())
     };
-    Some(&client.peers[..]).filter(|peers| !peers.is_empty()).ok_or_else(off)
+    Some(&client.settings.peers[..]).filter(|peers| !peers.is_empty()).ok_or_else(off)
 }
 
 fn find<'a>(client: &'a Client, id: &str) -> Result<&'a HaPeer, Failure> {
@@ -92,11 +94,12 @@ fn find<'a>(client: &'a Client, id: &str) -> Result<&'a HaPeer, Failure> {
 }
 
 fn call<M: Method>(
+    client: &Client,
     peer: &HaPeer,
     request: &M::Request,
     call_timeout: Duration,
 ) -> Result<M::Response, Failure> {
-    let login = Login::User(heddle_conf::login::name().unwrap_or_default().to_owned());
+    let login = client.rpc_login(false).unwrap_or(Login::User(String::new()));
     let once = Retry {
         max_wait: Duration::ZERO,
         first_pause: Duration::ZERO,
@@ -110,12 +113,13 @@ fn call<M: Method>(
     });
     outcome.map_err(|error| match error {
         Error::Remote(refusal) => Failure::Refused(refusal.message),
+        failure @ Error::Kerberos(_) => Failure::Refused(failure.to_string()),
         cause => Failure::NoServer(format!("{} does not answer at {} ({cause}).", peer.id, peer.admin)),
     })
 }
 
 fn order<M: Method>(client: &Client, id: &str, request: &M::Request, outcome: &str) -> Done {
-    call::<M>(find(client, id)?, request, TRANSITION_TIMEOUT)?;
+    call::<M>(client, find(client, id)?, request, TRANSITION_TIMEOUT)?;
     client.confirm(&format!("{id} is {outcome}."))
 }
 
@@ -123,15 +127,17 @@ fn described(peer: &HaPeer, state: String) -> State {
     State { id: peer.id.clone(), address: peer.admin.to_string(), state }
 }
 
-fn state(peer: &HaPeer) -> Result<State, Failure> {
-    let status = call::<GetServiceStatus>(peer, &pb::Empty {}, STATE_TIMEOUT)?;
+fn state(client: &Client, peer: &HaPeer) -> Result<State, Failure> {
+    let status = call::<GetServiceStatus>(client, peer, &pb::Empty {}, STATE_TIMEOUT)?;
     Ok(described(peer, format!("{:?}", status.state()).to_lowercase()))
 }
 
 fn all_states(client: &Client) -> Done {
     let failed = |peer, why| described(peer, format!("Failed to connect: {why}"));
-    let states: Vec<_> =
-        peers(client)?.iter().map(|peer| state(peer).unwrap_or_else(|why| failed(peer, why))).collect();
+    let states: Vec<_> = peers(client)?
+        .iter()
+        .map(|peer| state(client, peer).unwrap_or_else(|why| failed(peer, why)))
+        .collect();
     let line =
         |State { address, state, .. }: &State| format!("{address:<50} {}\n", heddle_api::text::plain(state));
     client.show(&states, |states| states.iter().map(line).collect())

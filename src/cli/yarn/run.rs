@@ -1,7 +1,7 @@
 //! `heddle run`
 
 use std::ffi::OsString;
-use std::io::{IsTerminal, stdout};
+use std::io::{self, IsTerminal, stdout};
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -9,9 +9,13 @@ use std::sync::Arc;
 use heddle_agent::is_variable_name;
 use heddle_api::logs;
 use heddle_api::model::Overview;
+use heddle_files::{Site, User};
+use heddle_kerberos::Initiator;
 use heddle_policy::request::GangAsk;
+use heddle_wire::messages::{Credentials, Token};
+use heddle_wire::sasl::Protections;
 
-use super::client::{Failure, Server};
+use super::client::{Client, Failure, Server, refused};
 use crate::cli::values::{BadValue, read_seconds};
 use crate::run::{self, Job, Scheduler};
 
@@ -83,6 +87,10 @@ pub fn run(arguments: Arguments) -> ExitCode {
     let tags = size.into_iter().chain(timeout).collect();
     let name = name.unwrap_or_else(|| command[0].display().to_string());
     let prefix = prefix || copies > 1 && stdout().is_terminal();
+    let (scheduler, protections, tokens) = match find(server) {
+        Ok(found) => found,
+        Err(failure) => return run::give_up(&failure.to_string()).into(),
+    };
     let job = Job {
         name,
         queue,
@@ -96,27 +104,44 @@ pub fn run(arguments: Arguments) -> ExitCode {
         command,
         prefix,
         quiet,
+        protections,
+        tokens,
     };
-    ExitCode::from(match find(server) {
-        Ok(scheduler) => run::run(job, scheduler),
-        Err(failure) => run::give_up(&failure.to_string()),
-    })
+    run::run(job, scheduler).into()
+}
+
+/// A copy reaches HDFS with them, and so does its node for its logs. Without the cluster's files there are none.
+fn fetch_tokens(client: &Client) -> io::Result<Vec<Token>> {
+    let Some(renewer) = client.settings.security.server.as_ref().and_then(|server| server.principal.as_ref())
+    else {
+        return Ok(Vec::new());
+    };
+    let (user, renewer) = (
+        User::Ticket { initiator: Initiator::TicketCache, acting_for: None },
+        renewer.on(client.api.server().host_str().unwrap_or_default()),
+    );
+    Site::load(&client.settings.file_systems)?.fetch_tokens(&user, &renewer.to_string())
 }
 
 /// The web port says where the others are, so one address is all that the user gives.
-fn find(server: Server) -> Result<Scheduler, Failure> {
+fn find(server: Server) -> Result<(Scheduler, Protections, Option<Vec<u8>>), Failure> {
     let client = server.connect()?;
-    let Overview { rpc_ports: ports, standbys, nodes_use_tls, .. } = client.api.get(&["cluster"], &[])?;
-    if nodes_use_tls {
-        let tls = heddle_security::tls::client(client.ca_file.as_deref());
-        logs::reach_nodes_over_tls(tls.map_err(|cause| Failure::Refused(cause.to_string()))?);
-    }
+    let Overview { rpc_ports: ports, standbys, nodes_use_tls, uses_kerberos, .. } =
+        client.api.get(&["cluster"], &[])?;
+    let tls = nodes_use_tls.then(|| heddle_security::tls::client(&client.settings.authorities)).transpose();
+    logs::reach_nodes(tls.map_err(refused)?, Initiator::TicketCache);
+    let tokens =
+        fetch_tokens(&client).map_err(|cause| refused(format!("no HDFS token can be had: {cause}")))?;
+    let tokens = (!tokens.is_empty()).then(|| Credentials::from_iter(tokens).write());
+    let (login, protections) = (client.rpc_login(uses_kerberos), client.settings.security.protections);
     let own = (client.api.at_port(ports.client), client.api.at_port(ports.scheduler));
     let others = standbys.into_iter().map(|standby| (standby.client, standby.scheduler));
     let (client_addresses, master_addresses) = [own].into_iter().chain(others).unzip();
-    Ok(Scheduler {
+    let scheduler = Scheduler {
+        login,
         client_addresses,
         master_addresses,
         explain: Arc::new(move |app| client.api.get(&["apps", &app.to_string(), "explain"], &[]).ok()),
-    })
+    };
+    Ok((scheduler, protections, tokens))
 }

@@ -141,7 +141,7 @@ impl AppMaster {
         };
         self.request.response_id = reply.response_id;
         if let Some(token) = reply.am_rm_token {
-            self.proxy.login = Login::Token(token);
+            self.proxy.login = Login::Token(token, self.job.protections);
         }
         self.node_tokens.extend(reply.nm_tokens.into_iter().map(|given| (given.node_id, given.token)));
         let has_changes =

@@ -65,6 +65,9 @@ class Cluster:
         self.url = f"http://127.0.0.1:{self.ports['web']}"
         self.daemons: list[Daemon] = []
         self.client_prefix: list[str] = []
+        # For every process, and for every request of `http`.
+        self.more_env: dict[str, str] = {}
+        self.headers: dict[str, str] = {}
         self.site: dict[str, object] = {
             **{key: f"127.0.0.1:{self.ports[name]}" for name, key in ADDRESS_KEYS.items()},
             "yarn.resourcemanager.hostname": "127.0.0.1",
@@ -89,7 +92,7 @@ class Cluster:
 
     @property
     def env(self) -> dict[str, str]:
-        return {"HADOOP_CONF_DIR": str(self.conf), "JAVA_HOME": str(tools.installed("java"))}
+        return {"HADOOP_CONF_DIR": str(self.conf), "JAVA_HOME": str(tools.installed("java")), **self.more_env}
 
     def start(self, name: str, command: list[str], env: dict[str, str] | None = None) -> Daemon:
         """Starts any background process, to be stopped with the cluster."""
@@ -162,7 +165,8 @@ class Cluster:
         own = {f"yarn.nodemanager.{key}": value for key, value in settings.items()}
         options = [f"-D{key}={value}" for key, value in {"mapreduce.shuffle.port": 0, **own, **(site or {})}.items()]
         agent = [str(tools.binary()), "agent", "--conf", str(self.conf), "--data", str(node), *options]
-        return self._run_agent(["env", "-i", f"PATH={UNIT_PATH}", *agent])
+        variables = [f"{name}={value}" for name, value in self.more_env.items()]
+        return self._run_agent(["env", "-i", f"PATH={UNIT_PATH}", *variables, *agent])
 
     def restart_agent(self, agent: Daemon) -> Daemon:
         agent.crash()
@@ -215,7 +219,7 @@ class Cluster:
     def http(self, path: str, method: str = "GET", body: object = None, accept: str = "application/json") -> str:
         """One request to the web port. A status of 400 or more raises `urllib.error.HTTPError`."""
         data = None if body is None else json.dumps(body).encode()
-        headers = {"Accept": accept, "Content-Type": "application/json"}
+        headers = {"Accept": accept, "Content-Type": "application/json", **self.headers}
         with DIRECT.open(urllib.request.Request(self.url + path, data, headers, method=method), timeout=60) as reply:
             text: str = reply.read().decode()
         return text

@@ -30,6 +30,12 @@ def properties_xml(properties: Properties) -> str:
     return "\n".join([*lines, "</configuration>", ""])
 
 
+def add_properties(path: Path, properties: Properties) -> None:
+    """They beat those that the file has."""
+    before = path.read_text().partition("</configuration>")[0]
+    path.write_text(before + properties_xml(properties).partition("<configuration>")[2])
+
+
 def write_properties(path: Path, properties: Properties) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(properties_xml(properties), encoding="utf-8")

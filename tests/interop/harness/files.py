@@ -7,7 +7,7 @@ from typing import Any
 
 from harness import tools
 from harness.cluster import DIRECT, Cluster
-from harness.conf import Properties, free_port, write_properties
+from harness.conf import Properties, add_properties, free_port, write_properties
 from harness.process import run
 
 
@@ -29,15 +29,14 @@ class LocalFiles:
 class Hdfs:
     """Started as it is made, as the cluster's default file system. It checks permissions."""
 
-    def __init__(self, cluster: Cluster, more_core: Properties | None = None) -> None:
+    def __init__(self, cluster: Cluster, more_core: Properties | None = None, more: Properties | None = None) -> None:
         self.cluster = cluster
         self.root = f"hdfs://127.0.0.1:{free_port()}"
         self.web = f"127.0.0.1:{free_port()}"
-        core = {"hadoop.tmp.dir": cluster.folder / "tmp", "fs.defaultFS": self.root, **(more_core or {})}
-        write_properties(cluster.conf / "core-site.xml", core)
+        add_properties(cluster.conf / "core-site.xml", {"fs.defaultFS": self.root, **(more_core or {})})
         ports = {f"datanode.{key}": f"127.0.0.1:{free_port()}" for key in ("address", "ipc.address", "http.address")}
         site = {**ports, "namenode.http-address": self.web, "datanode.hostname": "127.0.0.1", "replication": 1}
-        write_properties(cluster.conf / "hdfs-site.xml", {f"dfs.{key}": value for key, value in site.items()})
+        write_properties(cluster.conf / "hdfs-site.xml", {f"dfs.{key}": value for key, value in {**site, **(more or {})}.items()})
         # The daemons insist on folders for their web pages, which the jar does not hold.
         for pages in ("hdfs", "datanode", "static"):
             (cluster.conf / "webapps" / pages).mkdir(parents=True)

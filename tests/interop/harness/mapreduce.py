@@ -33,7 +33,7 @@ def assert_counts_words(cluster: Cluster, files: Files) -> None:
     java = tools.java("org.apache.hadoop.examples.WordCount", cluster.conf, tools.hadoop_classpath())
     options = [f"-D{key}={value}" for key, value in settings.items()]
 
-    run([*cluster.client_prefix, *java, *options, files.uri("in"), files.uri("out")])
+    run([*cluster.client_prefix, *java, *options, files.uri("in"), files.uri("out")], cluster.more_env)
 
     lines = [line.split("\t") for part in (0, 1) for line in files.read(f"out/part-r-0000{part}").splitlines()]
     assert {word: int(count) for word, count in lines} == Counter(words)

@@ -2,10 +2,11 @@
 
 import json
 from pathlib import Path
+from urllib.request import Request
 
 from harness import tools
 from harness.cluster import ADDRESS_KEYS, DIRECT, Cluster
-from harness.conf import Properties, properties_xml
+from harness.conf import Properties, add_properties
 from harness.link import Link
 from harness.process import Daemon, wait_for
 from harness.zookeeper import ZooKeeper
@@ -55,9 +56,7 @@ class Pair(Cluster):
         self._add_failover()
 
     def _add_failover(self) -> None:
-        file = self.conf / "yarn-site.xml"
-        before = file.read_text().partition("</configuration>")[0]
-        file.write_text(before + properties_xml(self.failover).partition("<configuration>")[2])
+        add_properties(self.conf / "yarn-site.xml", self.failover)
 
     def url_of(self, name: str) -> str:
         return f"http://{HOSTS[name]}:{self.ports['web']}"
@@ -88,7 +87,7 @@ class Pair(Cluster):
         self.start_server("rm2", *flags)
 
     def info(self, name: str) -> dict[str, str]:
-        with DIRECT.open(f"{self.url_of(name)}/ws/v1/cluster/info", timeout=1) as reply:
+        with DIRECT.open(Request(f"{self.url_of(name)}/ws/v1/cluster/info", headers=self.headers), timeout=1) as reply:
             info: dict[str, str] = json.load(reply)["clusterInfo"]
         return info
 

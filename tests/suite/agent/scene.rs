@@ -204,7 +204,13 @@ impl Job {
 
     pub async fn node(&self) -> Client {
         let NmToken { node_id, token } = self.node_token.clone().unwrap();
-        Client::connect((node_id.host, node_id.port as u16), PROTOCOL, Login::Token(token)).await.unwrap()
+        Client::connect(
+            (node_id.host, node_id.port as u16),
+            PROTOCOL,
+            Login::Token(token, Default::default()),
+        )
+        .await
+        .unwrap()
     }
 
     pub fn request(

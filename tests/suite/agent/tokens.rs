@@ -17,9 +17,13 @@ fn only_a_true_token_opens_the_port_or_starts_a_container() {
             let mut node = Client::connect((&*node_id.host, node_id.port as u16), PROTOCOL, login).await?;
             node.call::<GetContainerStatuses>(&Default::default()).await
         };
-        assert!(call_as(Login::Token(token.clone())).await.is_ok());
+        assert!(call_as(Login::Token(token.clone(), Default::default())).await.is_ok());
         assert!(call_as(Login::User("ann".into())).await.is_err());
-        assert!(call_as(Login::Token(Token { password: vec![0; 20], ..token })).await.is_err());
+        assert!(
+            call_as(Login::Token(Token { password: vec![0; 20], ..token }, Default::default()))
+                .await
+                .is_err()
+        );
 
         let token = container.container_token.as_mut().unwrap();
         let mut grant = ContainerTokenIdentifier::decode(&*token.identifier).unwrap();

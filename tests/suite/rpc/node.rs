@@ -9,6 +9,7 @@ use heddle_wire::keys::NodeKeys;
 use heddle_wire::messages::*;
 use heddle_wire::protocols::containers::{self, StartContainers, StopContainers};
 use heddle_wire::protocols::tracker::{self, NodeHeartbeat, RegisterNodeManager};
+use heddle_wire::server::Offer;
 use heddle_wire::server::{Answer, Authenticator, Call, Caller, Limits, Listener, Service};
 use heddle_wire::tokens::Identifier;
 use heddle_wire::{Method, RemoteError, exceptions};
@@ -108,7 +109,9 @@ impl Node {
     /// Starts a container as an AM would.
     pub async fn start(&self, token: &Token, container: &Container) -> Result<(), String> {
         let address = ("127.0.0.1", self.id.port as u16);
-        let client = Client::connect(address, containers::PROTOCOL, Login::Token(token.clone())).await;
+        let client =
+            Client::connect(address, containers::PROTOCOL, Login::Token(token.clone(), Default::default()))
+                .await;
         let container_token = container.container_token.clone().unwrap();
         let start_container_request = vec![StartContainerRequest { container_token, ..Default::default() }];
         let mut client = client.map_err(|error| error.to_string())?;
@@ -124,7 +127,9 @@ struct ContainerManager {
 }
 
 impl Authenticator for ContainerManager {
-    const NEEDS_TOKEN: bool = true;
+    fn offer(&self) -> Offer {
+        Offer::only_tokens(Default::default())
+    }
 
     fn password(&self, identifier: &[u8]) -> Result<Vec<u8>, RemoteError> {
         Ok(NmTokenIdentifier::read(identifier, &self.state.borrow().node_keys)?.1.sign(identifier))

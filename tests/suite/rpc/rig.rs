@@ -150,7 +150,12 @@ impl Rig {
     }
 
     pub async fn connect_master(&self, token: &Token) -> Result<Client, Error> {
-        Client::connect(self.address(master::PROTOCOL), master::PROTOCOL, Login::Token(token.clone())).await
+        Client::connect(
+            self.address(master::PROTOCOL),
+            master::PROTOCOL,
+            Login::Token(token.clone(), Default::default()),
+        )
+        .await
     }
 
     /// A registered, unmanaged AM of `ann`'s.

@@ -9,7 +9,7 @@ use heddle_wire::{Message, exceptions};
 use super::rig::*;
 
 async fn allocate_with(rig: &Rig, token: Token) -> Result<AllocateResponse, Error> {
-    rig.call_with::<Allocate>(Login::Token(token), AllocateRequest::default()).await
+    rig.call_with::<Allocate>(Login::Token(token, Default::default()), AllocateRequest::default()).await
 }
 
 #[test]

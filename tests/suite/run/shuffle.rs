@@ -35,7 +35,7 @@ fn start_job(site: &Site) -> i32 {
         &user,
         pb::GetApplicationReportRequest { application_id },
     );
-    let am = Login::Token(report.application_report.am_rm_token.unwrap());
+    let am = Login::Token(report.application_report.am_rm_token.unwrap(), Default::default());
     call::<master::RegisterApplicationMaster>(masters, &am, Default::default());
 
     let capability = pb::Resource::new(1024, 1);
@@ -63,7 +63,8 @@ fn start_job(site: &Site) -> i32 {
     };
     let request = pb::StartContainersRequest { start_container_request: vec![start] };
     let address = format!("{}:{}", node.node_id.host, node.node_id.port);
-    let mut reply = call::<containers::StartContainers>(address, &Login::Token(node.token), request);
+    let mut reply =
+        call::<containers::StartContainers>(address, &Login::Token(node.token, Default::default()), request);
     i32::from_be_bytes(reply.services_meta_data.pop().unwrap().value.try_into().unwrap())
 }
 

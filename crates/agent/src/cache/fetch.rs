@@ -8,7 +8,7 @@ use std::sync::Arc;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use heddle_conf::AgentSettings;
-use heddle_files::{Cancel, FileStatus, Location, Site, Source};
+use heddle_files::{Cancel, FileStatus, Location, Site, Source, User};
 use heddle_wire::messages::{self as pb, LocalResourceType, LocalResourceVisibility};
 use regex::Regex;
 use sha1::{Digest, Sha1};
@@ -149,7 +149,11 @@ impl Resource {
         let location = site.resolve(self.location.clone())?;
         let source: Arc<dyn Source> = match &*location.scheme {
             "file" => Arc::new(Local::new(requester, self.is_public())),
-            _ => site.open(&location, &requester.user, cancel)?,
+            _ => site.open(
+                &location,
+                &User::Named { name: requester.user.clone(), tokens: requester.tokens.clone() },
+                cancel,
+            )?,
         };
         Ok((source, location.path))
     }

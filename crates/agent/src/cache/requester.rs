@@ -1,15 +1,16 @@
 //! Who asks for a resource, which decides what may be read and which copies may be used.
 
 use std::path::Path;
+use std::sync::Arc;
 
 use heddle_convert::Wired;
 use heddle_policy::{AppId, ContainerId};
-use heddle_wire::messages::{ContainerTokenIdentifier, LocalResourceVisibility as Visibility};
+use heddle_wire::messages::{ContainerTokenIdentifier, LocalResourceVisibility as Visibility, Token};
 use sha1::{Digest, Sha1};
 
 use super::{CacheKey, PREFIX, Resource};
 use crate::account::UnixAccount;
-use crate::context::AppOwner;
+use crate::context::{AppOwner, NmContext};
 use crate::layout;
 use crate::layout::FILE_CACHE;
 
@@ -20,21 +21,30 @@ pub struct Requester {
     pub is_authenticated: bool,
     /// The container's.
     pub account: UnixAccount,
+    pub tokens: Arc<[Token]>,
     app: AppId,
 }
 
 impl Requester {
-    pub fn new(owner: &AppOwner, token: &ContainerTokenIdentifier) -> Self {
+    pub fn new(
+        context: &NmContext,
+        owner: &AppOwner,
+        token: &ContainerTokenIdentifier,
+        own_tokens: &[Token],
+    ) -> Self {
+        let app = ContainerId::from_wire(token.container_id).app();
         Self {
             user: owner.user.clone(),
-            is_authenticated: token.submitter_is_proved == Some(true),
+            is_authenticated: token.submitter_is_proved == Some(true) || context.security.uses_kerberos(),
             account: owner.account.clone(),
-            app: ContainerId::from_wire(token.container_id).app(),
+            tokens: context.security.tokens_of(app, own_tokens),
+            app,
         }
     }
 
     pub fn has_rights_of(&self, other: &Self) -> bool {
-        (&self.user, self.is_authenticated) == (&other.user, other.is_authenticated)
+        (&self.user, self.is_authenticated, &self.tokens)
+            == (&other.user, other.is_authenticated, &other.tokens)
     }
 
     pub fn key(&self, resource: &Resource) -> CacheKey {
@@ -61,7 +71,8 @@ mod tests {
     fn a_claimed_name_shares_only_public_copies_with_its_proved_owner() {
         let account = UnixAccount::named("root").unwrap();
         let app = AppId { cluster_timestamp: 1, number: 1 };
-        let proved = Requester { user: "ann".into(), is_authenticated: true, account, app };
+        let proved =
+            Requester { user: "ann".into(), is_authenticated: true, account, tokens: Arc::default(), app };
         let claimed = Requester { is_authenticated: false, ..proved.clone() };
         let is_shared = |visibility| {
             let resource = Resource {

@@ -8,12 +8,13 @@ use std::rc::Rc;
 use heddle_convert::{Wired, put_node};
 use heddle_policy::lifecycle::exit;
 use heddle_policy::{AttemptId, ContainerId};
+use heddle_security::service_acls;
 use heddle_wire::keys::{Key, Keys};
 use heddle_wire::protocols::containers::{
     GetContainerStatuses, GetLocalizationStatuses, Localize, PROTOCOL, SignalToContainer, StartContainers,
     StopContainers, UpdateContainer,
 };
-use heddle_wire::server::{Answer, Authenticator, Call, Caller, Listener, Service};
+use heddle_wire::server::{Admission, Answer, Authenticator, Call, Caller, Listener, Offer, Service};
 use heddle_wire::tokens::{BadToken, Identifier};
 use heddle_wire::{Message, Method, RemoteError, exceptions, messages as pb};
 use tracing::{Instrument, Span};
@@ -26,9 +27,11 @@ use crate::context::AppOwner;
 use crate::launcher::{Launch, ResourceLink};
 use crate::node_manager::NodeManager;
 use crate::retry::Retry;
+use crate::security::{file_tokens, is_past_last_day};
 use crate::state_store::{NmAppRecord, NmContainerRecord};
 use crate::{launcher, processes};
 
+const MAX_TOKENS: usize = 1000;
 const UNKNOWN_SERVICE: &str = "org.apache.hadoop.yarn.exceptions.InvalidAuxServiceException";
 
 pub async fn run(node: Rc<NodeManager>, listener: Listener) {
@@ -50,7 +53,9 @@ struct ContainerManager {
 }
 
 impl Authenticator for ContainerManager {
-    const NEEDS_TOKEN: bool = true;
+    fn offer(&self) -> Offer {
+        Offer::only_tokens(self.node.context.settings.security.protections)
+    }
 
     fn password(&self, identifier: &[u8]) -> Result<Vec<u8>, RemoteError> {
         let caller = self.read_caller(identifier)?;
@@ -69,6 +74,19 @@ impl Authenticator for ContainerManager {
         let Caller::Token(identifier) = caller else { return Err(BadToken::Foreign("service").into()) };
         self.caller = self.read_caller(&identifier)?;
         Ok(())
+    }
+
+    /// As in Hadoop, the attempt's id stands for the user in `hadoop-policy.xml`.
+    fn admission(&self, from: IpAddr) -> Option<Admission> {
+        let acl = self.node.context.settings.security.service_acls.as_ref()?.containers.clone();
+        let user = AttemptId::from_wire(self.caller.app_attempt_id).to_string();
+        Some(Box::pin(async move {
+            Ok(service_acls::check(&acl, &user, async { Vec::new() }, from.to_canonical()).await?)
+        }))
+    }
+
+    fn note_refusal(&self, error: &RemoteError, from: IpAddr) {
+        tracing::warn!(%from, why = ?error.message, "refused a connection");
     }
 }
 
@@ -226,7 +244,7 @@ impl ContainerManager {
         }
         let links = read_links(&context.local_resources)?;
         let owner = self.record_app(&token, &context, key)?;
-        let requester = Requester::new(&owner, &token);
+        let requester = Requester::new(&node.context, &owner, &token, &[]);
         let resources = links.iter().map(|link| requester.key(&link.resource)).collect();
         tracing::info!(container = %id, user = owner.user, "container accepted");
         let boot = processes::boot_id().map(str::to_owned);
@@ -280,10 +298,26 @@ impl ContainerManager {
         record
             .keys
             .insert(self.caller.app_attempt_id.attempt_id as u32, (key.id(), key.master().bytes.clone()));
+        if node.context.security.uses_kerberos() {
+            // The first are those that the ResourceManager renews.
+            let is_kept = |new: &pb::Token| {
+                record
+                    .tokens
+                    .iter()
+                    .any(|it| (&it.kind, &it.service) == (&new.kind, &new.service) && !is_past_last_day(it))
+            };
+            let new: Vec<_> = file_tokens(context)
+                .into_iter()
+                .filter(|token| !is_kept(token) && !is_past_last_day(token))
+                .collect();
+            record.tokens.retain(|token| !is_past_last_day(token));
+            record.tokens.extend(new.into_iter().take(MAX_TOKENS.saturating_sub(record.tokens.len())));
+        }
         let owner = record.owner.clone();
-        if known
-            .is_none_or(|known| (&known.keys, &known.service_data) != (&record.keys, &record.service_data))
-        {
+        if known.is_none_or(|known| {
+            (&known.keys, &known.service_data, &known.tokens)
+                != (&record.keys, &record.service_data, &record.tokens)
+        }) {
             node.state_store.save(app, &record);
             node.context.apps.insert(app, owner.clone());
             node.apps.borrow_mut().insert(app, record);

@@ -5,7 +5,6 @@ use std::{fs, io};
 
 use heddle_conf::DockerSettings;
 use heddle_policy::acl::Identity;
-use heddle_security::groups::Groups;
 use rustix::process::geteuid;
 
 use super::container_dirs::ContainerDirs;
@@ -29,7 +28,7 @@ pub async fn prepare(
     let request = ImageRequest { settings, variables: &script.own };
     let (image, engine) = (request.image().map_err(io::Error::other)?, Engine::of(&settings.program).await?);
     let user = container.record().token.app_submitter.clone();
-    let submitter = Identity { groups: Groups::default().of(&user).await, user: user.into() };
+    let submitter = Identity { groups: node.context.security.groups.of(&user).await, user: user.into() };
     let writable: Vec<_> = dirs.app_dirs.iter().chain([&dirs.log_dir]).cloned().collect();
     let caches = node.context.layout.local_dirs.iter().chain(&dirs.user_dirs).map(|it| it.join(FILE_CACHE));
     // A file that the container asks for later must show too.

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::io::{self, ErrorKind};
 use std::path::PathBuf;
+use std::time::{Duration, Instant};
 
 use futures_util::future::try_join_all;
 use heddle_conf::{DockerSettings, GPU};
@@ -21,7 +22,10 @@ use crate::container::Container;
 use crate::container_exit::ContainerExit;
 use crate::context::AppOwner;
 use crate::node_manager::NodeManager;
+use crate::security::file_tokens;
 use crate::{health_checker, layout};
+
+const SYSTEM_CREDENTIALS_WAIT: Duration = Duration::from_secs(3);
 
 /// What a container was started with.
 pub struct Launch {
@@ -98,7 +102,7 @@ impl Launch {
             ));
         };
 
-        let requester = Requester::new(owner, &container.record().token);
+        let requester = self.requester(node, container).await;
         let fetch = async |link: &ResourceLink| {
             let target = node.cache.get(&link.resource, &requester, &root).await;
             Ok((link.name.clone(), target.map_err(|why| ContainerExit::new(exit::NONE, why.to_string()))?))
@@ -148,6 +152,24 @@ impl Launch {
         })?;
         container.change(|record| (record.work_dir, record.image) = (Some(work_dir), image));
         stopped()
+    }
+
+    /// Tokens that the ResourceManager has fetched come with a heartbeat, which a launch may be ahead of.
+    async fn requester(&self, node: &NodeManager, container: &Container) -> Requester {
+        let uses_kerberos = node.context.security.uses_kerberos();
+        let tokens = if uses_kerberos { file_tokens(&self.context) } else { Vec::new() };
+        let is_on_hdfs = |link: &ResourceLink| matches!(&*link.resource.location.scheme, "hdfs" | "viewfs");
+        let deadline = Instant::now() + SYSTEM_CREDENTIALS_WAIT;
+        loop {
+            let requester = Requester::new(&node.context, &self.owner, &container.record().token, &tokens);
+            if !(uses_kerberos && requester.tokens.is_empty() && self.links.iter().any(is_on_hdfs))
+                || Instant::now() >= deadline
+            {
+                return requester;
+            }
+            node.heartbeat_now.notify_one();
+            sleep(SYSTEM_CREDENTIALS_WAIT / 10).await;
+        }
     }
 
     /// Spark's AM would start, and then say only that a file does not exist.

@@ -38,7 +38,9 @@ async fn fetch(node: &NodeManager, container: &Container, link: &ResourceLink) -
     let (Some(owner), Some(work_dir), Some(root)) = (owner, work_dir, disks.first()) else {
         return Err(io::Error::other("The node has no usable disk."));
     };
-    let requester = Requester::new(&owner, &container.record().token);
+    let tokens =
+        node.apps.borrow().get(&container.id.app()).map(|app| app.tokens.clone()).unwrap_or_default();
+    let requester = Requester::new(&node.context, &owner, &container.record().token, &tokens);
     container.change(|record| record.resources.push(requester.key(&link.resource)));
     node.save(container);
     let target = node.cache.get(&link.resource, &requester, root).await.map_err(io::Error::other)?;

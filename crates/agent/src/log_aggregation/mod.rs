@@ -13,8 +13,8 @@ use std::time::Duration;
 
 use heddle_conf::UploadSettings;
 use heddle_convert::Wired;
-use heddle_files::Cancel;
 use heddle_files::logs::LocalLog;
+use heddle_files::{Cancel, User};
 use heddle_policy::{AppId, ContainerId};
 use heddle_wire::messages::{LogAggregationReport, LogAggregationStatus as Status};
 use policy::NameFilter;
@@ -138,8 +138,19 @@ fn upload(
         containers.extend((!logs.is_empty()).then_some((container, logs)));
     }
     if !containers.is_empty() {
-        RemoteDir { settings, node: &context.node_id, app, owner: &record.owner }
-            .upload(&containers, cancel)?;
+        let user = User::Named {
+            name: record.owner.user.clone(),
+            tokens: context.security.tokens_of(app, &record.tokens),
+        };
+        RemoteDir {
+            settings,
+            node: &context.node_id,
+            app,
+            owner: &record.owner,
+            user,
+            daemon: context.security.daemon(),
+        }
+        .upload(&containers, cancel)?;
     }
     if matches!(cycle, Cycle::Rolling(_)) && settings.removes_local_copies && !uploaded.is_empty() {
         local::remove_finished(uploaded.iter(), &record.owner.account);

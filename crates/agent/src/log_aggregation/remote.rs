@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use heddle_conf::{LogFormat, UploadSettings};
 use heddle_files::logs::{self, FILE_MODE, FOLDER_MODE, LocalLog, ROOT_MODE, Upload};
-use heddle_files::{Cancel, FileSystem, Location, Site};
+use heddle_files::{Cancel, FileSystem, Location, Site, User};
 use heddle_policy::{AppId, ContainerId, NodeId};
 use rustix::fs::OFlags;
 
@@ -21,6 +21,8 @@ pub struct RemoteDir<'a> {
     pub node: &'a NodeId,
     pub app: AppId,
     pub owner: &'a AppOwner,
+    pub user: User,
+    pub daemon: User,
 }
 
 impl RemoteDir<'_> {
@@ -29,7 +31,7 @@ impl RemoteDir<'_> {
         let site = Site::load(&self.settings.aggregation.file_systems)?;
         let root = site.resolve(Location::parse(&dir.root))?;
         let upload = || {
-            let files = site.open(&root, &self.owner.user, cancel)?;
+            let files = site.open(&root, &self.user, cancel)?;
             self.make_root(&site, &root, &files, cancel)?;
             let folder =
                 logs::app_dirs(&root.path, &self.owner.user, &dir.suffix, None, self.app).swap_remove(0);
@@ -53,7 +55,7 @@ impl RemoteDir<'_> {
         if files.is_object_store() || files.find(&root.path)?.is_some() {
             return Ok(());
         }
-        let own = site.open(root, heddle_conf::login::name().unwrap_or("yarn"), cancel)?;
+        let own = site.open(root, &self.daemon, cancel)?;
         own.make_folder(&root.path, ROOT_MODE)?;
         self.settings.group.as_ref().map_or(Ok(()), |group| own.set_group(&root.path, group))
     }
@@ -64,7 +66,7 @@ impl RemoteDir<'_> {
         folder: &Path,
         containers: &[(ContainerId, Vec<LocalLog>)],
     ) -> io::Result<()> {
-        let Self { settings, node, app, owner } = *self;
+        let Self { settings, node, app, owner, .. } = *self;
         let (time, plain) = (now(), logs::file_name(node, None));
         // An application may come back to a node, whose earlier upload must stay.
         let is_first =

@@ -51,7 +51,13 @@ impl Shuffle {
         let shuffle = Self(state.clone().into_inner());
         let app = move || App::new().app_data(state.clone()).default_service(web::to(request::answer));
         let server = HttpServer::new(app).workers(1).keep_alive(settings.keep_alive_for).disable_signals();
-        actix::spawn(server.listen(listener)?.run());
+        let server = match &settings.certificate {
+            Some(certificate) => {
+                server.listen_rustls_0_23(listener, heddle_security::tls::server(certificate)?)
+            }
+            None => server.listen(listener),
+        };
+        actix::spawn(server?.run());
         Ok(shuffle)
     }
 }

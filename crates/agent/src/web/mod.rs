@@ -13,10 +13,11 @@ use std::sync::Arc;
 use actix_web::dev::Server;
 use actix_web::error::ErrorServiceUnavailable;
 use actix_web::middleware::{DefaultHeaders, from_fn};
-use actix_web::{HttpResponse, web};
+use actix_web::{HttpRequest, HttpResponse, web};
 use heddle_conf::web::is_loopback;
 use heddle_security::accounts::Accounts;
 use heddle_web::guard::Guard;
+use heddle_web::login::WebLogin;
 use heddle_web::{WebPort, guard};
 
 use crate::context::NmContext;
@@ -56,6 +57,10 @@ pub fn start(context: Arc<NmContext>, reporter: Reporter, listener: TcpListener)
             .app_data(accounts.clone())
             .app_data(guard.clone())
             .app_data(reporter.clone());
-        config.service(web::scope("").wrap(from_fn(guard::screen)).configure(routes));
+        if let Some(spnego) = context.security.spnego.clone() {
+            let note_refusal = Box::new(|request: &HttpRequest, why: &str| tracing::warn!(from = ?request.peer_addr(), why, "refused a login"));
+            config.app_data(web::Data::new(WebLogin { spnego, note_refusal }));
+        }
+        config.service(web::scope("").wrap(from_fn(auth::require_login)).wrap(from_fn(guard::screen)).configure(routes));
     })
 }

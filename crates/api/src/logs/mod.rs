@@ -6,7 +6,7 @@ mod node;
 use std::io::{self, BufRead};
 
 use heddle_policy::ContainerId;
-pub use node::{LOG_PASS_HEADER, LogReader, NodeFault, NodeLogs, node_scheme, reach_nodes_over_tls};
+pub use node::{LOG_PASS_HEADER, LogReader, NodeFault, NodeLogs, node_scheme, reach_nodes};
 use serde_json::{Value, json};
 
 use crate::text::{moment, plain};

@@ -6,14 +6,16 @@ use std::ops::Range;
 use std::sync::OnceLock;
 use std::time::Duration;
 
+use heddle_kerberos::Initiator;
 use heddle_policy::ContainerId;
-use ureq::http::StatusCode;
+use ureq::http::{Request, StatusCode};
 use ureq::tls::TlsConfig;
 use ureq::{Agent, Body, BodyReader};
 
 use super::{LogFile, read_heading, read_listing};
 use crate::address::resolve;
 use crate::links::escaped;
+use crate::negotiate::Negotiator;
 
 /// Carries the proof that a reader holds a node token of the application.
 pub const LOG_PASS_HEADER: &str = "x-heddle-log-pass";
@@ -23,23 +25,33 @@ const TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_LISTING: u64 = 1 << 20;
 const MAX_REFUSAL: u64 = 64 << 10;
 
-/// The way to nodes' web ports, and whether they speak TLS. One process serves one cluster.
-static NODE_WEB: OnceLock<(Agent, bool)> = OnceLock::new();
+/// The way to nodes' web ports. One process serves one cluster.
+static NODE_WEB: OnceLock<NodeWeb> = OnceLock::new();
 
-fn agent(tls: TlsConfig) -> Agent {
-    let config =
-        Agent::config_builder().proxy(None).max_redirects(0).http_status_as_error(false).tls_config(tls);
-    let config = config.timeout_connect(Some(CONNECT_TIMEOUT)).timeout_recv_response(Some(TIMEOUT));
-    config.timeout_recv_body(Some(TIMEOUT)).build().new_agent()
+struct NodeWeb {
+    agent: Agent,
+    over_tls: bool,
+    /// A stock NodeManager takes no pass.
+    negotiator: Negotiator,
 }
 
-/// Call it before any log is read. Without it, nodes are taken to speak plain HTTP.
-pub fn reach_nodes_over_tls(tls: TlsConfig) {
-    let _ = NODE_WEB.set((agent(tls), true));
+impl NodeWeb {
+    fn new(tls: Option<TlsConfig>, initiator: Initiator) -> Self {
+        let (over_tls, config) = (tls.is_some(), Agent::config_builder().tls_config(tls.unwrap_or_default()));
+        let config = config.proxy(None).max_redirects(0).http_status_as_error(false);
+        let config = config.timeout_connect(Some(CONNECT_TIMEOUT)).timeout_recv_response(Some(TIMEOUT));
+        let agent = config.timeout_recv_body(Some(TIMEOUT)).build().new_agent();
+        Self { agent, over_tls, negotiator: Negotiator::new(initiator, None) }
+    }
+}
+
+/// Call it before any log is read. Without it, nodes are taken to speak plain HTTP, and get the user's own ticket.
+pub fn reach_nodes(tls: Option<TlsConfig>, initiator: Initiator) {
+    let _ = NODE_WEB.set(NodeWeb::new(tls, initiator));
 }
 
 pub fn node_scheme() -> &'static str {
-    if NODE_WEB.get().is_some_and(|&(_, over_tls)| over_tls) { "https" } else { "http" }
+    if NODE_WEB.get().is_some_and(|web| web.over_tls) { "https" } else { "http" }
 }
 
 #[derive(Clone, Debug, thiserror::Error)]
@@ -82,7 +94,8 @@ impl NodeLogs {
 
     fn get(&self, path: &str, accept: &str) -> Result<Body, NodeFault> {
         let address = resolve(&self.host, self.http_port).map_err(silent)?;
-        let (http, over_tls) = NODE_WEB.get_or_init(|| (agent(TlsConfig::default()), false));
+        let NodeWeb { agent, over_tls, negotiator } =
+            NODE_WEB.get_or_init(|| NodeWeb::new(None, Initiator::TicketCache));
         // A certificate is for a name, and proves more than the check of the address does.
         let site = match self.host.parse::<Ipv6Addr>() {
             _ if !over_tls => format!("http://{address}"),
@@ -90,8 +103,11 @@ impl NodeLogs {
             Err(_) => format!("https://{}:{}", self.host, self.http_port),
         };
         let url = format!("{site}/ws/v1/node/containers/{path}user.name={}", escaped(&self.user));
-        let request = http.get(url).header("accept", accept).header(LOG_PASS_HEADER, &self.pass);
-        let (head, mut body) = request.call().map_err(silent)?.into_parts();
+        let request = Request::get(url).header("accept", accept).header(LOG_PASS_HEADER, &self.pass);
+        let (head, mut body) = negotiator
+            .run(agent, request.body(&[][..]).map_err(silent)?, Some(&self.host))
+            .map_err(silent)?
+            .into_parts();
         if head.status == StatusCode::OK {
             return Ok(body);
         }

@@ -27,6 +27,9 @@ records! {
         pub standbys: Vec<Standby>,
         /// Whether the nodes' web ports speak TLS.
         pub nodes_use_tls: bool,
+        /// Whether the RPC ports take only tickets and tokens.
+        #[serde(default)]
+        pub uses_kerberos: bool,
     }
 
     /// Each address as `host:port`.

@@ -9,6 +9,7 @@ use super::{above_zero, millis, nm};
 use crate::hadoop_keys::record;
 use crate::reader::ConfReader;
 use crate::report::{problem, quoted};
+use crate::security::uses_kerberos;
 use crate::values;
 
 const OTHER_RUNTIMES: &str = "Other container runtimes";
@@ -106,7 +107,7 @@ pub(super) fn admin_env(reader: &ConfReader) -> BTreeMap<String, String> {
 pub(super) fn shared_user(reader: &ConfReader) -> Option<String> {
     let key = |setting| nm(&format!("linux-container-executor.nonsecure-mode.{setting}"));
     let local_user = reader.word(&key("local-user")).unwrap_or_else(|| "nobody".to_owned());
-    reader.flag(&key("limit-users"), true).then_some(local_user)
+    (reader.flag(&key("limit-users"), true) && !uses_kerberos(reader)).then_some(local_user)
 }
 
 pub(super) fn users(reader: &ConfReader, file: &ExecutorFile) -> UserSettings {

@@ -34,6 +34,7 @@ use crate::address::{Address, Port, address, host_and_port};
 use crate::file_systems::FileSystemSettings;
 use crate::reader::ConfReader;
 use crate::report::problem;
+use crate::security::{Daemon, SecuritySettings};
 use crate::values;
 use crate::web::WebSettings;
 
@@ -52,6 +53,7 @@ pub struct AgentSettings {
     pub port: u16,
     pub http_port: u16,
     pub web: WebSettings,
+    pub security: SecuritySettings,
     pub max_frame: usize,
     pub label: Option<String>,
     pub label_script: Option<NodeScript>,
@@ -168,6 +170,7 @@ impl AgentSettings {
             port,
             http_port: address(web_key, web_port).map_or(web_port, |(_, port)| port),
             web,
+            security: SecuritySettings::read(reader, Daemon::Node),
             max_frame: reader.at_least("ipc.maximum.data.length", 1).unwrap_or(128 << 20),
             label: reader.word(&nm("node-labels.provider.configured-node-partition")),
             label_script: label_script(reader),

@@ -6,8 +6,10 @@ use heddle_policy::acl::Acl;
 
 use super::aux_services::{JavaServiceSettings, SERVICES};
 use crate::acls;
+use crate::key_stores::Certificate;
 use crate::reader::ConfReader;
 use crate::report::problem;
+use crate::security::{Daemon, daemon_user};
 use crate::server::ServerSettings;
 
 #[derive(Clone, Debug)]
@@ -22,7 +24,7 @@ pub struct LogAccess {
 
 impl LogAccess {
     pub(super) fn read(reader: &ConfReader) -> Self {
-        let admins = || acls::administrators(reader);
+        let admins = || acls::administrators(reader, daemon_user(reader, Daemon::Node));
         let static_user = reader.word("hadoop.http.staticuser.user");
         Self {
             filters_lists: reader.flag("yarn.webapp.filter-entity-list-by-user", false),
@@ -41,6 +43,8 @@ pub struct ShuffleSettings {
     /// Whether a connection is kept for a reducer that did not ask for that.
     pub keep_alive: bool,
     pub keep_alive_for: Duration,
+    /// `None` unless it speaks TLS.
+    pub certificate: Option<Certificate>,
 }
 
 impl ShuffleSettings {
@@ -54,13 +58,13 @@ impl ShuffleSettings {
         if is_in_java || !services.is_empty() && !services.iter().any(|name| name == Self::SERVICE) {
             return None;
         }
-        if reader.flag(&key("ssl.enabled"), false) {
-            let advice =
-                "Set it to false, or run Hadoop's own with heddle.agent.aux-services.built-in-shuffle=false.";
-            reader.error(&key("ssl.enabled"), problem("The agent's shuffle does not speak TLS.", advice));
+        let certificate = reader.flag(&key("ssl.enabled"), false).then(|| Certificate::read(reader));
+        if certificate == Some(None) {
+            reader.error(&key("ssl.enabled"), problem("TLS needs a certificate.", Certificate::advice()));
         }
         let seconds = reader.at_least::<u32>(&key("connection-keep-alive.timeout"), 0).unwrap_or(5);
         Some(Self {
+            certificate: certificate.flatten(),
             port: reader.at_least(&key("port"), 0).unwrap_or(13_562),
             max_replies: reader
                 .int(&key("max.connections"))

@@ -6,7 +6,7 @@ use crate::reader::ConfReader;
 use crate::report::{Half, problem};
 use crate::values::{self, class_name};
 
-pub(super) const KEY_STORES: &str = "Java key stores and client certificates";
+pub(super) const KEY_STORES: &str = "Other uses of certificates";
 pub(super) const ZOOKEEPER: &str = "ZooKeeper protections";
 pub(super) const RESERVATIONS: &str = "The reservation system";
 

@@ -1,7 +1,11 @@
 //! HDFS, with a deadline on every call.
 
+mod login;
+mod name_service;
 mod namenodes;
 mod reader;
+mod relay;
+pub(crate) mod tokens;
 
 use std::io::{self, Read, Write};
 use std::ops::Range;
@@ -14,7 +18,7 @@ use hdfs_native::file::FileWriter;
 use namenodes::NameNodes;
 use reader::Reader;
 
-use crate::{Cancel, FileStatus, FileSystem, NewFile, Site, Source};
+use crate::{Cancel, FileStatus, FileSystem, NewFile, Site, Source, User};
 
 pub(crate) struct Hdfs {
     namenodes: Arc<NameNodes>,
@@ -22,7 +26,7 @@ pub(crate) struct Hdfs {
 }
 
 impl Hdfs {
-    pub(crate) fn open(site: &Site, authority: &str, user: &str, cancel: &Cancel) -> io::Result<Self> {
+    pub(crate) fn open(site: &Site, authority: &str, user: &User, cancel: &Cancel) -> io::Result<Self> {
         let namenodes = Arc::new(NameNodes::new(site, authority, user, cancel)?);
         Ok(Self { for_reading: Arc::new(namenodes.for_reading(cancel)?), namenodes })
     }

@@ -11,15 +11,18 @@ use std::time::Duration;
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use hdfs_native::{Client, ClientBuilder, HdfsError};
+use heddle_wire::client::Login;
 use tokio::time::sleep;
 
+use super::login::login;
+use super::name_service::NameService;
+use super::relay::Relay;
+use crate::kms::{self, Kms};
 use crate::waiter::Waiter;
-use crate::{Cancel, Site};
+use crate::{Cancel, Site, User};
 
-const NAMENODE_TIMEOUT: &str = "ipc.client.rpc-timeout.ms";
+pub(super) const NAMENODE_TIMEOUT: &str = "ipc.client.rpc-timeout.ms";
 const DATANODE_TIMEOUT: &str = "dfs.client.socket-timeout";
-const KEY_PROVIDER: &str = "hadoop.security.key.provider.path";
-const DEFAULT_PORT: u16 = 8020;
 /// How long one NameNode has a call to itself.
 const HEAD_START: Duration = Duration::from_millis(250);
 /// The library gives each replica's DataNode its own timeout, and must be left to try them all.
@@ -27,45 +30,27 @@ const DATANODE_TRIES: u32 = 4;
 
 pub(super) struct NameNodes {
     pub site: Site,
-    user: String,
-    /// Without a port for a name service with failover.
-    authority: String,
-    /// Each with its id in that name service.
-    clients: Vec<(String, OnceLock<Client>)>,
+    user: User,
+    /// `None` without Kerberos.
+    login: Option<Login>,
+    service: NameService,
+    /// One for each NameNode.
+    clients: Vec<OnceLock<(Client, Relay)>>,
     /// The client that last had an answer.
     first: Arc<AtomicUsize>,
     waiter: Waiter,
 }
 
-fn with_port(address: &str) -> String {
-    let has_port = address.rsplit_once(':').is_some_and(|(_, port)| port.parse::<u16>().is_ok());
-    if has_port { address.to_owned() } else { format!("{address}:{DEFAULT_PORT}") }
-}
-
-/// Where a client connects, and the ids of the NameNodes there. A single NameNode's is empty.
-fn find(site: &Site, authority: &str) -> (String, Vec<String>) {
-    let ids = site.get(&format!("dfs.ha.namenodes.{authority}")).unwrap_or_default().split(',');
-    let ids: Vec<_> = ids.map(str::trim).filter(|id| !id.is_empty()).map(str::to_owned).collect();
-    if !ids.is_empty() {
-        return (authority.to_owned(), ids);
-    }
-    (
-        with_port(site.get(&format!("dfs.namenode.rpc-address.{authority}")).unwrap_or(authority)),
-        vec![String::new()],
-    )
-}
-
 impl NameNodes {
-    pub(super) fn new(site: &Site, authority: &str, user: &str, cancel: &Cancel) -> io::Result<Self> {
-        if authority.is_empty() {
-            return Err(io::Error::other("it names no NameNode, and neither does fs.defaultFS"));
-        }
-        let (authority, ids) = find(site, authority);
+    pub(super) fn new(site: &Site, authority: &str, user: &User, cancel: &Cancel) -> io::Result<Self> {
+        let service = NameService::find(|key| site.get(key), authority)?;
+        let needs_login = site.uses_kerberos() || matches!(user, User::Ticket { .. });
         Ok(Self {
             site: site.clone(),
-            user: user.to_owned(),
-            authority,
-            clients: ids.into_iter().map(|id| (id, OnceLock::new())).collect(),
+            user: user.clone(),
+            login: needs_login.then(|| login(site, &service, user)).transpose()?,
+            clients: service.namenodes.iter().map(|_| OnceLock::new()).collect(),
+            service,
             first: Arc::default(),
             waiter: Waiter::new(cancel)?,
         })
@@ -77,34 +62,47 @@ impl NameNodes {
         Ok(Self {
             site: self.site.clone(),
             user: self.user.clone(),
-            authority: self.authority.clone(),
-            clients: self.clients.iter().map(|(id, _)| (id.clone(), OnceLock::new())).collect(),
+            login: self.login.clone(),
+            service: self.service.clone(),
+            clients: self.clients.iter().map(|_| OnceLock::new()).collect(),
             first: self.first.clone(),
             waiter: Waiter::shared(cancel)?,
         })
     }
 
     fn client(&self, number: usize) -> Result<&Client, HdfsError> {
-        let (Self { site, authority, .. }, (id, client)) = (self, &self.clients[number]);
-        if let Some(client) = client.get() {
+        let (site, authority, (id, address)) =
+            (&self.site, &self.service.authority, &self.service.namenodes[number]);
+        if let Some((client, _)) = self.clients[number].get() {
             return Ok(client);
         }
-        let mut settings = (*site.values).clone();
-        settings.insert(format!("dfs.ha.namenodes.{authority}"), id.clone());
-        settings
-            .entry(format!("dfs.namenode.rpc-address.{authority}.{id}"))
-            .and_modify(|it| *it = with_port(it));
+        let key = format!("dfs.namenode.rpc-address.{authority}.{id}");
+        let address =
+            address.clone().ok_or_else(|| HdfsError::InvalidArgument(format!("{key} is not set")))?;
+        let (mut settings, mut relay) = ((*site.values).clone(), Relay::new());
+        settings.extend([(format!("dfs.ha.namenodes.{authority}"), id.clone()), (key, address.clone())]);
         settings.insert(DATANODE_TIMEOUT.to_owned(), site.timeout(DATANODE_TIMEOUT).as_millis().to_string());
         // The library refuses every file under a provider that is not a KMS.
-        settings.remove(KEY_PROVIDER);
-        let provider = site.get(KEY_PROVIDER).or(site.get("dfs.encryption.key.provider.uri"));
-        settings.extend(
-            provider.filter(|it| it.starts_with("kms://")).map(|it| (KEY_PROVIDER.into(), it.into())),
-        );
+        settings.remove(kms::PROVIDER);
+        let (name, authority) = match (&self.login, &self.user) {
+            (None, User::Named { name, .. }) => {
+                settings.extend(kms::provider(site).map(|provider| (kms::PROVIDER.into(), provider.into())));
+                (name.clone(), authority.clone())
+            }
+            (login, user) => {
+                if let Some(kms) = Kms::of(site)? {
+                    let port = relay.open_for_kms(kms, user.clone())?;
+                    settings.insert(kms::PROVIDER.into(), format!("kms://http@{port}/"));
+                }
+                let port =
+                    relay.open_for_namenode(address, login.clone().ok_or(HdfsError::NoSASLMechanism)?)?;
+                (relay.secret.to_string(), port.to_string())
+            }
+        };
         // Its own reader of the files knows less of their format, so it is given a folder without any.
         let builder = ClientBuilder::new().with_config_dir("/dev/null").with_config(settings);
-        let made = builder.with_user(&self.user).with_url(format!("hdfs://{authority}")).build()?;
-        Ok(client.get_or_init(|| made))
+        let made = builder.with_user(name).with_url(format!("hdfs://{authority}")).build()?;
+        Ok(&self.clients[number].get_or_init(|| (made, relay)).0)
     }
 
     /// The first answer of any NameNode. The library keeps asking one that is a standby, or is down.
@@ -138,6 +136,10 @@ impl NameNodes {
 }
 
 /// A Java exception comes with its whole stack, of which only the message is kept.
+pub(super) fn first_line(exception: &str) -> &str {
+    exception.split("\n\tat ").next().unwrap_or_default()
+}
+
 fn io_error(error: HdfsError) -> io::Error {
     match &error {
         HdfsError::FileNotFound(path) => {
@@ -149,7 +151,7 @@ fn io_error(error: HdfsError) -> io::Error {
                 Some("AccessControlException") => ErrorKind::PermissionDenied,
                 _ => ErrorKind::Other,
             };
-            io::Error::new(kind, format!("{class}: {}", text.split("\n\tat ").next().unwrap_or_default()))
+            io::Error::new(kind, format!("{class}: {}", first_line(text)))
         }
         _ => io::Error::other(error),
     }
@@ -165,21 +167,5 @@ fn is_namenode_failure(error: &HdfsError) -> bool {
         }
         HdfsError::FileNotFound(_) | HdfsError::IsADirectoryError(_) | HdfsError::AlreadyExists(_) => false,
         _ => true,
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn spaces_between_namenodes_and_a_missing_port_are_as_in_hadoop() {
-        let site =
-            Site::of(&[("dfs.ha.namenodes.pair", "nn1, nn2,\n"), ("dfs.namenode.rpc-address.one", "host")]);
-        assert_eq!(find(&site, "pair"), ("pair".into(), vec!["nn1".into(), "nn2".into()]));
-        assert_eq!(
-            ["one", "other", "other:9000"].map(|it| find(&site, it).0),
-            ["host:8020", "other:8020", "other:9000"]
-        );
     }
 }

@@ -43,6 +43,7 @@ pub fn overview(service: &Service) -> Overview {
             scheduler: service.addresses.scheduler.port,
         },
         standbys: service.election.iter().flat_map(|election| election.others()).map(standby).collect(),
+        uses_kerberos: service.security.uses_kerberos(),
         nodes_use_tls: service.loaded().server.web.is_https_only(),
     }
 }

@@ -93,7 +93,7 @@ pub async fn submit(call: &Call) -> Reply {
         if let Some(MasterSpec { label, command, environment, .. }) = app.am {
             submission.am_asks.iter_mut().for_each(|ask| ask.label = label.clone());
             submission.launch =
-                Launch { command, environment: environment.into_iter().collect(), context: Vec::new() };
+                Launch { command, environment: environment.into_iter().collect(), ..Launch::default() };
         }
         call.subject.set(audit::app_to_queue(submission.id, &submission.queue));
         let record = call.service.submit(&user, submission).await?;

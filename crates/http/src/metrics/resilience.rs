@@ -33,7 +33,7 @@ pub fn write(out: &mut Exposition, service: &Service) {
         "Audit records that found no room to wait in.",
         service.security.audit.lost() as f64,
     );
-    if service.loaded().server.timeline_url.is_some() {
+    if service.loaded().server.timeline_url().is_some() {
         let (waiting, lost) = (service.timeline.waiting() as f64, service.timeline.lost() as f64);
         out.single(
             "heddle_timeline_backlog_apps",
@@ -44,6 +44,30 @@ pub fn write(out: &mut Exposition, service: &Service) {
             "heddle_timeline_lost_total",
             "Updates that found no room, or that the timeline server refused.",
             lost,
+        );
+    }
+    out.single(
+        "heddle_delegation_tokens",
+        "Delegation tokens that this server has issued and still keeps.",
+        service.issued_token_count() as f64,
+    );
+    if let Some(renewals) = service.renewal_figures() {
+        let results = [("ok", renewals.succeeded), ("failed", renewals.failed)]
+            .map(|(result, count)| (label("result", result), count as f64));
+        out.family(
+            "heddle_token_renewals_total",
+            "Tries to renew or replace an application's token.",
+            results,
+        );
+        out.single(
+            "heddle_app_tokens",
+            "Applications' tokens that the server keeps renewed.",
+            renewals.tokens as f64,
+        );
+        out.single(
+            "heddle_token_failing_apps",
+            "Applications with a token that cannot be renewed.",
+            renewals.apps_with_faults as f64,
         );
     }
     if let Some(store) = service.store_figures() {

@@ -42,7 +42,7 @@ pub async fn show(call: &Call) -> Reply {
             }
             @if let Some(failure) = &failure { (failure::card(place, &app, failure)) }
             @if is_live { (explanation(&describe::explanation(&service.cluster, &record))) }
-            @if app.waiting.is_none() && !app.diagnostics.is_empty() {
+            @if (app.waiting.is_none() || service.has_token_faults(record.id)) && !app.diagnostics.is_empty() {
                 section.card { h2 { "Diagnostics" } pre.padded { (app.diagnostics) } }
             }
             section.card #attempts { h2 { "Attempts" } (attempts(place, &app)) }

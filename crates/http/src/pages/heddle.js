@@ -13,6 +13,10 @@ const notice = document.getElementById("status");
 const pause = document.getElementById("pause");
 const theme = document.getElementById("theme");
 
+// A link to Hadoop's /ui2 is redirected here, and names its page in the fragment.
+const [, page, id] = location.hash.match(/^#\/yarn-(app|apps|nodes|queues?)(?:\/(application_\d+_\d+))?\b/) ?? [];
+if (page) location.replace(`/cluster/${id ? `app/${id}` : page.startsWith("queue") ? "scheduler" : page === "nodes" ? page : "apps"}`);
+
 let paused = false;
 let latest = 0;
 let shownAt = new Date();

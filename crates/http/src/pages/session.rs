@@ -3,10 +3,12 @@
 use actix_web::HttpResponse;
 use actix_web::http::header::{LOCATION, SET_COOKIE};
 use heddle_web::guard::is_from_another_origin;
+use heddle_web::login::cookie;
 use maud::{Markup, html};
 
 use super::frame::Tab;
-use crate::call::{Call, Reply, SESSION_COOKIE, cookie};
+use crate::call::{Call, Reply};
+use crate::claim::SESSION_COOKIE;
 use crate::fault::Fault;
 use crate::reader::Reader;
 

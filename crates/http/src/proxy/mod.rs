@@ -13,11 +13,12 @@ use actix_web::{HttpResponse, HttpResponseBuilder};
 use heddle_actors::cluster::{AppRecord, AppState};
 use heddle_api::links::{escaped, proxy_base};
 use heddle_web::guard::is_navigation;
+use heddle_web::login::{cookie, cookies};
 use heddle_web::origin::Origin;
 use heddle_wire::peer::Peer;
 use url::{Position, Url};
 
-use crate::call::{Call, Reply, cookie, cookies};
+use crate::call::{Call, Reply};
 use crate::fault::Fault;
 use crate::links;
 
@@ -82,7 +83,10 @@ pub async fn pass(call: &Call) -> Reply {
         base: proxy_base(app.id),
         rest: path.split_once('/').map(|(_, rest)| rest),
         query: joined(
-            call.request.query_string().split('&').filter(|pair| pair.split('=').next() != Some(PASS)),
+            call.request
+                .query_string()
+                .split('&')
+                .filter(|pair| !matches!(pair.split('=').next(), Some(PASS | "delegation"))),
         ),
     };
     match request.origin {
@@ -99,7 +103,7 @@ struct PageRequest<'a> {
     base: String,
     /// What follows `base` and a slash.
     rest: Option<&'a str>,
-    /// Without any pass.
+    /// Without any pass or token.
     query: String,
 }
 

@@ -81,7 +81,7 @@ impl Reader {
     fn write(&self, doc: &mut Doc, service: &Service, app: &AppRecord) {
         let (view, now, details) = (service.cluster.view(), service.cluster.wall(), &app.details);
         let may_view = self.who.may_view(app, &view);
-        let tracking_url = links::tracking_url(&service.addresses.web, app);
+        let tracking_url = links::tracking_url(&service.addresses, app);
         fields!(doc;
             "id" => app.id,
             "user" => app.user(),
@@ -97,7 +97,7 @@ impl Reader {
             },
             "trackingUrl" => tracking_url,
             // They may end with a container's last output.
-            "diagnostics" => &*if may_view { app.diagnostics(&view) } else { "".into() },
+            "diagnostics" => &*if may_view { service.diagnostics(app, &view) } else { "".into() },
             "clusterId" => service.cluster.timestamp(),
             "rmClusterId" => service.loaded().server.cluster_id,
             "applicationType" => details.kind,

@@ -53,14 +53,17 @@ fn attempt<'a>(call: &Call, app: &'a AppRecord) -> Result<&'a AttemptRecord, Fau
 pub async fn one(call: &Call) -> Reply {
     let (app, view) = (call.viewable_app().await?, call.cluster().view());
     let attempt = attempt(call, &app)?;
-    let diagnostics =
-        if attempt.state.is_final() { (*attempt.diagnostics).into() } else { app.diagnostics(&view) };
+    let diagnostics = if attempt.state.is_final() {
+        (*attempt.diagnostics).into()
+    } else {
+        call.service.diagnostics(&app, &view)
+    };
     call.answer(Root::Quoted("appAttempt"), |doc| {
         fields!(doc;
             "appAttemptId" => attempt.id,
             "host" => attempt.host.as_deref().unwrap_or(NOT_KNOWN),
             "rpcPort" => attempt.rpc_port,
-            "trackingUrl" => tracking_url(&call.service.addresses.web, attempt),
+            "trackingUrl" => tracking_url(&call.service.addresses, attempt),
             "originalTrackingUrl" => attempt.tracking_url.as_deref().unwrap_or(NOT_KNOWN),
             "diagnosticsInfo" => &*diagnostics,
             "appAttemptState" => attempt.state.name(),

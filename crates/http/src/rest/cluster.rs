@@ -56,7 +56,7 @@ pub async fn info(call: &Call) -> Reply {
 pub async fn user_info(call: &Call) -> Reply {
     let viewer = call.viewer().await?;
     call.answer(Root::Bare("clusterUserInfo"), |doc| {
-        fields!(doc; "rmLoginUser" => heddle_conf::login::name(), "requestedUser" => viewer.who().user);
+        fields!(doc; "rmLoginUser" => call.service.security.own_user(), "requestedUser" => viewer.who().user);
     })
 }
 

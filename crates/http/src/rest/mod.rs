@@ -12,6 +12,7 @@ mod labels;
 mod nodes;
 mod scheduler;
 mod submit;
+mod tokens;
 
 use actix_web::http::StatusCode;
 use actix_web::{HttpRequest, HttpResponse};
@@ -59,6 +60,9 @@ pub static ROUTES: Routes = Routes {
         GET "/apps/{app}/appattempts/{attempt}/containers" => attempts::containers,
         GET "/apps/{app}/appattempts/{attempt}/containers/{container}" => attempts::container,
         POST "/containers/{container}/signal/{command}" => attempts::signal,
+        POST "/delegation-token" => tokens::issue,
+        DELETE "/delegation-token" => tokens::cancel,
+        POST "/delegation-token/expiration" => tokens::renew,
         GET "/nodes" => nodes::list,
         GET "/nodes/{node}" => nodes::one,
         POST "/nodes/{node}/resource" => nodes::resize,

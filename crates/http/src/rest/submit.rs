@@ -2,11 +2,10 @@
 
 use actix_web::HttpResponse;
 use actix_web::http::header::LOCATION;
-use base64::Engine;
-use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use heddle_convert::{Wired, read_submission};
 use heddle_policy::AppId;
 use heddle_service::audit;
+use heddle_wire::delegation::decode_base64;
 use heddle_wire::messages as pb;
 use percent_encoding::percent_decode_str;
 
@@ -49,6 +48,7 @@ fn read_context(body: &Body) -> Result<pb::ApplicationSubmissionContext, Fault> 
         application_type: text("application-type"),
         queue: text("queue").trim().to_owned(),
         priority: body.value("priority")?.map(|priority| pb::Priority { priority }),
+        cancel_tokens_when_complete: body.flag("cancel-tokens-when-complete")?.unwrap_or(true),
         unmanaged_am: body.flag("unmanaged-AM")?.unwrap_or(false),
         max_app_attempts: body.value::<u16>("max-app-attempts")?.unwrap_or(1).into(),
         keep_containers_across_application_attempts: body
@@ -148,11 +148,8 @@ fn read_launch(body: &Body) -> Result<pb::ContainerLaunchContext, Fault> {
     })
 }
 
-/// Hadoop takes either alphabet, with or without padding and line breaks.
 fn read_base64(key: &str, value: &Body) -> Result<Vec<u8>, Fault> {
-    let text = value.own_text().replace(['=', ' ', '\r', '\n'], "").replace('+', "-").replace('/', "_");
-    URL_SAFE_NO_PAD
-        .decode(text)
+    decode_base64(value.own_text())
         .map_err(|cause| Fault::bad_request(format!("The value of {key} is not base64: {cause}")))
 }
 

@@ -3,16 +3,18 @@
 mod apps;
 mod changes;
 mod cluster;
+mod tokens;
 
 use std::net::IpAddr;
 use std::rc::Rc;
 use std::sync::Arc;
 
 use heddle_service::Service;
+use heddle_wire::RemoteError;
 use heddle_wire::protocols::client::*;
-use heddle_wire::server::{self, Answer, Authenticator, Call};
+use heddle_wire::server::{self, Answer, Authenticator, Call, Offer};
 
-use crate::errors::RpcResult;
+use crate::errors::{OrThrow, RpcResult, note_refusal, refused};
 use crate::user::{Claim, route};
 
 pub struct ClientProtocol {
@@ -27,9 +29,23 @@ impl ClientProtocol {
 }
 
 impl Authenticator for ClientProtocol {
+    fn offer(&self) -> Offer {
+        self.service.security.offer(true)
+    }
+
+    fn password(&self, identifier: &[u8]) -> RpcResult<Vec<u8>> {
+        // Another server may lead by now, and have issued it.
+        self.service.cluster.require_leading().or_throw()?;
+        self.service.delegation_token_password(identifier).map_err(refused)
+    }
+
     fn accept_caller(&mut self, caller: server::Caller, from: IpAddr) -> RpcResult<()> {
-        self.claim = Some(Claim::of(caller, from)?);
+        self.claim = Some(Claim::of(caller, from, ("client", |acls| &acls.client)));
         Ok(())
+    }
+
+    fn note_refusal(&self, error: &RemoteError, from: IpAddr) {
+        note_refusal(&self.service.security, "client", error, from);
     }
 }
 
@@ -48,6 +64,9 @@ impl server::Service for ClientProtocol {
             write UpdateApplicationPriority => changes::set_priority,
             write UpdateApplicationTimeouts => changes::set_lifetime,
             write SignalToContainer => changes::signal,
+            write GetDelegationToken => tokens::issue,
+            write RenewDelegationToken => tokens::renew,
+            write CancelDelegationToken => tokens::cancel,
             read GetApplicationReport => apps::app,
             read GetApplications => apps::apps,
             read GetApplicationAttemptReport => apps::attempt,

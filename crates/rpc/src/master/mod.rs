@@ -15,13 +15,13 @@ use heddle_service::{AmToken, AuthorizedAm, Service};
 use heddle_wire::protocols::master::{
     Allocate, FinishApplicationMaster, PROTOCOL, RegisterApplicationMaster,
 };
-use heddle_wire::server::{self, Answer, Authenticator, Call};
+use heddle_wire::server::{self, Admission, Answer, Authenticator, Call, Offer};
 use heddle_wire::tokens::BadToken;
-use heddle_wire::{Method, messages as pb};
+use heddle_wire::{Method, RemoteError, messages as pb};
 use tokens::IssuedTokens;
 
 use crate::connections::move_to_shard;
-use crate::errors::{OrThrow, RpcResult, not_served};
+use crate::errors::{OrThrow, RpcResult, not_served, note_refusal};
 use crate::grant::grant;
 use crate::subjects::{Subject, audited};
 
@@ -56,7 +56,9 @@ impl MasterProtocol {
 }
 
 impl Authenticator for MasterProtocol {
-    const NEEDS_TOKEN: bool = true;
+    fn offer(&self) -> Offer {
+        Offer::only_tokens(self.service.security.settings.protections)
+    }
 
     fn password(&self, identifier: &[u8]) -> RpcResult<Vec<u8>> {
         self.service.am_token_password(identifier)
@@ -68,6 +70,19 @@ impl Authenticator for MasterProtocol {
         };
         self.stage = Stage::Admitted(self.service.authorize_am_by_token(&identifier)?);
         Ok(())
+    }
+
+    fn admission(&self, from: IpAddr) -> Option<Admission> {
+        self.service.loaded().server.security.service_acls.as_ref()?;
+        let (service, Stage::Admitted(AmToken { am, .. })) = (self.service.clone(), &self.stage) else {
+            return None;
+        };
+        let am = *am;
+        Some(Box::pin(async move { service.admit_am(am, from.to_canonical()).await.or_throw() }))
+    }
+
+    fn note_refusal(&self, error: &RemoteError, from: IpAddr) {
+        note_refusal(&self.service.security, "scheduler", error, from);
     }
 }
 
@@ -149,6 +164,7 @@ impl Master {
                 .map(|c| grant(service, c, &self.app, &rings, expires))
                 .collect(),
             queue: registered.queue.to_string(),
+            client_to_am_token_master_key: service.client_to_am_key(self.am, &self.app),
             nm_tokens_from_previous_attempts: tokens.node_tokens,
             scheduler_resource_types: counted,
             resource_types: resource_types(&service.types),

@@ -42,14 +42,15 @@ impl<'a> AppReporter<'a> {
         pb::ApplicationReport {
             host: or_unavailable(&attempt.host),
             rpc_port: attempt.rpc_port,
-            tracking_url: tracking_url(&self.service.addresses.web, attempt),
+            tracking_url: tracking_url(&self.service.addresses, attempt),
             original_tracking_url: or_unavailable(&attempt.tracking_url),
-            diagnostics: app.diagnostics(&self.view).into_owned(),
+            diagnostics: self.service.diagnostics(app, &self.view).into_owned(),
             app_resource_usage: self.usage(app),
             current_application_attempt_id: Some(attempt.id.to_wire()),
             progress: app.progress,
             log_aggregation_status: Some(self.service.log_aggregation_status(app).into()),
             am_rm_token: self.service.unmanaged_am_token(&self.viewer, app, &self.view),
+            client_to_am_token: self.service.client_to_am_token(&self.viewer, app, &self.view),
             ..summary
         }
     }
@@ -91,6 +92,7 @@ impl<'a> AppReporter<'a> {
             progress: 0.0,
             application_type: details.kind.to_string(),
             am_rm_token: None,
+            client_to_am_token: None,
             application_tags: details.tags.iter().map(|tag| tag.to_string()).collect(),
             log_aggregation_status: None,
             unmanaged_application: details.unmanaged,
@@ -153,7 +155,7 @@ pub fn attempt(service: &Service, attempt: &AttemptRecord) -> pb::ApplicationAtt
         application_attempt_id: attempt.id.to_wire(),
         host: or_unavailable(&attempt.host),
         rpc_port: attempt.rpc_port,
-        tracking_url: tracking_url(&service.addresses.web, attempt),
+        tracking_url: tracking_url(&service.addresses, attempt),
         diagnostics: attempt.diagnostics.to_string(),
         yarn_application_attempt_state: attempt_state(attempt.state).into(),
         am_container_id: attempt.am_container.as_ref().map(|container| container.id.to_wire()),

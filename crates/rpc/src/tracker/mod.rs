@@ -9,17 +9,17 @@ use std::sync::Arc;
 use heddle_actors::cluster::{CallError, CallResult, ErrorKind, Heartbeat, HeartbeatReply};
 use heddle_actors::threads::HeartbeatCounter;
 use heddle_convert::{AGENT_MARK, Wired, put_size, read_node};
-use heddle_service::{AuthorizedNode, Caller, NodeKind, Service};
+use heddle_service::{AuthorizedNode, Caller, NodeKind, NodeLogin, Service};
 use heddle_wire::heartbeat::SplitHeartbeat;
 use heddle_wire::keys::KeyRing;
 use heddle_wire::peer::Peer;
 use heddle_wire::protocols::tracker::{NodeHeartbeat, PROTOCOL, RegisterNodeManager, UnRegisterNodeManager};
-use heddle_wire::server::{self, Answer, Authenticator, Call};
-use heddle_wire::{HADOOP_VERSION, Method, messages as pb};
+use heddle_wire::server::{self, Admission, Answer, Authenticator, Call, Offer};
+use heddle_wire::{HADOOP_VERSION, Method, RemoteError, messages as pb};
 use status::{read_registration, read_report};
 
 use crate::connections::move_to_shard;
-use crate::errors::{OrThrow, RpcResult, exception, refused};
+use crate::errors::{OrThrow, RpcResult, exception, note_refusal, refused};
 use crate::grant::grant;
 use crate::subjects::{audited, entry_for};
 
@@ -31,13 +31,17 @@ pub struct TrackerProtocol {
     service: Rc<Arc<Service>>,
     /// The node of the first heartbeat. There is none until the connection is on that node's thread.
     node: Option<AuthorizedNode>,
-    from: Option<IpAddr>,
+    login: Option<NodeLogin>,
     heartbeats: HeartbeatCounter,
 }
 
 impl TrackerProtocol {
     pub fn new(service: Arc<Service>) -> Self {
-        Self { service: Rc::new(service), node: None, from: None, heartbeats: HeartbeatCounter::default() }
+        Self { service: Rc::new(service), node: None, login: None, heartbeats: HeartbeatCounter::default() }
+    }
+
+    fn login(&self) -> &NodeLogin {
+        self.login.as_ref().expect("calls come after admission")
     }
 
     fn heartbeat(&mut self, call: Call<'_>) -> Answer {
@@ -50,15 +54,16 @@ impl TrackerProtocol {
             *node.id().host == sender.host && i32::from(node.id().port) == sender.port
         };
         let known = self.node.as_ref().filter(is_sender).cloned();
-        let node = match known.map_or_else(|| authorize(&self.service, call.peer(), sender), Ok) {
+        let node = match known.map_or_else(|| authorize(&self.service, self.login(), call.peer(), sender), Ok)
+        {
             Ok(node) => node,
             Err(error) => return call.fail(error),
         };
         if self.node.is_none() {
-            let (shard, from) = (self.service.cluster.shard_of_node(node.id()), self.from);
+            let (shard, login) = (self.service.cluster.shard_of_node(node.id()), self.login.clone());
             let next = move |service| Self {
                 node: Some(node),
-                from,
+                login,
                 service: Rc::new(service),
                 heartbeats: HeartbeatCounter::default(),
             };
@@ -67,6 +72,8 @@ impl TrackerProtocol {
 
         self.heartbeats.count();
         self.service.note_log_aggregation(&node, request.log_aggregation_reports_for_apps, &[]);
+        self.service.keep_tokens_alive(&node, &request.node_status.keep_alive_applications);
+        let known_tokens = request.token_sequence_no;
         let key_id = |key: &Option<pb::MasterKey>| key.as_ref().map(|key| key.key_id);
         let known_keys = [
             key_id(&request.last_known_container_token_master_key),
@@ -81,7 +88,7 @@ impl TrackerProtocol {
             move |service: &Arc<Service>, node: &AuthorizedNode, reply: CallResult<HeartbeatReply>| {
                 reply.map_or_else(turn_away, |reply| {
                     service.note_log_aggregation(node, Vec::new(), &reply.orders().clean_up);
-                    Ok(put_reply(service, &reply, known_keys))
+                    Ok(put_reply(service, &reply, known_keys, service.system_credentials(node, known_tokens)))
                 })
             };
         match self.service.heartbeat_here(&node, heartbeat) {
@@ -105,9 +112,23 @@ impl Drop for TrackerProtocol {
 }
 
 impl Authenticator for TrackerProtocol {
-    fn accept_caller(&mut self, _: server::Caller, from: IpAddr) -> RpcResult<()> {
-        self.from = Some(from.to_canonical());
+    fn offer(&self) -> Offer {
+        self.service.security.offer(false)
+    }
+
+    fn accept_caller(&mut self, caller: server::Caller, from: IpAddr) -> RpcResult<()> {
+        self.login = Some(self.service.accept_node_login(&caller, from).or_throw()?);
         Ok(())
+    }
+
+    fn admission(&self, _: IpAddr) -> Option<Admission> {
+        let (service, login) =
+            (self.service.clone(), self.login.clone().filter(|it| self.service.has_more_to_check(it))?);
+        Some(Box::pin(async move { service.admit_node(login).await.or_throw() }))
+    }
+
+    fn note_refusal(&self, error: &RemoteError, from: IpAddr) {
+        note_refusal(&self.service.security, "tracker", error, from);
     }
 }
 
@@ -115,13 +136,15 @@ impl server::Service for TrackerProtocol {
     const PROTOCOL: &'static str = PROTOCOL;
 
     fn call(&mut self, call: Call<'_>) -> Answer {
-        let (service, from, peer) = (self.service.clone(), self.from, call.peer());
+        if call.method() == NodeHeartbeat::NAME {
+            return self.heartbeat(call);
+        }
+        let (service, login, peer) = (self.service.clone(), self.login().clone(), call.peer());
         match call.method() {
-            NodeHeartbeat::NAME => self.heartbeat(call),
             RegisterNodeManager::NAME => call.later::<RegisterNodeManager>(async move |request| {
-                let who = Caller::of_node(&service.security, peer, from).await.audit_entry();
+                let who = Caller::of_node(&service.security, peer, &login).await.audit_entry();
                 let entry = entry_for::<RegisterNodeManager>(who, &request);
-                let reply = register(&service, from, peer, request).await;
+                let reply = register(&service, &login, peer, request).await;
                 let refusal = match &reply {
                     Ok(reply) if reply.node_action() == pb::NodeAction::Normal => None,
                     Ok(reply) => reply.diagnostics_message.clone(),
@@ -131,10 +154,11 @@ impl server::Service for TrackerProtocol {
                 reply
             }),
             UnRegisterNodeManager::NAME => call.later::<UnRegisterNodeManager>(async move |request| {
-                let who = Caller::of_node(&service.security, peer, from).await.audit_entry();
+                let who = Caller::of_node(&service.security, peer, &login).await.audit_entry();
                 let work = async |request: pb::UnRegisterNodeManagerRequest| {
                     // A node that is not known has nothing to give up.
-                    let _ = service.unregister_node(&authorize(&service, peer, &request.node_id)?).await;
+                    let _ =
+                        service.unregister_node(&authorize(&service, &login, peer, &request.node_id)?).await;
                     Ok(pb::Empty {})
                 };
                 audited::<UnRegisterNodeManager>(&service.security, who, request, work).await
@@ -144,25 +168,25 @@ impl server::Service for TrackerProtocol {
     }
 }
 
-fn authorize(service: &Service, peer: Peer, id: &pb::NodeId) -> RpcResult<AuthorizedNode> {
-    service.authorize_node_by_account(peer, read_node(id).or_throw()?).map_err(refused)
+fn authorize(service: &Service, login: &NodeLogin, peer: Peer, id: &pb::NodeId) -> RpcResult<AuthorizedNode> {
+    service.authorize_node_over_rpc(login, peer, read_node(id).or_throw()?).map_err(refused)
 }
 
 async fn register(
     service: &Arc<Service>,
-    from: Option<IpAddr>,
+    login: &NodeLogin,
     peer: Peer,
     mut request: pb::RegisterNodeManagerRequest,
 ) -> RpcResult<pb::RegisterNodeManagerResponse> {
     let kind = if request.nm_version.contains(AGENT_MARK) { NodeKind::Agent } else { NodeKind::NodeManager };
     let log_reports = std::mem::take(&mut request.log_aggregation_reports_for_apps);
-    let registration = read_registration(request, from, &service.types).or_throw()?;
+    let registration = read_registration(request, Some(login.from), &service.types).or_throw()?;
     let mut response = pb::RegisterNodeManagerResponse {
         rm_identifier: service.cluster.timestamp() as i64,
         rm_version: HADOOP_VERSION.into(),
         ..Default::default()
     };
-    let registered = match service.authorize_node_by_account(peer, registration.id.clone()) {
+    let registered = match service.authorize_node_over_rpc(login, peer, registration.id.clone()) {
         Ok(node) => {
             service.note_log_aggregation(&node, log_reports, &[]);
             service.register_node(&node, kind, registration).await
@@ -191,6 +215,7 @@ fn put_reply(
     service: &Service,
     reply: &HeartbeatReply,
     known_keys: [Option<i32>; 2],
+    (token_sequence_no, system_credentials_for_apps): (Option<i64>, Vec<pb::SystemCredentialsForApps>),
 ) -> pb::NodeHeartbeatResponse {
     let (orders, rings) = (reply.orders(), service.master_keys());
     let if_new = |ring: &KeyRing, known| {
@@ -218,6 +243,8 @@ fn put_reply(
         containers_to_signal: signals.collect(),
         resource: orders.total.map(|total| put_size(total, &service.types)),
         containers_to_update: resized.collect(),
+        token_sequence_no,
+        system_credentials_for_apps,
     }
 }
 

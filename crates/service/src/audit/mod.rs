@@ -79,6 +79,12 @@ pub fn app_to_queue(app: AppId, queue: &str) -> String {
     if queue.is_empty() { app.to_string() } else { format!("{app} to {queue}") }
 }
 
+/// The subject of a renewal or a cancellation. It is no secret.
+pub fn delegation_token(token: &heddle_wire::messages::Token) -> String {
+    let identifier = token.delegation().and_then(Result::ok);
+    identifier.map(|it| format!("token {} of {}", it.sequence_number, it.owner)).unwrap_or_default()
+}
+
 enum Message {
     Record(SystemTime, Box<Entry>),
     Flush(Sender<()>),

@@ -10,7 +10,7 @@ use std::time::Duration;
 use heddle_api::logs::LogFile;
 use heddle_conf::LogAggregationSettings;
 use heddle_files::logs::{self, Log, NodeFile};
-use heddle_files::{Cancel, FileStatus, FileSystem, Location, Site};
+use heddle_files::{Cancel, FileStatus, FileSystem, Location, Site, User};
 use heddle_policy::{AppId, ContainerId};
 use parking_lot::Mutex;
 
@@ -77,11 +77,11 @@ fn site(settings: &LogAggregationSettings) -> io::Result<Site> {
 }
 
 /// The users who have a folder there. Only they can own an application that the server has forgotten.
-pub(super) fn users(settings: &LogAggregationSettings) -> io::Result<Vec<String>> {
+pub(super) fn users(settings: &LogAggregationSettings, daemon: &User) -> io::Result<Vec<String>> {
     let (site, mut users) = (site(settings)?, Vec::new());
     for dir in &settings.dirs {
         let root = site.resolve(Location::parse(&dir.root))?;
-        let files = site.open(&root, heddle_conf::login::name().unwrap_or("yarn"), &Cancel::default())?;
+        let files = site.open(&root, daemon, &Cancel::default())?;
         let folders = children(&*files, &root.path)?.into_iter().filter(|(_, status)| status.is_folder);
         users.extend(folders.filter_map(|(path, _)| Some(path.file_name()?.to_str()?.to_owned())));
     }
@@ -91,15 +91,14 @@ pub(super) fn users(settings: &LogAggregationSettings) -> io::Result<Vec<String>
 }
 
 impl Aggregated {
-    /// The files are read as `owner`.
-    pub(super) fn load(settings: &LogAggregationSettings, owner: &str, app: AppId) -> Self {
+    pub(super) fn load(settings: &LogAggregationSettings, reader: &User, owner: &str, app: AppId) -> Self {
         let (mut all, mut seen) = (Self::default(), Vec::new());
         // A node runs nothing for a name that could lead to another folder.
         for dir in settings.dirs.iter().filter(|_| !(matches!(owner, "." | "..") || owner.contains('/'))) {
             let mut add_all = || {
                 let site = site(settings)?;
                 let root = site.resolve(Location::parse(&dir.root))?;
-                let files = site.open(&root, owner, &Cancel::default())?;
+                let files = site.open(&root, reader, &Cancel::default())?;
                 for path in
                     logs::app_dirs(&root.path, owner, &dir.suffix, settings.older_suffix.as_deref(), app)
                 {

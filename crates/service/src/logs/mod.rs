@@ -85,12 +85,15 @@ impl Service {
                 (known, _) => return Ok(known?.into()),
             };
         let (who, caller) = (user.who(), user.who().user.clone());
+        let service = self.clone();
         let search = on_a_thread(move || {
-            let mut users = aggregated::users(&settings)?;
+            let mut users =
+                aggregated::users(&settings, &heddle_files::User::daemon(service.security.initiator()))?;
             users.sort_by_key(|name| **name != *caller);
             let mut damaged = None;
             for name in users {
-                let Aggregated { containers, faults } = Aggregated::load(&settings, &name, app);
+                let Aggregated { containers, faults } =
+                    Aggregated::load(&settings, &service.reader_for(&name), &name, app);
                 if let Some(upload) = containers.into_values().flatten().next() {
                     return Ok(Some((name, upload.file.view_acl().map(Acl::parse))));
                 }
@@ -189,7 +192,17 @@ impl Service {
         let (Some(settings), app) = (self.loaded().server.log_aggregation.clone(), app.clone()) else {
             return Ok(Aggregated::default());
         };
-        on_a_thread(move || Aggregated::load(&settings, &app.owner, app.id)).await
+        let reader = self.reader_for(&app.owner);
+        on_a_thread(move || Aggregated::load(&settings, &reader, &app.owner, app.id)).await
+    }
+
+    /// As whom `owner`'s aggregated logs are read. Under Kerberos the server needs HDFS's leave to act for them.
+    fn reader_for(&self, owner: &str) -> heddle_files::User {
+        let Some(initiator) = self.security.initiator().cloned() else {
+            return heddle_files::User::named(owner);
+        };
+        let acting_for = self.loaded().server.delegation.is_proxy_user.then(|| owner.to_owned());
+        heddle_files::User::Ticket { initiator, acting_for }
     }
 
     async fn ask_nodes(

@@ -1,10 +1,10 @@
 //! An application and its attempts, as entities of version 1 of the timeline service.
 
 use heddle_actors::cluster::{AppRecord, AppState, AttemptRecord};
-use heddle_conf::Address;
 use heddle_policy::Millis;
 use serde_json::{Value, json};
 
+use crate::Addresses;
 use crate::links::tracking_url;
 
 const APP: &str = "YARN_APPLICATION";
@@ -27,7 +27,7 @@ fn event(kind: &str, name: &str, time: Option<Millis>, info: Value) -> Option<Va
 }
 
 /// All that is known of it. An event that is sent again replaces itself.
-pub(super) fn of(app: &AppRecord, web: &Address) -> Vec<Value> {
+pub(super) fn of(app: &AppRecord, addresses: &Addresses) -> Vec<Value> {
     let (details, finished) = (&app.details, app.finished.filter(|_| app.state.is_final()));
     let (seconds, lost) = (app.resource_seconds(0), app.preempted.resource_seconds);
     let of_ended = |figure: i64| finished.map(|_| figure);
@@ -63,13 +63,16 @@ pub(super) fn of(app: &AppRecord, web: &Address) -> Vec<Value> {
         "entitytype": APP, "entity": app.id.to_string(), "starttime": details.submitted, "otherinfo": info,
         "events": Vec::from_iter(events.into_iter().flatten()),
     });
-    [own].into_iter().chain(app.attempts.iter().filter_map(|attempt| of_attempt(app, attempt, web))).collect()
+    [own]
+        .into_iter()
+        .chain(app.attempts.iter().filter_map(|attempt| of_attempt(app, attempt, addresses)))
+        .collect()
 }
 
 /// `None` until it has registered or ended.
-fn of_attempt(app: &AppRecord, attempt: &AttemptRecord, web: &Address) -> Option<Value> {
+fn of_attempt(app: &AppRecord, attempt: &AttemptRecord, addresses: &Addresses) -> Option<Value> {
     let mut info = json!({
-        "TRACKING_URL": tracking_url(web, attempt), "HOST": attempt.host.as_deref().unwrap_or("N/A"),
+        "TRACKING_URL": tracking_url(addresses, attempt), "HOST": attempt.host.as_deref().unwrap_or("N/A"),
         "ORIGINAL_TRACKING_URL": attempt.tracking_url.as_deref().unwrap_or("N/A"), "RPC_PORT": attempt.rpc_port,
         "MASTER_CONTAINER": attempt.am_container.as_ref().map(|container| container.id.to_string()),
     });

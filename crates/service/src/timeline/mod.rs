@@ -8,6 +8,8 @@ use std::time::Duration;
 
 use heddle_actors::cluster::{AppRecord, Event};
 use heddle_api::links::escaped;
+use heddle_api::negotiate::{HttpError, Negotiator};
+use heddle_kerberos::Initiator;
 use serde_json::{Value, json};
 use tokio::sync::broadcast::error::RecvError;
 use tokio::time::sleep;
@@ -22,15 +24,18 @@ const TIMEOUT: Duration = Duration::from_secs(30);
 /// It returns at once if there is no timeline server, and otherwise never.
 pub async fn publish_to_timeline(service: Arc<Service>) {
     let loaded = service.loaded();
-    let Some(url) = &loaded.server.timeline_url else { return };
-    let config = ureq::Agent::config_builder().proxy(None).max_redirects(0).timeout_global(Some(TIMEOUT));
-    let tls =
-        url.starts_with("https:").then(|| heddle_security::tls::client(loaded.server.web.ca_file.as_deref()));
+    let Some(url) = loaded.server.timeline_url() else { return };
+    let config = ureq::Agent::config_builder()
+        .proxy(None)
+        .max_redirects(0)
+        .http_status_as_error(false)
+        .timeout_global(Some(TIMEOUT));
+    let tls = url.starts_with("https:").then(|| heddle_security::tls::client(&loaded.server.web.authorities));
     let agent = match tls.transpose() {
         Ok(tls) => config.tls_config(tls.unwrap_or_default()).build().new_agent(),
         Err(error) => return tracing::error!(%error, "nothing is published to the timeline server"),
     };
-    let url = format!("{url}?user.name={}", escaped(heddle_conf::login::name().unwrap_or("yarn")));
+    let url = format!("{url}?user.name={}", escaped(service.security.own_user().unwrap_or("yarn")));
     tokio::join!(follow(&service), send(&service, agent, url));
 }
 
@@ -53,6 +58,8 @@ async fn follow(service: &Service) {
 
 async fn send(service: &Arc<Service>, agent: ureq::Agent, url: String) {
     let (backlog, mut pause) = (&service.timeline, PAUSE);
+    let initiator = service.security.initiator().cloned().unwrap_or(Initiator::TicketCache);
+    let negotiator = Arc::new(Negotiator::new(initiator, None));
     loop {
         let batch = backlog.first(APPS_PER_REQUEST);
         if batch.is_empty() || service.cluster.require_leading().is_err() {
@@ -68,17 +75,16 @@ async fn send(service: &Arc<Service>, agent: ureq::Agent, url: String) {
             .filter(|app| is_ending(app) && service.cluster.app(app.id).is_some())
             .map(|app| app.id)
             .collect();
-        let (agent, url, web) = (agent.clone(), url.clone(), service.addresses.web.clone());
-        let post = blocking(move || {
-            let entities: Vec<_> = latest.iter().flat_map(|app| entities::of(app, &web)).collect();
-            let reply: Value =
-                agent.post(url).send_json(json!({ "entities": entities }))?.body_mut().read_json()?;
-            Ok::<_, ureq::Error>(reply["errors"].as_array().map_or(0, Vec::len))
+        let (agent, url, addresses, negotiator) =
+            (agent.clone(), url.clone(), service.addresses.clone(), negotiator.clone());
+        let posted = blocking(move || {
+            let entities: Vec<_> = latest.iter().flat_map(|app| entities::of(app, &addresses)).collect();
+            post(&agent, &negotiator, &url, &json!({ "entities": entities }))
         });
-        let refused = match post.await {
+        let refused = match posted.await {
             Err(_) => return,
             Ok(Ok(refused)) => refused,
-            Ok(Err(ureq::Error::StatusCode(400 | 413))) => batch.len(),
+            Ok(Err(HttpError::Http(ureq::Error::StatusCode(400 | 413)))) => batch.len(),
             Ok(Err(error)) => {
                 tracing::warn!(%error, waiting = backlog.waiting(), "cannot publish to the timeline server, and will try again");
                 pause = (pause * 2).min(LONGEST_PAUSE);
@@ -96,4 +102,21 @@ async fn send(service: &Arc<Service>, agent: ureq::Agent, url: String) {
             sleep(PAUSE).await;
         }
     }
+}
+
+/// Returns how many entities were refused.
+fn post(
+    agent: &ureq::Agent,
+    negotiator: &Negotiator,
+    url: &str,
+    entities: &Value,
+) -> Result<usize, HttpError> {
+    let body = entities.to_string();
+    let request =
+        ureq::http::Request::post(url).header("content-type", "application/json").body(body.as_bytes());
+    let mut reply = negotiator.run(agent, request.map_err(ureq::Error::from)?, None)?;
+    if !reply.status().is_success() {
+        return Err(ureq::Error::StatusCode(reply.status().as_u16()).into());
+    }
+    Ok(reply.body_mut().read_json::<Value>()?["errors"].as_array().map_or(0, Vec::len))
 }

@@ -64,7 +64,7 @@ async fn run(elector: Arc<Elector>, yields: bool, won: oneshot::Sender<Leadershi
             StepDownReason::Format(why) => break announce.take().map_or((), |it| it(Err(why))),
             _ if last_fault == Some(why.to_string()) => {}
             _ => {
-                tracing::warn!("not leading: {why}. ZooKeeper is at {}.", elector.settings.zookeeper.address);
+                tracing::warn!("not leading: {why}. ZooKeeper is at {}.", elector.configured_address);
                 last_fault = Some(why.to_string());
             }
         }

@@ -2,6 +2,7 @@
 
 mod election;
 mod leader;
+mod relay;
 mod session;
 mod store;
 mod znodes;
@@ -44,6 +45,8 @@ pub enum TransitionError {
 /// One server's part in the election.
 pub struct Elector {
     pub settings: HaSettings,
+    /// ZooKeeper's. The one in `settings` may be the relay's.
+    configured_address: String,
     pub id: String,
     state: watch::Sender<ElectionState>,
     /// A leader steps down when this turns false.
@@ -53,12 +56,15 @@ pub struct Elector {
 impl Elector {
     /// One that `yields` has just stepped down, and gives the others time to take over.
     pub fn start(
-        settings: HaSettings,
+        mut settings: HaSettings,
         id: String,
         yields: bool,
     ) -> io::Result<(Arc<Self>, oneshot::Receiver<Leadership>)> {
         let (state, is_candidate) = Default::default();
-        let elector = Arc::new(Self { settings, id, state, is_candidate });
+        let own = settings.peers.iter().filter(|peer| peer.id == id).map(|peer| &*peer.client.host);
+        let relayed = relay::start(&settings.zookeeper, &Vec::from_iter(own))?;
+        let configured_address = std::mem::replace(&mut settings.zookeeper.address, relayed);
+        let elector = Arc::new(Self { settings, configured_address, id, state, is_candidate });
         Ok((elector.clone(), election::start(elector, yields)?))
     }
 

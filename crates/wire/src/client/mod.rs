@@ -1,6 +1,8 @@
 //! The client side. [`Session`] is the protocol, [`Client`] runs it on a socket, and [`RmProxy`] retries.
 //! A [`SharedClient`] carries many calls at once.
 
+mod login;
+mod relay;
 mod rm_proxy;
 mod session;
 mod shared;
@@ -8,9 +10,11 @@ mod submit;
 
 use std::io;
 
+pub use login::{KerberosLogin, Login};
 use prost::Message;
+pub use relay::relay;
 pub use rm_proxy::{CallError, Retry, RmProxy};
-pub use session::{Login, Reply, Session};
+pub use session::{Reply, Session};
 pub use shared::SharedClient;
 pub use submit::SubmitError;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -28,6 +32,8 @@ pub enum Error {
     Remote(#[from] RemoteError),
     #[error("bad reply: {0}")]
     Malformed(#[from] Malformed),
+    #[error("the Kerberos login has failed: {0}")]
+    Kerberos(#[from] heddle_kerberos::Error),
     #[error(transparent)]
     Io(#[from] io::Error),
 }
@@ -53,6 +59,8 @@ pub struct Client {
     socket: TcpStream,
     session: Session,
     input: Vec<u8>,
+    /// What has yet to be unwrapped into `input`.
+    wrapped: Vec<u8>,
     output: Vec<u8>,
 }
 
@@ -72,9 +80,16 @@ impl Client {
         socket.set_nodelay(true)?;
         let mut output = Vec::new();
         let session = Session::start(protocol, login, &mut output);
-        let mut client = Self { socket, session, input: Vec::new(), output };
+        let mut client = Self { socket, session, input: Vec::new(), wrapped: Vec::new(), output };
         while !client.session.is_open() {
             client.exchange(|_| None::<()>).await?;
+            if let Some(wanted) = client.session.take_wanted_ticket() {
+                let ticket = Box::pin(wanted.fetch(client.socket.peer_addr()?.ip())).await?;
+                client.session.put_ticket(ticket, &mut client.output);
+            }
+        }
+        if client.session.is_wrapped() {
+            std::mem::swap(&mut client.input, &mut client.wrapped);
         }
         Ok(client)
     }
@@ -107,6 +122,7 @@ impl Client {
         // A server that refuses a client says why and hangs up, so a failed write is followed by a read.
         let sent = self.flush().await;
         loop {
+            self.session.unwrap(&mut self.wrapped, &mut self.input)?;
             let mut rest = self.input.as_slice();
             if let Some(frame) = frame::take(&mut rest, MAX_REPLY)? {
                 let used = self.input.len() - rest.len();
@@ -115,8 +131,9 @@ impl Client {
                 self.input.drain(..used);
                 return result;
             }
-            self.input.reserve(MIN_READ);
-            if self.socket.read_buf(&mut self.input).await? == 0 {
+            let buffer = if self.session.is_wrapped() { &mut self.wrapped } else { &mut self.input };
+            buffer.reserve(MIN_READ);
+            if self.socket.read_buf(buffer).await? == 0 {
                 sent?;
                 return Err(hung_up());
             }

@@ -12,6 +12,9 @@ use super::{Client, Error, Login};
 use crate::peer::Peer;
 use crate::{Method, exceptions};
 
+/// Many nodes with a bad keytab must not flood the KDC.
+const KDC_PAUSE: Duration = Duration::from_secs(2);
+
 /// How a call is repeated while no server takes it. A round tries every server once.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Retry {
@@ -142,6 +145,7 @@ impl RmProxy {
             if tries % servers == 0 {
                 let rounds = u32::try_from(tries / servers).unwrap_or(u32::MAX);
                 let Some(pause) = self.retry.pause(rounds, began.elapsed()) else { return Err(error) };
+                let pause = if matches!(error, Error::Kerberos(_)) { pause.max(KDC_PAUSE) } else { pause };
                 // Nodes that lost their server together do not come back together.
                 sleep(pause.mul_f32(rand::random_range(0.9..1.1))).await;
             }

@@ -8,12 +8,11 @@ use std::{io, mem};
 use prost::Message;
 use rustc_hash::FxHashMap;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::TcpStream;
 use tokio::net::tcp::{ReadHalf, WriteHalf};
-use tokio::sync::{Notify, oneshot};
+use tokio::sync::{Notify, Semaphore, oneshot};
 use tokio::time::timeout;
 
-use super::{Error, Login, MAX_REPLY, Session, hung_up};
+use super::{Client, Error, Login, MAX_REPLY, Session, hung_up};
 use crate::{Malformed, Method, RemoteError, frame};
 
 const READ_SIZE: usize = 16 << 10;
@@ -24,26 +23,29 @@ type ReplySender = oneshot::Sender<Result<Vec<u8>, RemoteError>>;
 pub struct SharedClient {
     state: RefCell<State>,
     has_output: Notify,
+    /// It is closed once the login has succeeded or failed.
+    logging_in: Semaphore,
 }
 
+#[derive(Default)]
 struct State {
-    session: Session,
+    session: Option<Session>,
     output: Vec<u8>,
     callers: FxHashMap<i32, ReplySender>,
     /// Why the connection ended.
     end: Option<String>,
 }
 
-impl SharedClient {
-    /// Its calls wait until [`Self::serve`] runs.
-    pub fn new(protocol: &'static str, user: String) -> Self {
-        let mut output = Vec::new();
-        let session = Session::start(protocol, Login::User(user), &mut output);
-        let state = State { session, output, callers: FxHashMap::default(), end: None };
-        Self { state: RefCell::new(state), has_output: Notify::new() }
+impl Default for SharedClient {
+    fn default() -> Self {
+        Self { state: RefCell::default(), has_output: Notify::new(), logging_in: Semaphore::new(0) }
     }
+}
 
+impl SharedClient {
+    /// It waits until [`Self::serve`] runs.
     pub async fn call<M: Method>(&self, request: &M::Request) -> Result<M::Response, Error> {
+        drop(self.logging_in.acquire().await);
         let (caller, reply) = oneshot::channel();
         self.put_call::<M>(request, caller);
         let end = |_| io::Error::other(self.state.borrow().end.clone().unwrap_or_default());
@@ -51,7 +53,7 @@ impl SharedClient {
     }
 
     fn put_call<M: Method>(&self, request: &M::Request, caller: ReplySender) {
-        if let State { session, output, callers, end: None } = &mut *self.state.borrow_mut() {
+        if let State { session: Some(session), output, callers, end: None } = &mut *self.state.borrow_mut() {
             callers.insert(session.put_call::<M>(request, output), caller);
             self.has_output.notify_one();
         }
@@ -59,16 +61,23 @@ impl SharedClient {
 
     /// Connects, and carries calls until the connection fails or owes a reply for `patience`. Every call then
     /// fails with the cause.
-    pub async fn serve(&self, address: &str, patience: Duration) {
-        let Err(cause) = self.run(address, patience).await;
+    pub async fn serve(&self, address: &str, protocol: &'static str, login: Login, patience: Duration) {
+        let Err(cause) = self.run(Client::connect(address, protocol, login), patience).await;
+        self.logging_in.close();
         let state = &mut *self.state.borrow_mut();
         state.end = Some(cause.to_string());
         state.callers.clear();
     }
 
-    async fn run(&self, address: &str, patience: Duration) -> Result<Infallible, Error> {
-        let mut socket = timeout(patience, TcpStream::connect(address)).await.map_err(io::Error::from)??;
-        socket.set_nodelay(true)?;
+    async fn run(
+        &self,
+        connect: impl Future<Output = Result<Client, Error>>,
+        patience: Duration,
+    ) -> Result<Infallible, Error> {
+        let Client { mut socket, session, .. } =
+            timeout(patience, connect).await.map_err(io::Error::from)??;
+        self.state.borrow_mut().session = Some(session);
+        self.logging_in.close();
         let (reader, writer) = socket.split();
         tokio::try_join!(self.receive(reader, patience), self.send(writer)).map(|(never, _)| never)
     }
@@ -84,25 +93,30 @@ impl SharedClient {
     }
 
     async fn receive(&self, mut reader: ReadHalf<'_>, patience: Duration) -> Result<Infallible, Error> {
-        let mut input = Vec::new();
+        let (mut input, mut wrapped) = (Vec::new(), Vec::new());
+        let is_wrapped = self.state.borrow().session.as_ref().is_some_and(Session::is_wrapped);
         loop {
-            input.reserve(READ_SIZE);
+            let buffer = if is_wrapped { &mut wrapped } else { &mut input };
+            buffer.reserve(READ_SIZE);
             let is_owed = !self.state.borrow().callers.is_empty();
-            match timeout(patience, reader.read_buf(&mut input)).await {
+            match timeout(patience, reader.read_buf(buffer)).await {
                 Ok(Ok(0)) => return Err(hung_up()),
                 Ok(read) => drop(read?),
                 Err(_) if is_owed => return Err(io::Error::from(io::ErrorKind::TimedOut).into()),
                 Err(_) => {}
             }
-            let used = self.deliver_replies(&input)?;
+            let used = self.deliver_replies(&mut wrapped, &mut input)?;
             input.drain(..used);
         }
     }
 
     /// Returns the length of the whole frames.
-    fn deliver_replies(&self, input: &[u8]) -> Result<usize, Error> {
-        let State { session, output, callers, .. } = &mut *self.state.borrow_mut();
-        let mut rest = input;
+    fn deliver_replies(&self, wrapped: &mut Vec<u8>, input: &mut Vec<u8>) -> Result<usize, Error> {
+        let State { session: Some(session), output, callers, .. } = &mut *self.state.borrow_mut() else {
+            return Ok(0);
+        };
+        session.unwrap(wrapped, input)?;
+        let mut rest = input.as_slice();
         while let Some(frame) = frame::take(&mut rest, MAX_REPLY)? {
             if let Some(reply) = session.receive(frame, output)?
                 && let Some(caller) = callers.remove(&reply.call_id)

@@ -17,6 +17,7 @@ messages! {
         3 queue: String = "default",
         4 priority: Option<Priority>,
         5 am_container_spec: ContainerLaunchContext,
+        6 cancel_tokens_when_complete: bool = "true",
         7 unmanaged_am: bool,
         8 max_app_attempts: i32,
         9 resource: Option<Resource>,

@@ -18,6 +18,7 @@ messages! {
     }
     struct RegisterApplicationMasterResponse {
         1 maximum_capability: Resource,
+        2 client_to_am_token_master_key: Option<Bytes>,
         3 application_acls: Vec<ApplicationAclMap>,
         4 containers_from_previous_attempts: Vec<Container>,
         5 queue: String,

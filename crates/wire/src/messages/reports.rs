@@ -30,6 +30,7 @@ messages! {
         4 name: String,
         5 host: String,
         6 rpc_port: i32,
+        7 client_to_am_token: Option<Token>,
         8 yarn_application_state: enum YarnApplicationState,
         9 tracking_url: String,
         10 diagnostics: String = "N/A",

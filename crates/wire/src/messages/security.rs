@@ -41,6 +41,23 @@ messages! {
         1000 submitter_is_proved: Option<bool>,
     }
 
+    struct ClientToAmTokenIdentifier { 1 app_attempt_id: ApplicationAttemptId, 2 client_name: String }
+    struct YarnDelegationTokenIdentifier {
+        1 owner: String,
+        2 renewer: String,
+        3 real_user: String,
+        4 issue_date: i64,
+        5 max_date: i64,
+        6 sequence_number: i32,
+        7 master_key_id: i32,
+    }
+
+    struct GetDelegationTokenRequest { 1 renewer: String }
+    struct GetDelegationTokenResponse { 1 token: Option<Token> }
+    struct RenewDelegationTokenRequest { 1 token: Token }
+    struct RenewDelegationTokenResponse { 1 new_expiry_time: u64 }
+    struct CancelDelegationTokenRequest { 1 token: Token }
+
     struct Credentials { 1 tokens: Vec<CredentialsKv>, 2 secrets: Vec<CredentialsKv> }
     struct CredentialsKv { 1 alias: String, 2 token: Option<Token>, 3 secret: Option<Bytes> }
 }

@@ -49,6 +49,7 @@ messages! {
         3 last_known_nm_token_master_key: Option<MasterKey>,
         4 node_labels: Option<NodeLabels>,
         5 log_aggregation_reports_for_apps: Vec<LogAggregationReport>,
+        8 token_sequence_no: Option<i64>,
     }
     struct LogAggregationReport {
         1 application_id: ApplicationId,
@@ -76,10 +77,13 @@ messages! {
         7 next_heart_beat_interval: i64,
         8 diagnostics_message: Option<String>,
         9 containers_to_be_removed_from_nm: Vec<ContainerId>,
+        10 system_credentials_for_apps: Vec<SystemCredentialsForApps>,
         11 are_node_labels_accepted_by_rm: bool,
         13 containers_to_signal: Vec<SignalContainerRequest>,
         14 resource: Option<Resource>,
         17 containers_to_update: Vec<Container>,
+        19 token_sequence_no: Option<i64>,
     }
+    struct SystemCredentialsForApps { 1 app_id: ApplicationId, 2 credentials_for_app: Bytes }
     struct UnRegisterNodeManagerRequest { 1 node_id: NodeId }
 }

@@ -3,104 +3,37 @@
 use std::cell::RefCell;
 use std::future::poll_fn;
 use std::io;
-use std::net::{SocketAddr, ToSocketAddrs};
+use std::net::SocketAddr;
 use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::task::{Context, Poll};
-use std::time::Duration;
 
+use futures_util::FutureExt;
+use futures_util::future::LocalBoxFuture;
+use heddle_kerberos::Accepted;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
-use tokio::net::{TcpListener, TcpSocket, TcpStream};
+use tokio::net::TcpStream;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::task::unconstrained;
 use tokio::time::{Instant, Sleep, sleep};
 
 use super::call::{Destination, Outcome};
+use super::negotiation::{denied, unauthorized};
 use super::pending::Pending;
-use super::{Call, Limits, Service, Session, Step};
+use super::{Call, Limits, Service, Session, Step, Ticket};
+use crate::RemoteError;
 use crate::peer::Peer;
-use crate::{RemoteError, sasl};
+use crate::sasl::digest;
 
 const READ_SIZE: usize = 64 << 10;
 /// No further call is taken while this much output waits.
 const OUTPUT_BACKLOG: usize = 256 << 10;
 /// Unfinished input up to this size does not count against the port's limit on buffered input.
 const OWN_INPUT: usize = 16 << 10;
-/// Room for every node of a large cluster to connect at once. The system may lower it.
-const ACCEPT_BACKLOG: u32 = 65_535;
-const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
 thread_local! {
     /// All of a thread's connections read into this, so an idle one holds no input buffer.
     static SCRATCH: RefCell<Box<[u8]>> = RefCell::new(vec![0; READ_SIZE].into());
-}
-
-pub struct Listener {
-    socket: TcpListener,
-    limits: Limits,
-    connection_permits: Arc<Semaphore>,
-    buffer_permits: Arc<Semaphore>,
-}
-
-impl Listener {
-    pub fn bind(address: impl ToSocketAddrs, limits: Limits) -> io::Result<Self> {
-        Self::on(Self::reserve(address)?, limits)
-    }
-
-    /// A socket that keeps its port, and refuses connections until it is given to [`Self::on`].
-    pub fn reserve(address: impl ToSocketAddrs) -> io::Result<TcpSocket> {
-        // Hadoop's scripts have Java use IPv4, so that is what its clients dial when a name has both.
-        let address = address.to_socket_addrs()?.min_by_key(SocketAddr::is_ipv6);
-        let address = address.ok_or(io::ErrorKind::AddrNotAvailable)?;
-        let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
-        socket.set_reuseaddr(true)?;
-        socket.bind(address)?;
-        Ok(socket)
-    }
-
-    pub fn on(socket: TcpSocket, limits: Limits) -> io::Result<Self> {
-        let permits = |count: usize| Arc::new(Semaphore::new(count.min(Semaphore::MAX_PERMITS)));
-        let (connection_permits, buffer_permits) = (permits(limits.connections), permits(limits.buffered));
-        Ok(Self { socket: socket.listen(ACCEPT_BACKLOG)?, limits, connection_permits, buffer_permits })
-    }
-
-    pub fn address(&self) -> io::Result<SocketAddr> {
-        self.socket.local_addr()
-    }
-
-    /// The next connection within the limit. Those beyond it are closed at once.
-    pub async fn accept(&self) -> Connection {
-        loop {
-            match self.try_accept().await {
-                Ok(Some(connection)) => return connection,
-                Ok(None) => tracing::debug!(limit = self.limits.connections, "refused an RPC connection"),
-                Err(error) => {
-                    // Usually the process is out of file descriptors, which an instant retry would not mend.
-                    tracing::warn!(%error, "could not accept an RPC connection");
-                    sleep(ACCEPT_PAUSE).await;
-                }
-            }
-        }
-    }
-
-    async fn try_accept(&self) -> io::Result<Option<Connection>> {
-        let (socket, peer) = self.socket.accept().await?;
-        let Ok(permit) = self.connection_permits.clone().try_acquire_owned() else { return Ok(None) };
-        socket.set_nodelay(true)?;
-        let mut session = Session::new(peer.ip(), self.limits, sasl::random_nonce);
-        session.peer = Peer::of(&socket);
-        let state = State {
-            session,
-            peer,
-            input: Vec::new(),
-            output: Vec::new(),
-            written: 0,
-            buffer_permits: self.buffer_permits.clone(),
-            buffer_permit: None,
-            _connection_permit: permit,
-        };
-        Ok(Some(Connection { socket: socket.into_std()?, state }))
-    }
 }
 
 /// An accepted connection. Send it to the thread that should serve it.
@@ -114,6 +47,8 @@ struct State {
     peer: SocketAddr,
     /// Bytes that were read and not yet handled.
     input: Vec<u8>,
+    /// Bytes that have yet to be unwrapped into `input`.
+    wrapped: Vec<u8>,
     output: Vec<u8>,
     written: usize,
     buffer_permits: Arc<Semaphore>,
@@ -138,6 +73,30 @@ enum Closed {
 }
 
 impl Connection {
+    pub(super) fn new(
+        socket: TcpStream,
+        peer: SocketAddr,
+        limits: Limits,
+        (permit, buffer_permits): (OwnedSemaphorePermit, Arc<Semaphore>),
+    ) -> io::Result<Self> {
+        socket.set_nodelay(true)?;
+        let mut session = Session::new(peer.ip(), limits, digest::random_nonce);
+        session.peer = Peer::of(&socket);
+        let (input, wrapped, output, written, buffer_permit) = Default::default();
+        let state = State {
+            session,
+            peer,
+            input,
+            wrapped,
+            output,
+            written,
+            buffer_permits,
+            buffer_permit,
+            _connection_permit: permit,
+        };
+        Ok(Self { socket: socket.into_std()?, state })
+    }
+
     /// Answers calls until the connection ends or moves.
     pub async fn serve(self, service: impl Service) {
         let peer = self.state.peer;
@@ -159,6 +118,7 @@ impl Connection {
             service,
             pending: Pending::default(),
             destination: None,
+            check: None,
             stall: None,
             has_read: false,
             is_timing: false,
@@ -179,12 +139,30 @@ impl Connection {
     }
 }
 
+enum Checked {
+    Ticket(Result<Accepted, RemoteError>),
+    Caller(Result<(), RemoteError>),
+}
+
+/// On another thread, since a disk may be slow.
+async fn check_ticket(ticket: Ticket) -> Checked {
+    static TURNS: Semaphore = Semaphore::const_new(4);
+    let turn = TURNS.acquire().await;
+    let checked = tokio::task::spawn_blocking(move || {
+        let _turn = turn;
+        ticket.check()
+    });
+    Checked::Ticket(checked.await.unwrap_or_else(|cause| Err(denied(cause))))
+}
+
 struct Driver<'a, S> {
     socket: TcpStream,
     state: State,
     service: S,
     pending: Pending,
     destination: Option<Destination>,
+    /// The check of a ticket or of the caller. Nothing else is read meanwhile.
+    check: Option<LocalBoxFuture<'static, Checked>>,
     /// Runs while the client owes the rest of a handshake or frame, or is not reading.
     stall: Option<Pin<Box<Sleep>>>,
     idle: Pin<&'a mut Sleep>,
@@ -196,6 +174,7 @@ struct Driver<'a, S> {
 impl<S: Service> Driver<'_, S> {
     fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Result<Destination, Closed>> {
         loop {
+            self.finish_check(cx)?;
             // Everything that is ready is gathered first, so that it shares one write.
             let held_back = self.gather_replies(cx);
             self.write(cx)?;
@@ -213,8 +192,23 @@ impl<S: Service> Driver<'_, S> {
         }
     }
 
+    fn finish_check(&mut self, cx: &mut Context<'_>) -> Result<(), RemoteError> {
+        let Some(Poll::Ready(checked)) = self.check.as_mut().map(|check| check.poll_unpin(cx)) else {
+            return Ok(());
+        };
+        self.check = None;
+        let State { session, output, .. } = &mut self.state;
+        match checked {
+            Checked::Ticket(outcome) => session.ticket_checked(outcome, output, &self.service),
+            Checked::Caller(outcome) => {
+                outcome.map_err(|error| session.refuse(unauthorized(error), output, &self.service))
+            }
+        }
+    }
+
     fn has_room(&self) -> bool {
         self.destination.is_none()
+            && self.check.is_none()
             && self.pending.len() < self.state.session.limits.calls_in_flight
             && self.state.output.len() < OUTPUT_BACKLOG
     }
@@ -264,7 +258,9 @@ impl<S: Service> Driver<'_, S> {
                 return Err(Closed::HungUp);
             }
             self.has_read = true;
-            if self.state.input.is_empty() {
+            if self.state.session.is_wrapped() {
+                self.state.wrapped.extend(std::mem::take(&mut fresh));
+            } else if self.state.input.is_empty() {
                 self.handle(&mut fresh)?;
             }
             self.state.input.extend(fresh);
@@ -274,6 +270,14 @@ impl<S: Service> Driver<'_, S> {
 
     /// Whether any kept input could be handled.
     fn handle_kept_input(&mut self) -> Result<bool, Closed> {
+        let State { session, input, wrapped, output, .. } = &mut self.state;
+        if !wrapped.is_empty() {
+            let mut rest = wrapped.as_slice();
+            session.unwrap(&mut rest, input, output, &self.service)?;
+            if rest.len() < wrapped.len() {
+                *wrapped = rest.to_vec();
+            }
+        }
         if self.state.input.is_empty() {
             return Ok(false);
         }
@@ -289,11 +293,17 @@ impl<S: Service> Driver<'_, S> {
     /// Handles whole frames while there is room, and leaves the rest in `input`.
     fn handle(&mut self, input: &mut &[u8]) -> Result<(), Closed> {
         while !input.is_empty() && self.has_room() {
-            let State { session, output, .. } = &mut self.state;
+            let State { session, output, wrapped, .. } = &mut self.state;
             let before = *input;
             match session.step(input, output, &mut self.service)? {
                 Step::NeedMore => break,
                 Step::Handled => {}
+                Step::Ticket(ticket) => self.check = Some(check_ticket(ticket).boxed_local()),
+                Step::Wrapped => wrapped.extend(std::mem::take(input)),
+                Step::Opened => {
+                    self.check =
+                        self.service.admission(session.from()).map(|it| it.map(Checked::Caller).boxed_local())
+                }
                 Step::Call(request) => {
                     match Call::new(session, request, output).dispatch(&mut self.service).0 {
                         Outcome::Written => {}
@@ -312,9 +322,9 @@ impl<S: Service> Driver<'_, S> {
     }
 
     fn watch_clock(&mut self, cx: &mut Context<'_>) -> Poll<Closed> {
-        let State { session, input, output, .. } = &self.state;
+        let State { session, input, wrapped, output, .. } = &self.state;
         let waiting_on_client =
-            !session.is_open() || !output.is_empty() || (!input.is_empty() && self.has_room());
+            !session.is_open() || !output.is_empty() || (input.len() + wrapped.len() > 0 && self.has_room());
         if !waiting_on_client {
             self.stall = None;
         } else if self
@@ -346,7 +356,7 @@ impl State {
     /// Counts the input that the connection keeps against the port's limit.
     fn update_buffer_permits(&mut self) -> Result<(), Closed> {
         self.buffer_permit = None;
-        if let Some(needed @ 1..) = self.input.len().checked_sub(OWN_INPUT) {
+        if let Some(needed @ 1..) = (self.input.len() + self.wrapped.len()).checked_sub(OWN_INPUT) {
             let permit = u32::try_from(needed)
                 .ok()
                 .and_then(|n| self.buffer_permits.clone().try_acquire_many_owned(n).ok());

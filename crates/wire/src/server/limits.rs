@@ -37,6 +37,9 @@ impl Default for Limits {
 }
 
 impl Limits {
+    /// A `handshake_frame` for Kerberos. Active Directory's tickets may have 64 KiB.
+    pub const HANDSHAKE_WITH_TICKET: usize = 80 << 10;
+
     /// The usual limits with another size of frame. It also raises the process's limit on open files to suit them.
     pub fn with_frame(frame: usize) -> Self {
         // Each node and AM keeps a connection, and the usual soft limit is 1,024. Java raises it too.

@@ -2,36 +2,16 @@
 
 use std::net::IpAddr;
 
+use heddle_kerberos::Accepted;
 use prost::Message;
 
-use super::Limits;
+use super::negotiation::{Negotiation, Next, Proof, Ticket, denied, not_enabled, unauthorized};
+use super::{Authenticator, Caller, Limits, Offer, WithoutToken};
 use crate::frame::{self, call_id};
 use crate::messages::*;
 use crate::peer::Peer;
-use crate::tokens::BadToken;
-use crate::{Malformed, RemoteError, exceptions, sasl};
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Caller {
-    /// A name that is taken on trust. `real_user` is set when one user acts for another.
-    User { name: String, real_user: Option<String> },
-    /// The identifier of a token whose password the client knew.
-    Token(Vec<u8>),
-}
-
-/// Decides who may open a connection.
-pub trait Authenticator {
-    /// Whether callers must hold a token. Otherwise they just give their name.
-    const NEEDS_TOKEN: bool = false;
-
-    /// The password of the token with this identifier.
-    fn password(&self, _identifier: &[u8]) -> Result<Vec<u8>, RemoteError> {
-        Err(BadToken::Foreign("service").into())
-    }
-
-    /// Called once, before any call.
-    fn accept_caller(&mut self, caller: Caller, from: IpAddr) -> Result<(), RemoteError>;
-}
+use crate::sasl::Wrapping;
+use crate::{Malformed, RemoteError, exceptions};
 
 /// What a reply must echo of its call.
 #[derive(Clone, Copy, Debug)]
@@ -52,24 +32,24 @@ pub struct Request<'a> {
     pub body: &'a [u8],
 }
 
-#[derive(Debug)]
 pub enum Step<'a> {
     /// The rest of the input is less than a frame.
     NeedMore,
     /// A frame that the session dealt with by itself.
     Handled,
+    /// Nothing more may be stepped through before [`Session::ticket_checked`].
+    Ticket(Ticket),
+    /// The rest of the input, and all that follows, must go through [`Session::unwrap`] first.
+    Wrapped,
+    /// The caller has been accepted, and calls follow.
+    Opened,
     Call(Request<'a>),
 }
 
 enum Phase {
     Preamble,
-    /// The nonce is there once a challenge has gone out.
-    Sasl {
-        nonce: Option<String>,
-    },
-    Context {
-        token: Option<Vec<u8>>,
-    },
+    Sasl(Negotiation),
+    Context(Proof),
     Open,
 }
 
@@ -82,6 +62,7 @@ pub struct Session {
     /// Of the frame in hand.
     reply_to: ReplyTo,
     reply: RpcResponseHeader,
+    wrapping: Option<Box<Wrapping>>,
 }
 
 impl Session {
@@ -96,12 +77,17 @@ impl Session {
             new_nonce,
             reply_to: ReplyTo::NONE,
             reply,
+            wrapping: None,
         }
     }
 
     /// Whether the handshake is over.
     pub fn is_open(&self) -> bool {
         matches!(self.phase, Phase::Open)
+    }
+
+    pub fn is_wrapped(&self) -> bool {
+        self.wrapping.is_some()
     }
 
     /// Takes at most one frame off `input`. After an error, send `out` and close the connection.
@@ -117,20 +103,82 @@ impl Session {
             return Err(bad_header("an HTTP request came to an RPC port"));
         }
         self.reply_to = ReplyTo::NONE;
-        self.advance(input, out, authenticator).inspect_err(|error| self.put_error(self.reply_to, error, out))
+        self.advance(input, out, authenticator).map_err(|error| self.refuse(error, out, authenticator))
+    }
+
+    /// Moves the contents of the whole frames in `input` to `plain`.
+    pub fn unwrap(
+        &mut self,
+        input: &mut &[u8],
+        plain: &mut Vec<u8>,
+        out: &mut Vec<u8>,
+        authenticator: &impl Authenticator,
+    ) -> Result<(), RemoteError> {
+        let (limit, Some(wrapping)) =
+            (self.limits.frame.saturating_add(self.limits.handshake_frame), &mut self.wrapping)
+        else {
+            return Ok(());
+        };
+        let mut unwrap = || {
+            while let Some(mut frame) = frame::take(input, limit)? {
+                frame::take_delimited(&mut frame)?;
+                plain.extend(wrapping.unwrap(frame)?);
+            }
+            Ok::<_, Malformed>(())
+        };
+        unwrap().map_err(|why| self.refuse(denied(why), out, authenticator))
+    }
+
+    pub fn ticket_checked(
+        &mut self,
+        outcome: Result<Accepted, RemoteError>,
+        out: &mut Vec<u8>,
+        authenticator: &impl Authenticator,
+    ) -> Result<(), RemoteError> {
+        let next = outcome.and_then(|accepted| Negotiation::after_ticket(accepted, &authenticator.offer()));
+        let (negotiation, challenge) = next.map_err(|error| self.refuse(error, out, authenticator))?;
+        self.phase = Phase::Sasl(negotiation);
+        self.put_reply(self.reply_to, out, |out| frame::put_message(out, &challenge));
+        Ok(())
+    }
+
+    /// Answers the frame in hand with a fatal error, which it returns.
+    pub fn refuse(
+        &mut self,
+        error: RemoteError,
+        out: &mut Vec<u8>,
+        authenticator: &impl Authenticator,
+    ) -> RemoteError {
+        if error.code == RpcErrorCode::FatalUnauthorized {
+            authenticator.note_refusal(&error, self.from());
+        }
+        self.put_error(self.reply_to, &error, out);
+        error
+    }
+
+    pub fn from(&self) -> IpAddr {
+        self.from.to_canonical()
+    }
+
+    fn wrap(&mut self, out: &mut Vec<u8>, start: usize) {
+        if let Some(wrapping) = &mut self.wrapping {
+            wrapping.wrap(out, start);
+        }
     }
 
     /// Appends the answer to a call, with the reply that `put_body` writes.
     pub fn put_reply(&mut self, reply_to: ReplyTo, out: &mut Vec<u8>, put_body: impl FnOnce(&mut Vec<u8>)) {
         self.reply.call_id = reply_to.call_id as u32;
         self.reply.retry_count = reply_to.retry_count;
+        let start = out.len();
         frame::put(out, |out| {
             frame::put_message(out, &self.reply);
             put_body(out);
         });
+        self.wrap(out, start);
     }
 
-    pub fn put_error(&self, reply_to: ReplyTo, error: &RemoteError, out: &mut Vec<u8>) {
+    pub fn put_error(&mut self, reply_to: ReplyTo, error: &RemoteError, out: &mut Vec<u8>) {
         let header = RpcResponseHeader {
             call_id: reply_to.call_id as u32,
             retry_count: reply_to.retry_count,
@@ -140,7 +188,9 @@ impl Session {
             error_detail: Some(error.code.into()),
             ..self.reply.clone()
         };
+        let start = out.len();
         frame::put(out, |out| frame::put_message(out, &header));
+        self.wrap(out, start);
     }
 
     fn advance<'a, G: Authenticator>(
@@ -152,7 +202,7 @@ impl Session {
         if let Phase::Preamble = self.phase {
             let Some((preamble, rest)) = input.split_first_chunk() else { return Ok(Step::NeedMore) };
             *input = rest;
-            self.phase = after_preamble(preamble, G::NEEDS_TOKEN)?;
+            self.phase = after_preamble(preamble, &authenticator.offer())?;
             return Ok(Step::Handled);
         }
         let limit = if self.is_open() { self.limits.frame } else { self.limits.handshake_frame };
@@ -161,25 +211,38 @@ impl Session {
         };
         self.read_header(&mut frame)?;
         match (self.reply_to.call_id, &mut self.phase) {
-            (0.., Phase::Open) => return self.read_call(frame).map(Step::Call),
-            (call_id::PING, Phase::Open) => {}
-            (call_id::SASL, Phase::Sasl { nonce }) => {
-                let nonce = nonce.take();
+            (0.., Phase::Open) => self.read_call(frame).map(Step::Call),
+            (call_id::PING, Phase::Open) => Ok(Step::Handled),
+            (call_id::SASL, Phase::Sasl(negotiation)) => {
                 let message = frame::take_message(&mut frame).map_err(undecodable)?;
-                if let Some(reply) = self.negotiate(&message, nonce, authenticator)? {
-                    self.put_reply(self.reply_to, out, |out| frame::put_message(out, &reply));
-                }
+                let next = negotiation.step(message, authenticator, self.new_nonce)?;
+                Ok(self.follow(next, out))
             }
-            (call_id::CONTEXT, Phase::Context { token }) => {
+            (call_id::CONTEXT, Phase::Context(proof)) => {
                 let context = frame::take_message(&mut frame).map_err(undecodable)?;
-                let caller =
-                    token.take().map_or_else(|| named_user(context), |token| Ok(Caller::Token(token)))?;
+                let caller = caller(std::mem::replace(proof, Proof::None), context)?;
                 authenticator.accept_caller(caller, self.from).map_err(unauthorized)?;
                 self.phase = Phase::Open;
+                Ok(Step::Opened)
             }
-            (id, _) => return Err(bad_header(format!("call id {id} is out of place at this point"))),
+            (id, _) => Err(bad_header(format!("call id {id} is out of place at this point"))),
         }
-        Ok(Step::Handled)
+    }
+
+    fn follow(&mut self, next: Next, out: &mut Vec<u8>) -> Step<'static> {
+        let (reply, layer) = match next {
+            Next::Check(ticket) => return Step::Ticket(ticket),
+            Next::Continue(reply) => (Some(reply), None),
+            Next::Done { reply, proof, layer } => {
+                self.phase = Phase::Context(proof);
+                (reply, layer)
+            }
+        };
+        if let Some(reply) = reply {
+            self.put_reply(self.reply_to, out, |out| frame::put_message(out, &reply));
+        }
+        self.wrapping = layer.map(|layer| Box::new(Wrapping::new(layer, &self.reply)));
+        if self.is_wrapped() { Step::Wrapped } else { Step::Handled }
     }
 
     fn read_header(&mut self, frame: &mut &[u8]) -> Result<(), RemoteError> {
@@ -211,53 +274,9 @@ impl Session {
         }
         M::decode(header).map_err(|cause| undecodable(cause.into()))
     }
-
-    /// One step of the SASL exchange, and the message that answers it.
-    fn negotiate<G: Authenticator>(
-        &mut self,
-        message: &RpcSasl,
-        nonce: Option<String>,
-        authenticator: &G,
-    ) -> Result<Option<RpcSasl>, RemoteError> {
-        let reply = |state: SaslState, token, auths| Ok(Some(RpcSasl { state: state.into(), token, auths }));
-        let method = message.auths.first().map(|auth| auth.method.as_str());
-        match (SaslState::try_from(message.state), method, nonce) {
-            (Ok(SaslState::Negotiate), _, None) if G::NEEDS_TOKEN => {
-                let nonce = (self.new_nonce)();
-                let offer = SaslAuth {
-                    method: sasl::METHOD.into(),
-                    mechanism: sasl::MECHANISM.into(),
-                    protocol: String::new(),
-                    server_id: sasl::REALM.into(),
-                    challenge: Some(sasl::challenge(&nonce)),
-                };
-                self.phase = Phase::Sasl { nonce: Some(nonce) };
-                reply(SaslState::Negotiate, None, vec![offer])
-            }
-            // A client that holds any token at all starts SASL on every port.
-            (Ok(SaslState::Negotiate), _, None) => {
-                self.phase = Phase::Context { token: None };
-                reply(SaslState::Success, None, vec![])
-            }
-            (Ok(SaslState::Initiate), Some("SIMPLE"), _) if !G::NEEDS_TOKEN => {
-                self.phase = Phase::Context { token: None };
-                Ok(None)
-            }
-            (Ok(SaslState::Initiate), Some(sasl::METHOD), Some(nonce)) => {
-                let response = sasl::DigestResponse::parse(message.token(), &nonce).map_err(denied)?;
-                let password = authenticator.password(&response.identifier).map_err(unauthorized)?;
-                let proof =
-                    response.verify(&password).ok_or_else(|| unauthorized(BadToken::Forged.into()))?;
-                self.phase = Phase::Context { token: Some(response.identifier) };
-                reply(SaslState::Success, Some(proof), vec![])
-            }
-            (Ok(SaslState::Initiate), Some(method), _) => Err(not_enabled(method, G::NEEDS_TOKEN)),
-            _ => Err(denied(format!("SASL state {} is out of place at this point", message.state))),
-        }
-    }
 }
 
-fn after_preamble(preamble: &[u8; 7], needs_token: bool) -> Result<Phase, RemoteError> {
+fn after_preamble(preamble: &[u8; 7], offer: &Offer) -> Result<Phase, RemoteError> {
     let [magic @ .., version, _service_class, auth] = *preamble;
     if magic != frame::MAGIC || version != frame::IPC_VERSION {
         let message = format!("Server IPC version 9 cannot communicate with client version {version}");
@@ -265,17 +284,27 @@ fn after_preamble(preamble: &[u8; 7], needs_token: bool) -> Result<Phase, Remote
         return Err(error.with_code(RpcErrorCode::FatalVersionMismatch));
     }
     match auth {
-        frame::AUTH_SASL => Ok(Phase::Sasl { nonce: None }),
-        frame::AUTH_NONE if needs_token => Err(not_enabled("SIMPLE", needs_token)),
-        frame::AUTH_NONE => Ok(Phase::Context { token: None }),
+        frame::AUTH_SASL => Ok(Phase::Sasl(Negotiation::Begun)),
+        frame::AUTH_NONE if matches!(offer.without_token, WithoutToken::Name) => {
+            Ok(Phase::Context(Proof::None))
+        }
+        frame::AUTH_NONE => Err(not_enabled("SIMPLE", offer)),
         other => Err(bad_header(format!("authentication protocol {other} is unknown"))),
     }
 }
 
-fn named_user(context: IpcConnectionContext) -> Result<Caller, RemoteError> {
+fn caller(proof: Proof, context: IpcConnectionContext) -> Result<Caller, RemoteError> {
     let UserInformation { effective_user, real_user } = context.user_info.unwrap_or_default();
     let name = effective_user.filter(|name| !name.is_empty());
-    Ok(Caller::User { name: name.ok_or_else(|| denied("The connection names no user"))?, real_user })
+    Ok(match proof {
+        Proof::None => {
+            Caller::User { name: name.ok_or_else(|| denied("The connection names no user"))?, real_user }
+        }
+        Proof::Token(identifier) => Caller::Token(identifier),
+        Proof::Ticket(principal) => {
+            Caller::Kerberos { acting_for: name.filter(|name| *name != principal), principal }
+        }
+    })
 }
 
 fn bad_header(why: impl ToString) -> RemoteError {
@@ -284,17 +313,4 @@ fn bad_header(why: impl ToString) -> RemoteError {
 
 fn undecodable(why: Malformed) -> RemoteError {
     bad_header(why).with_code(RpcErrorCode::FatalDeserializingRequest)
-}
-
-fn unauthorized(error: RemoteError) -> RemoteError {
-    error.with_code(RpcErrorCode::FatalUnauthorized)
-}
-
-fn denied(why: impl ToString) -> RemoteError {
-    unauthorized(RemoteError::new(exceptions::ACCESS_CONTROL, why.to_string()))
-}
-
-fn not_enabled(method: &str, needs_token: bool) -> RemoteError {
-    let available = if needs_token { sasl::METHOD } else { "SIMPLE" };
-    denied(format!("{method} authentication is not enabled.  Available:[{available}]"))
 }

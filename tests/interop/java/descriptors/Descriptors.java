@@ -32,8 +32,9 @@ public final class Descriptors {
       file.getEnumTypes().forEach(Descriptors::printEnum);
     }
     for (String protocol : protocols) {
-      // This one protocol goes by the name of its plain interface.
-      Class<?> type = Class.forName(protocol.replace(".ha.HAServiceProtocol", ".ha.protocolPB.HAServiceProtocolPB"));
+      // These two protocols go by the names of their plain interfaces.
+      Class<?> type = Class.forName(protocol.replace(".ha.HAServiceProtocol", ".ha.protocolPB.HAServiceProtocolPB")
+          .replace(".protocol.ClientProtocol", ".protocolPB.ClientNamenodeProtocolPB"));
       String onTheWire = type.getAnnotation(ProtocolInfo.class).protocolName();
       ServiceDescriptor service = (ServiceDescriptor) descriptorOf(type.getInterfaces()[0].getEnclosingClass());
       for (MethodDescriptor method : service.getMethods()) {

@@ -87,6 +87,8 @@ pub struct Launch {
     /// For nodes on the JSON API.
     pub command: String,
     pub environment: Vec<(String, String)>,
+    /// Whether the tokens in `context` are to outlive the application.
+    pub keeps_tokens: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

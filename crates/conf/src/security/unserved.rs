@@ -9,15 +9,7 @@ use crate::web::{self, HttpPolicy};
 /// A feature, and for each of its keys the one value with which nothing is asked for, and what any other asks for.
 type Protection = (&'static str, &'static [(&'static str, &'static str, &'static str)]);
 
-const PROTECTIONS: [Protection; 6] = [
-    (
-        "Kerberos",
-        &[("hadoop.security.authentication", "simple", "Kerberos or any other strong authentication")],
-    ),
-    (
-        "Service authorization",
-        &[("hadoop.security.authorization", "false", "service-level authorization (hadoop-policy.xml)")],
-    ),
+const PROTECTIONS: [Protection; 4] = [
     (
         RPC_PROTECTION,
         &[(
@@ -28,19 +20,16 @@ const PROTECTIONS: [Protection; 6] = [
     ),
     (
         HTTP_AUTHENTICATION,
-        &[
-            ("hadoop.security.instrumentation.requires.admin", "false", "metrics for administrators only"),
-            ("hadoop.http.authentication.type", "simple", "authentication of HTTP requests"),
-            (
-                "hadoop.http.authentication.simple.anonymous.allowed",
-                "true",
-                "the refusal of anonymous HTTP requests",
-            ),
-        ],
+        &[("hadoop.security.instrumentation.requires.admin", "false", "metrics for administrators only")],
     ),
     (
         KEY_STORES,
         &[
+            (
+                "hadoop.ssl.keystores.factory.class",
+                "FileBasedKeyStoresFactory",
+                "key stores from a Java class",
+            ),
             ("hadoop.ssl.enabled", "false", "HTTPS by this key (yarn.http.policy turns it on)"),
             ("yarn.resourcemanager.application-https.policy", "NONE", "certificates for ApplicationMasters"),
         ],
@@ -58,10 +47,10 @@ const PROTECTIONS: [Protection; 6] = [
     ),
 ];
 
-const RPC_PROTECTION: &str = "RPC protection";
-const HTTP_AUTHENTICATION: &str = "HTTP authentication";
+const RPC_PROTECTION: &str = "RPC protection by client";
+pub(super) const HTTP_AUTHENTICATION: &str = "Other HTTP authentication";
 
-/// Hadoop's own filters, which protect nothing under simple authentication.
+/// Hadoop's own filters, whose work Heddle does itself, or which protect nothing.
 const HARMLESS_FILTERS: [&str; 7] = [
     "StaticUserWebFilter",
     "AuthenticationFilterInitializer",
@@ -72,7 +61,7 @@ const HARMLESS_FILTERS: [&str; 7] = [
     "AmFilterInitializer",
 ];
 
-fn refuse(reader: &ConfReader, feature: &str, key: &str, value: &str, what: &str, plain: &str) {
+pub(super) fn refuse(reader: &ConfReader, feature: &str, key: &str, value: &str, what: &str, plain: &str) {
     let message = format!("{} asks for {what}, which Heddle does not provide.", quoted(value));
     let fix = format!("Set it to {plain} only if this cluster may run without that protection.");
     reader.error(key, problem(message, fix));
@@ -80,7 +69,7 @@ fn refuse(reader: &ConfReader, feature: &str, key: &str, value: &str, what: &str
 }
 
 /// Only a server has a store.
-pub(super) fn refuse_missing_store_protections(reader: &ConfReader) {
+pub fn refuse_missing_store_protections(reader: &ConfReader) {
     let key = "yarn.resourcemanager.zk-state-store.root-node.acl";
     // The value may hold a secret, so it is not quoted.
     if reader.word(key).is_some() {
@@ -90,7 +79,7 @@ pub(super) fn refuse_missing_store_protections(reader: &ConfReader) {
     }
 }
 
-pub(super) fn refuse_missing_protections(reader: &ConfReader) {
+pub fn refuse_missing_protections(reader: &ConfReader) {
     for (feature, settings) in PROTECTIONS {
         for (key, plain, what) in settings {
             if let Some(value) =
@@ -104,17 +93,6 @@ pub(super) fn refuse_missing_protections(reader: &ConfReader) {
     let key = "hadoop.ssl.require.client.cert";
     if web::policy(reader) != HttpPolicy::HttpOnly && reader.flag(key, false) {
         refuse(reader, KEY_STORES, key, "true", "certificates from HTTPS clients", "false");
-    }
-
-    // A list offers the client a choice, and is honoured only if it offers what Heddle speaks.
-    let key = "hadoop.rpc.protection";
-    let levels = reader.list(key);
-    if let Some(stronger) = levels.iter().find(|level| !level.eq_ignore_ascii_case("authentication")) {
-        if levels.iter().any(|level| level.eq_ignore_ascii_case("authentication")) {
-            reader.warn(key, problem("Heddle offers only authentication.", "Remove the other levels."));
-        } else {
-            refuse(reader, RPC_PROTECTION, key, stronger, "signed or encrypted RPC", "authentication");
-        }
     }
 
     let key = "hadoop.http.filter.initializers";
