@@ -186,6 +186,8 @@ tests:
 
   - interval: 1m
     input_series:
+      - series: heddle_token_failing_apps{instance="rm1"}
+        values: 0 2x30
       - series: heddle_store_healthy{instance="rm1"}
         values: 1 1 0x30
       - series: heddle_leader{job="heddle",instance="rm1"}
@@ -193,6 +195,14 @@ tests:
       - series: heddle_leader{job="heddle",instance="rm2"}
         values: 0x32
     alert_rule_test:
+      - {alertname: HeddleTokenRenewalFailing, eval_time: 9m}
+      - alertname: HeddleTokenRenewalFailing
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: rm1}
+            exp_annotations:
+              summary: "The tokens of 2 applications cannot be renewed."
+              description: "They will lose HDFS, and their logs will not be aggregated. Their diagnostics give the cause."
       - {alertname: HeddleStoreFailing, eval_time: 2m}
       - alertname: HeddleStoreFailing
         eval_time: 4m

@@ -87,6 +87,8 @@ ROUTES = {
     **routes(ANYONE, "GET", "", "/metrics /jmx /healthz /readyz /isActive / /login /logout /ui2 /ui2/{rest:.*}"),
     **routes(ANYONE, "GET", "/static/heddle", ".css .js .svg"),
     **routes(ANYONE, "GET", "/cluster", ". /cluster /scheduler /apps /apps/{state} /nodes /nodes/{state} /nodelabels"),
+    # They only redirect.
+    **routes(ANYONE, "GET", "/cluster", "/appattempt/{attempt} /container/{container}"),
     **routes(ANYONE, "GET", "agent:", "/healthz /metrics /jmx / /node /node/node /node/allContainers"),
     **routes(ANYONE, "GET", NODE, ". /info /apps /apps/{app} /containers /containers/{container}"),
     **routes(USERS, "POST", WS, "/apps/new-application /delegation-token", {}),
@@ -94,7 +96,7 @@ ROUTES = {
     **routes(USERS, "POST", OWN, "/submissions", {}),
     **routes(OWNERS, "GET", WS + "/apps/{app}/appattempts/{attempt}", ". /containers /containers/{container}"),
     **routes(OWNERS, "GET", OWN, "/apps/{app}/explain /apps/{app}/containers /apps/{app}/logs /containers/{container}/logs/{file}"),
-    **routes(OWNERS, "GET", "/cluster", "/app/{app} /app/{app}/logs /appattempt/{attempt} /container/{container} /container/{container}/logs/{file}"),
+    **routes(OWNERS, "GET", "/cluster", "/app/{app} /app/{app}/logs /container/{container}/logs/{file}"),
     **routes(OWNERS, "GET", "/proxy", "/{app} /{app}/{rest:.*} /redirect/{app}/{rest:.*}"),
     **routes(OWNERS, "PUT", "/proxy", "/{app}/{rest:.*}", {}),
     **routes(OWNERS, "PUT", WS, "/apps/{app}/state", {"state": "KILLED"}),
@@ -115,8 +117,10 @@ ROUTES = {
     **routes(ADMINS, "POST", WS, "/add-node-labels /remove-node-labels /replace-node-to-labels", {}),
     **routes(ADMINS, "GET", OWN, "/audit /admin/conf-changes"),
     **routes(ADMINS, "POST", OWN + "/admin", "/refresh-queues /drop-conf-changes /refresh-nodes /refresh-groups /plan /trace", {}),
-    **routes(NO_USER, "POST", OWN, "/nodes/{node}/register /nodes/{node}/heartbeat /nodes/{node}/unregister", {}),
-    **routes(NO_USER, "POST", OWN, "/attempts/{attempt}/allocate /attempts/{attempt}/finish", {}),
+    **routes(NO_USER, "POST", OWN, "/nodes/{node}/register", {"size": {"mb": 1024, "vcores": 1}}),
+    **routes(NO_USER, "POST", OWN, "/nodes/{node}/heartbeat /attempts/{attempt}/allocate", {"responseId": 0}),
+    **routes(NO_USER, "POST", OWN, "/nodes/{node}/unregister", {}),
+    **routes(NO_USER, "POST", OWN, "/attempts/{attempt}/finish", {"status": "FAILED"}),
     # It takes a bearer token.
     **routes(NO_USER, "POST", "", "/login", {}),
 }
@@ -204,4 +208,4 @@ def test_each_route_lets_in_exactly_those_whom_the_table_names(realm, app):
             status, reply = realm.curl(user, url + f"?user={OWNER}&user.name={ADMIN}" + f"&doAs={OWNER}" * (user == PROXY), *flags)
             if (status not in (401, 403)) != (user in allowed) or status in (0, 404, 405, 500) or "secret" in reply and user not in OWNERS:
                 wrong[method, route, user] = status, reply[:200]
-    assert wrong == {}
+    assert not wrong, "\n".join(map(str, wrong.items()))

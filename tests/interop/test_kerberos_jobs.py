@@ -7,10 +7,11 @@ import time
 import pytest
 
 from conftest import reachable
-from harness import wait_for
+from harness import free_port, run, tools, wait_for
+from harness.files import start_kms
 from harness.mapreduce import assert_counts_words
 from harness.pair import Pair
-from harness.realm import OWNER, STRANGER, Realm, SecureHdfs, launch, submit
+from harness.realm import HDFS, OWNER, RULES, STRANGER, Realm, SecureHdfs, launch, submit
 from harness.spark import SparkJob, assert_succeeds
 
 AGGREGATION = {"yarn.log-aggregation-enable": True}
@@ -180,3 +181,40 @@ def test_a_renewal_that_fails_shows_in_diagnostics_and_metrics(new_cluster):
         next(daemon for daemon in cluster.daemons if daemon.log.stem == "namenode").stop()
         wait_for("the fault", lambda: "could not be renewed" in cluster.rest(f"apps/{app}")["app"]["diagnostics"], 30)
         assert "heddle_token_failing_apps 1" in cluster.http("/metrics")
+
+
+@pytest.mark.long
+def test_tokens_of_the_key_server_and_the_timeline_server_are_renewed_and_used(new_cluster):
+    with new_cluster() as cluster:
+        realm, timeline = Realm(cluster), f"127.0.0.1:{free_port()}"
+        spnego = {"type": "kerberos", "kerberos.principal": "*", "kerberos.keytab": realm.keytab("HTTP"), "kerberos.name.rules": RULES}
+        own = {"enabled": True, "webapp.address": timeline, "address": f"127.0.0.1:{free_port()}", "principal": HDFS, "keytab": realm.keytab(HDFS)}
+        own |= {"store-class": "org.apache.hadoop.yarn.server.timeline.MemoryTimelineStore", "delegation.token.renew-interval": 5000}
+        own |= {f"http-authentication.{key}": value for key, value in spnego.items()}
+        site = {f"yarn.timeline-service.{key}": value for key, value in own.items()} | {"yarn.system-metrics-publisher.enabled": True}
+        realm.secure_cluster(site=AGGREGATION | site | {"yarn.nodemanager.remote-app-log-dir": "/zone"})
+        kms, port = start_kms(cluster, {f"authentication.{key}": value for key, value in (spnego | {"delegation-token.renew-interval.sec": 5}).items()} | {"proxyuser.yarn.users": "*", "proxyuser.yarn.hosts": "*"})
+        main = "org.apache.hadoop.yarn.server.applicationhistoryservice.ApplicationHistoryServer"
+        history = cluster.start("timeline", tools.java(main, cluster.conf, tools.hadoop_classpath()))
+        provider, keys, entities = f"kms://http@127.0.0.1:{port}/kms", f"http://127.0.0.1:{port}/kms/v1/", f"http://{timeline}/ws/v1/timeline/"
+        hdfs = SecureHdfs(realm, more_core={"hadoop.security.key.provider.path": provider})
+        kms.wait_for("a key", lambda: realm.curl(HDFS, keys + "keys", "--json", '{"name": "k"}')[0] == 201, 60)
+        history.wait_for("the timeline server", lambda: realm.curl(OWNER, entities)[0] == 200, 60)
+        hdfs.make_folder("zone", "1777")
+        hdfs.call("zone", "op=SETOWNER&owner=yarn&group=hadoop", "-XPUT")
+        run([*hdfs.java("tools.CryptoAdmin"), "-createZone", "-keyName", "k", "-path", "/zone"], realm.ticket(HDFS))
+        cluster.start_heddle()
+        cluster.start_agent()
+
+        realm.act_as(OWNER)
+        done = cluster.heddle("run", "--", "sh", "-c", "sleep 12; echo sealed")
+        app = re.findall(r"application_\w+", done.stderr)[0]
+        cluster.wait_for_aggregation(app, 30)
+        assert cluster.heddle("logs", app, "-log_files", "stdout", "-raw").stdout == "sealed\n"
+        wait_for("its entity", lambda: realm.curl("rm/localhost", f"{entities}YARN_APPLICATION/{app}")[0] == 200, 30)
+
+        token = json.loads(realm.curl(OWNER, entities + "?op=GETDELEGATIONTOKEN&renewer=yarn")[1])["Token"]["urlString"]
+        app, *_ = submit(realm, OWNER, launch("sleep 600", [token, hdfs.token(OWNER)]))
+        time.sleep(12)
+        assert realm.curl(None, f"{entities}?delegation={token}")[0] == 200
+        assert "heddle_token_failing_apps 0" in cluster.http("/metrics")

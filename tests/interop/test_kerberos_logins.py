@@ -85,7 +85,7 @@ def test_a_browser_with_a_ticket_is_signed_in(realm):
     flags = ["--headless", "--no-sandbox", "--disable-gpu", "--disable-background-networking", "--disable-component-update", "--no-proxy-server"]
     flags += ["--auth-server-allowlist=127.0.0.1", "--disable-auth-negotiate-cname-lookup", f"--user-data-dir={realm.folder}/browser"]
     app, *_ = submit(realm, OWNER)
-    page = run([tools.program("chromium"), *flags, "--dump-dom", f"{realm.cluster.url}/cluster/app/{app}"], realm.ticket(OWNER), 60).stdout
+    page = run([tools.program("chromium"), *flags, "--disable-features=NetworkServiceSandbox", "--dump-dom", f"{realm.cluster.url}/cluster/app/{app}"], realm.ticket(OWNER), 60).stdout
     assert f'title="You are this user">{OWNER}<' in page and "Attempts" in page
 
 
@@ -111,7 +111,7 @@ def test_a_delegation_token_is_its_owner_until_it_is_cancelled_and_cannot_prolon
         assert "only with kerberos authentication" in holder.call("client", "getDelegationToken", 'renewer: "yarn"')
         assert realm.curl(OWNER, url(realm, "delegation-token"), "-XDELETE", "-H", subject)[0] == 200
         assert "InvalidToken" in holder.call("client", "getNewApplication")
-    assert realm.curl(None, url(realm, "userinfo"), *login)[0] == 403
+    assert realm.curl(None, url(realm, "userinfo"), *login)[0] == 401
     assert_audited(realm, "has been cancelled")
 
 

@@ -9,8 +9,7 @@ import pytest
 
 from harness import tools
 from harness.cluster import DIRECT
-from harness.conf import free_port, write_properties
-from harness.files import Hdfs
+from harness.files import Hdfs, start_kms
 from harness.process import run
 
 CONTROLLERS = "org.apache.hadoop.yarn.logaggregation.filecontroller"
@@ -21,7 +20,6 @@ INDEXED = {
     "yarn.log-aggregation.file-controller.IFile.class": f"{CONTROLLERS}.ifile.LogAggregationIndexedFileController",
 }
 FORMATS = {"tfile": {}, "tfile-gz": GZ, "ifile": INDEXED, "ifile-gz": INDEXED | GZ}
-KEY_USES = ("MANAGEMENT", "GENERATE_EEK", "DECRYPT_EEK", "READ")
 LINES = "".join(f"{number}\n" for number in range(1, 50_001))
 
 
@@ -79,14 +77,8 @@ def test_a_log_of_two_gibibytes_goes_up_and_comes_back_in_bounded_memory(aggrega
 
 @pytest.mark.long
 def test_a_resource_and_the_logs_may_be_in_an_encryption_zone(new_cluster):
-    cluster, port = new_cluster(site=ON | {"yarn.nodemanager.remote-app-log-dir": "/zone"}), free_port()
-    own = {"http.host": "127.0.0.1", "http.port": port, "key.provider.uri": f"jceks://file@{cluster.folder}/keys"}
-    write_properties(cluster.conf / "kms-site.xml", {f"hadoop.kms.{key}": value for key, value in own.items()})
-    write_properties(cluster.conf / "kms-acls.xml", {"whitelist.key.acl." + use: "*" for use in KEY_USES})
-    main, jars = "org.apache.hadoop.crypto.key.kms.server.KMSWebServer", f"{tools.installed('kms/lib')}/*"
-    flags = (f"-Dkms.config.dir={cluster.conf}", f"-Dkms.log.dir={cluster.folder}/logs")
-    flags += (f"-Dlog4j.configuration={(cluster.conf / 'log4j.properties').as_uri()}",)
-    kms = cluster.start("kms", tools.java(main, cluster.conf, jars, tools.hadoop_classpath(), flags=flags))
+    cluster = new_cluster(site=ON | {"yarn.nodemanager.remote-app-log-dir": "/zone"})
+    kms, port = start_kms(cluster)
     hdfs = Hdfs(cluster, {"hadoop.security.key.provider.path": f"kms://http@127.0.0.1:{port}/kms"})
     url, kind = f"http://127.0.0.1:{port}/kms/v1/keys?user.name=root", {"Content-Type": "application/json"}
     kms.wait_for("a key", lambda: DIRECT.open(urllib.request.Request(url, b'{"name": "k"}', kind), timeout=60), 30)

@@ -110,11 +110,11 @@ class Realm:
         }
         cluster.site |= own
         add_properties(cluster.conf / "yarn-site.xml", own)
-        add_properties(cluster.conf / "capacity-scheduler.xml", {"yarn.scheduler.capacity.root.acl_administer_queue": " "})
+        add_properties(cluster.conf / "capacity-scheduler.xml", {"yarn.scheduler.capacity.root.acl_administer_queue": ADMIN})
 
 
 class SecureHdfs(Hdfs):
-    """Its web port is called with the superuser's ticket. `more` adds to hdfs-site.xml."""
+    """Its web port is called with the superuser's ticket. `more` adds to hdfs-site.xml, without `dfs.`."""
 
     def __init__(self, realm: Realm, more: Properties | None = None, more_core: Properties | None = None) -> None:
         self.realm = realm
@@ -127,7 +127,9 @@ class SecureHdfs(Hdfs):
             "data.transfer.protection": "privacy",
         }
         core = {"ignore.secure.ports.for.testing": True, **(more_core or {})}
-        super().__init__(realm.cluster, core, {**site, **(more or {})})
+        web = {"type": "kerberos", "kerberos.principal": "*", "kerberos.keytab": realm.keytab("HTTP")}
+        every = {f"dfs.{key}": value for key, value in {**site, **(more or {})}.items()}
+        super().__init__(realm.cluster, core, every | {f"hadoop.http.authentication.{key}": value for key, value in web.items()})
         self.call("", "op=SETPERMISSION&permission=1777", "-XPUT")
         self.make_folder("tmp/logs", "1777")
         self.call("tmp/logs", "op=SETOWNER&owner=yarn&group=hadoop", "-XPUT")

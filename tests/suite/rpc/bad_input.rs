@@ -126,9 +126,9 @@ fn a_node_with_an_impossible_port_or_size_does_not_join() {
 #[test]
 fn protection_that_heddle_does_not_provide_stops_start_up() {
     for (key, value) in [
-        ("hadoop.security.authentication", "kerberos"),
-        ("hadoop.security.authorization", "true"),
-        ("hadoop.rpc.protection", "privacy"),
+        ("hadoop.security.authentication", "ldap"),
+        ("hadoop.security.instrumentation.requires.admin", "true"),
+        ("hadoop.rpc.protection", "secrecy"),
     ] {
         let refused = heddle().args(["serve", "-D", &format!("{key}={value}")]).output().unwrap();
         let message = String::from_utf8_lossy(&refused.stderr);

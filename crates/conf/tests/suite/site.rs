@@ -13,11 +13,8 @@ fn site(settings: &str) -> Folder {
 #[test]
 fn a_protection_that_heddle_lacks_is_an_error() {
     for setting in [
-        "hadoop.security.authentication= Kerberos ",
-        "hadoop.security.authorization=true",
-        "hadoop.rpc.protection=integrity,privacy",
+        "hadoop.security.saslproperties.resolver.class=org.apache.hadoop.security.WhitelistBasedResolver",
         "hadoop.http.authentication.type=org.example.LdapHandler",
-        "hadoop.http.authentication.simple.anonymous.allowed=false",
         "hadoop.http.filter.initializers=org.example.SsoFilterInitializer",
         "yarn.authorization-provider=org.apache.ranger.authorization.yarn.authorizer.RangerYarnAuthorizer",
     ] {
@@ -67,7 +64,7 @@ fn failover_settings_that_cannot_work_are_refused_and_no_secret_is_quoted() {
     with("yarn.resourcemanager.ha.rm-ids=rm1").error("at least two servers");
     with("yarn.resourcemanager.ha.rm-ids=rm1,rm3").error("has no address");
     with("hadoop.zk.address= ").error("needs ZooKeeper");
-    with("hadoop.zk.ssl.enabled=true").error("TLS");
+    with("hadoop.zk.kerberos.principal=rm/one@R").error("needs both");
     assert!(!with("hadoop.zk.auth=hunter2").error("scheme:secret").to_string().contains("hunter2"));
 
     let locked =

@@ -52,7 +52,7 @@ fn what_real_sites_switch_on_is_served() {
 
 #[test]
 fn advice_fits_the_value() {
-    site("hadoop.security.group.mapping=a.LdapGroupsMapping").warning("Keep the key, which HDFS needs");
+    site("hadoop.security.group.mapping=a.OwnGroupsMapping").warning("Keep the key, which HDFS needs");
     site("yarn.nodemanager.aux-services=tez_shuffle")
         .warning("Set yarn.nodemanager.aux-services.tez_shuffle.class");
 }
