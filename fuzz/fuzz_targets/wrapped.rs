@@ -9,8 +9,10 @@ use heddle_wire::sasl::{Protection, Wrapping};
 
 /// The client's end and the server's.
 fn connect(level: Protection) -> [Wrapping; 2] {
-    let (response, client) = digest::answer(&digest::challenge(NONCE, level.into()), (&token(), level.into()), "c").unwrap();
-    let server = DigestResponse::parse(&response, NONCE, level.into()).unwrap().verify(&token().password).unwrap();
+    let (response, client) =
+        digest::answer(&digest::challenge(NONCE, level.into()), (&token(), level.into()), "c").unwrap();
+    let server =
+        DigestResponse::parse(&response, NONCE, level.into()).unwrap().verify(&token().password).unwrap();
     [client, server].map(|end| Wrapping::new(end.layer.unwrap(), &Empty {}))
 }
 

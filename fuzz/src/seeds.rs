@@ -72,8 +72,10 @@ pub fn tokens() -> Vec<Vec<u8>> {
 }
 
 pub fn delegation() -> Vec<Vec<u8>> {
-    let writable = b"\0\x03ann\x04yarn\0\x8a\x01\x02\x03\x04\x05\x06\x8a\x02\x02\x03\x04\x05\x06\x07\x08".to_vec();
-    let protobuf = YarnDelegationTokenIdentifier { owner: "ann".into(), ..Default::default() }.encode_to_vec();
+    let writable =
+        b"\0\x03ann\x04yarn\0\x8a\x01\x02\x03\x04\x05\x06\x8a\x02\x02\x03\x04\x05\x06\x07\x08".to_vec();
+    let protobuf =
+        YarnDelegationTokenIdentifier { owner: "ann".into(), ..Default::default() }.encode_to_vec();
     let settings = b"\x01\x01k\x01v\0\0\0\x01\0\0\0\x02ab".to_vec();
     vec![writable, protobuf, settings, token().to_text().into()]
 }
@@ -83,7 +85,8 @@ pub fn key_files() -> Vec<Vec<u8>> {
     let keytab = [&[5, 2, 0, 0, 0, entry.len() as u8], &entry[..]].concat();
     let head = b"\xfe\xed\xfe\xed\0\0\0\x02\0\0\0\x02";
     let certificate = b"\0\x05X.509\0\0\0\x01c";
-    let key = [&b"\0\0\0\x01\0\x01a\0\0\0\0\0\0\0\0\0\0\0\x3c"[..], &[0x30; 60], &[0, 0, 0, 1], certificate].concat();
+    let key = [&b"\0\0\0\x01\0\x01a\0\0\0\0\0\0\0\0\0\0\0\x3c"[..], &[0x30; 60], &[0, 0, 0, 1], certificate]
+        .concat();
     let trusted = [&b"\0\0\0\x02\0\x01b\0\0\0\0\0\0\0\0"[..], certificate].concat();
     vec![keytab, [&head[..], &key, &trusted, &[0; 20]].concat()]
 }

@@ -1,4 +1,4 @@
-"""Every RPC method and route of a Kerberized cluster, called as nobody, a stranger, the owner, a proxy and an administrator."""
+"""Every RPC method and route under Kerberos, called as nobody, a stranger, the owner, a proxy and an administrator."""
 
 import contextlib
 import json
@@ -43,7 +43,11 @@ METHODS = {
         **each(OWNERS, "failApplicationAttempt getApplicationAttemptReport getContainers", ATTEMPT),
         "moveApplicationAcrossQueues": (OWNERS, APP + ' target_queue: "default"'),
         "updateApplicationPriority": (OWNERS, "applicationId: {id} applicationPriority {{priority: 0}}"),
-        "updateApplicationTimeouts": (OWNERS, 'applicationId: {id} application_timeouts {{application_timeout_type: APP_TIMEOUT_LIFETIME expire_time: "2099-01-01T00:00:00.000+0000"}}'),
+        "updateApplicationTimeouts": (
+            OWNERS,
+            'applicationId: {id} application_timeouts {{application_timeout_type: APP_TIMEOUT_LIFETIME '
+            'expire_time: "2099-01-01T00:00:00.000+0000"}}',
+        ),
         "getContainerReport": (OWNERS, CONTAINER),
         "signalToContainer": (OWNERS, CONTAINER + " command: OUTPUT_THREAD_DUMP"),
         **each({OWNER, PROXY}, "renewDelegationToken cancelDelegationToken", TOKEN),
@@ -63,7 +67,10 @@ METHODS = {
     "tracker": each(NO_USER, "registerNodeManager nodeHeartbeat unRegisterNodeManager"),
     "scheduler": each(NO_USER, "registerApplicationMaster allocate finishApplicationMaster"),
     "node": {
-        **each(NO_USER, "startContainers stopContainers getContainerStatuses updateContainer localize getLocalizationStatuses"),
+        **each(
+            NO_USER,
+            "startContainers stopContainers getContainerStatuses updateContainer localize getLocalizationStatuses",
+        ),
         "signalToContainer": (NO_USER, CONTAINER + " command: OUTPUT_THREAD_DUMP"),
     },
 }
@@ -82,7 +89,9 @@ ROUTES = {
     **routes(ANYONE, "GET", WS, "/nodes /nodes/{node} /nodes/{node}/get-labels /get-node-labels /get-rm-node-labels"),
     **routes(ANYONE, "GET", WS, "/get-node-to-labels /label-mappings"),
     **routes(ANYONE, "GET", WS + "/apps/{app}", ". /state /queue /priority /timeouts /timeouts/{type} /appattempts"),
-    **routes(ANYONE, "GET", OWN, "/openapi.json /cluster /queues /queues/{queue} /apps /apps/{app} /nodes /nodes/{node}"),
+    **routes(
+        ANYONE, "GET", OWN, "/openapi.json /cluster /queues /queues/{queue} /apps /apps/{app} /nodes /nodes/{node}"
+    ),
     **routes(ANYONE, "GET", OWN, "/preemptions /events"),
     **routes(ANYONE, "GET", "", "/metrics /jmx /healthz /readyz /isActive / /login /logout /ui2 /ui2/{rest:.*}"),
     **routes(ANYONE, "GET", "/static/heddle", ".css .js .svg"),
@@ -95,7 +104,12 @@ ROUTES = {
     **routes(USERS, "POST", WS, "/apps", {"application-id": "{new}", "unmanaged-AM": True}),
     **routes(USERS, "POST", OWN, "/submissions", {}),
     **routes(OWNERS, "GET", WS + "/apps/{app}/appattempts/{attempt}", ". /containers /containers/{container}"),
-    **routes(OWNERS, "GET", OWN, "/apps/{app}/explain /apps/{app}/containers /apps/{app}/logs /containers/{container}/logs/{file}"),
+    **routes(
+        OWNERS,
+        "GET",
+        OWN,
+        "/apps/{app}/explain /apps/{app}/containers /apps/{app}/logs /containers/{container}/logs/{file}",
+    ),
     **routes(OWNERS, "GET", "/cluster", "/app/{app} /app/{app}/logs /container/{container}/logs/{file}"),
     **routes(OWNERS, "GET", "/proxy", "/{app} /{app}/{rest:.*} /redirect/{app}/{rest:.*}"),
     **routes(OWNERS, "PUT", "/proxy", "/{app}/{rest:.*}", {}),
@@ -109,14 +123,25 @@ ROUTES = {
     **routes({OWNER, PROXY}, "DELETE", WS, "/delegation-token"),
     **routes({OWNER, PROXY}, "POST", OWN, "/attempts/{attempt}/register", {}),
     # An agent knows no proxy users.
-    **routes({OWNER, ADMIN}, "GET", NODE, "/containers/{container}/logs /containers/{container}/logs/{file} /containerlogs/{container}/{file}"),
+    **routes(
+        {OWNER, ADMIN},
+        "GET",
+        NODE,
+        "/containers/{container}/logs /containers/{container}/logs/{file} /containerlogs/{container}/{file}",
+    ),
     **routes({OWNER, ADMIN}, "GET", "agent:/node/containerlogs/{container}/{user}", ". /{file}"),
     **routes(ADMINS, "GET", WS, "/scheduler-conf /queues/{queue}/access"),
     **routes(ADMINS, "PUT", WS, "/scheduler-conf", {}),
     **routes(ADMINS, "POST", WS, "/scheduler-conf/validate /nodes/{node}/resource /nodes/{node}/replace-labels", {}),
     **routes(ADMINS, "POST", WS, "/add-node-labels /remove-node-labels /replace-node-to-labels", {}),
     **routes(ADMINS, "GET", OWN, "/audit /admin/conf-changes"),
-    **routes(ADMINS, "POST", OWN + "/admin", "/refresh-queues /drop-conf-changes /refresh-nodes /refresh-groups /plan /trace", {}),
+    **routes(
+        ADMINS,
+        "POST",
+        OWN + "/admin",
+        "/refresh-queues /drop-conf-changes /refresh-nodes /refresh-groups /plan /trace",
+        {},
+    ),
     **routes(NO_USER, "POST", OWN, "/nodes/{node}/register", {"size": {"mb": 1024, "vcores": 1}}),
     **routes(NO_USER, "POST", OWN, "/nodes/{node}/heartbeat /attempts/{attempt}/allocate", {"responseId": 0}),
     **routes(NO_USER, "POST", OWN, "/nodes/{node}/unregister", {}),
@@ -174,16 +199,27 @@ def test_each_method_lets_in_exactly_those_whom_the_table_names(realm, app):
     node = cluster.rest("nodes")["nodes"]["node"][0]["id"]
     logins = {None: ["simple", ADMIN], STRANGER: [], OWNER: [], PROXY: ["proxy", OWNER], ADMIN: []}
     with contextlib.ExitStack() as stack:
-        callers = {user: stack.enter_context(Caller(cluster, realm.ticket(user), *login)) for user, login in logins.items()}
-        for port, name, user in ((port, name, user) for port in METHODS for name in METHODS[port] for user in callers):
+        callers = {
+            user: stack.enter_context(Caller(cluster, realm.ticket(user), *login)) for user, login in logins.items()
+        }
+        calls = [(port, name, user) for port in METHODS for name in METHODS[port] for user in callers]
+        for port, name, user in calls:
             allowed, request = METHODS[port][name]
-            values = {"id": app_id(submit(realm, OWNER)[0] if NEED_THEIR_OWN_APP.search(name) else app), "new": app_id(new_id(realm)), "first": 1}
+            values = {
+                "id": app_id(submit(realm, OWNER)[0] if NEED_THEIR_OWN_APP.search(name) else app),
+                "new": app_id(new_id(realm)),
+                "first": 1,
+            }
             if request == TOKEN:
-                values["token"] = callers[OWNER].call("client", "getDelegationToken", f'renewer: "{OWNER}"').strip()[10:-1]
+                values["token"] = (
+                    callers[OWNER].call("client", "getDelegationToken", f'renewer: "{OWNER}"').strip()[10:-1]
+                )
             reply = callers[user].call(port, name, request.format(**values), node if port == "node" else None)
             if (not REFUSAL.search(reply)) != (user in allowed):
                 wrong[name, user] = reply[:300]
-        assert "client_to_am_token" not in (summary := callers[STRANGER].call("client", "getApplicationReport", f"application_id: {app_id(app)}"))
+        assert "client_to_am_token" not in (
+            summary := callers[STRANGER].call("client", "getApplicationReport", f"application_id: {app_id(app)}")
+        )
         assert 'diagnostics: "N/A"' in summary
     assert wrong == {}
 
@@ -195,17 +231,38 @@ def test_each_route_lets_in_exactly_those_whom_the_table_names(realm, app):
         for user in ANYONE:
             own = submit(realm, OWNER)[0] if method != "GET" and NEED_THEIR_OWN_APP.search(route) else app
             values = {"app": own, "attempt": own.replace("application", "appattempt") + "_000001", "node": node["id"]}
-            values |= {"container": own.replace("application", "container") + "_01_000001", "file": "stdout", "user": OWNER}
-            values |= {"queue": "default", "state": "RUNNING", "type": "LIFETIME", "command": "OUTPUT_THREAD_DUMP", "rest": "x"}
+            values |= {
+                "container": own.replace("application", "container") + "_01_000001",
+                "file": "stdout",
+                "user": OWNER,
+            }
+            values |= {
+                "queue": "default",
+                "state": "RUNNING",
+                "type": "LIFETIME",
+                "command": "OUTPUT_THREAD_DUMP",
+                "rest": "x",
+            }
             path = route.replace(":.*", "").format(**values)
-            url = path.replace("agent:", f"http://{node['nodeHTTPAddress']}") if "agent:" in path else cluster.url + path
+            url = (
+                path.replace("agent:", f"http://{node['nodeHTTPAddress']}") if "agent:" in path else cluster.url + path
+            )
             flags = ["-X", method, "-m", "1" if route.endswith(("/events", "/trace")) else "60"]
             if body is not None:
                 flags += ["--json", json.dumps(body).replace("{new}", new_id(realm))]
             if "delegation-token" in route:
-                issued = realm.curl(OWNER, f"{cluster.url}{WS}/delegation-token", "--json", json.dumps({"renewer": OWNER}))
+                issued = realm.curl(
+                    OWNER, f"{cluster.url}{WS}/delegation-token", "--json", json.dumps({"renewer": OWNER})
+                )
                 flags += ["-H", f"Hadoop-YARN-RM-Delegation-Token: {json.loads(issued[1])['token']}"]
-            status, reply = realm.curl(user, url + f"?user={OWNER}&user.name={ADMIN}" + f"&doAs={OWNER}" * (user == PROXY), *flags)
-            if (status not in (401, 403)) != (user in allowed) or status in (0, 404, 405, 500) or "secret" in reply and user not in OWNERS:
+            status, reply = realm.curl(
+                user, url + f"?user={OWNER}&user.name={ADMIN}" + f"&doAs={OWNER}" * (user == PROXY), *flags
+            )
+            if (
+                (status not in (401, 403)) != (user in allowed)
+                or status in (0, 404, 405, 500)
+                or "secret" in reply
+                and user not in OWNERS
+            ):
                 wrong[method, route, user] = status, reply[:200]
     assert not wrong, "\n".join(map(str, wrong.items()))

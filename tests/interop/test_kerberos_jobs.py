@@ -34,7 +34,12 @@ def running(new_cluster):
 
 def private_file(hdfs, name, user):
     hdfs.write(name, f"{user}'s", user, "600")
-    return {"resource": hdfs.uri(name), "type": "FILE", "visibility": "PRIVATE", "timestamp": hdfs.status(name)["modificationTime"]}
+    return {
+        "resource": hdfs.uri(name),
+        "type": "FILE",
+        "visibility": "PRIVATE",
+        "timestamp": hdfs.status(name)["modificationTime"],
+    }
 
 
 def ended(cluster, app):
@@ -53,7 +58,11 @@ def test_spark_and_mapreduce_run_as_two_users_and_each_reads_only_their_own_logs
     assert (spark.folder / "answer.json").owner() == OWNER and hdfs.status("out/part-r-00000")["owner"] == STRANGER
     for user, app in apps.items():
         cluster.wait_for_aggregation(app["id"])
-        assert app["user"] == hdfs.status(f"tmp/logs/{user}/bucket-logs-tfile/{app['id'][-4:]}/{app['id']}")["owner"] == user
+        assert (
+            app["user"]
+            == hdfs.status(f"tmp/logs/{user}/bucket-logs-tfile/{app['id'][-4:]}/{app['id']}")["owner"]
+            == user
+        )
     own, other = apps[STRANGER]["id"], apps[OWNER]["id"]
     assert "MRAppMaster" in cluster.heddle("logs", own).stdout
     assert "MRAppMaster" in cluster.yarn("logs", "-applicationId", own).stdout
@@ -69,7 +78,10 @@ def test_a_file_is_fetched_with_the_applications_own_token_and_no_other(running)
     without, *_ = submit(realm, "proxy", launch(command, [], file))
 
     cluster.wait_for_aggregation(own)
-    assert cluster.http(f"/heddle/v1/containers/{own.replace('application', 'container')}_01_000001/logs/stdout") == f"{OWNER}'s"
+    assert (
+        cluster.http(f"/heddle/v1/containers/{own.replace('application', 'container')}_01_000001/logs/stdout")
+        == f"{OWNER}'s"
+    )
     assert f"Permission denied: user={STRANGER}" in ended(cluster, strangers)["diagnostics"]
     assert "proxy has no HDFS token" in ended(cluster, without)["diagnostics"]
 
@@ -78,7 +90,10 @@ def test_a_token_is_cancelled_after_the_logs_of_the_last_application_that_shares
     cluster, realm, hdfs = running
     shared, kept = hdfs.token(OWNER), hdfs.token(OWNER)
     longer, *_ = submit(realm, OWNER, launch("echo; sleep 600", [shared]))
-    shorter = [submit(realm, OWNER, launch("true", [shared]))[0], submit(realm, OWNER, launch("true", [kept]), **{"cancel-tokens-when-complete": False})[0]]
+    shorter = [
+        submit(realm, OWNER, launch("true", [shared]))[0],
+        submit(realm, OWNER, launch("true", [kept]), **{"cancel-tokens-when-complete": False})[0],
+    ]
     for app in shorter:
         cluster.wait_for_aggregation(app)
     time.sleep(2)
@@ -110,12 +125,19 @@ def test_a_container_reaches_no_keytab_and_nothing_of_another_users(running):
     app, *_ = submit(realm, STRANGER, launch("echo secret ><LOG_DIR>/stdout; sleep 600", [hdfs.token(STRANGER)], file))
     node = next(cluster.folder.glob("node*"))
     wait_for("its log", lambda: any(node.glob(f"logs/{app}/*/stdout")))
-    theirs = [*node.glob(f"logs/{app}/*/*"), *node.glob(f"disk*/usercache/{STRANGER}/**/*"), *node.glob(f"**/{app}.json")]
+    theirs = [
+        *node.glob(f"logs/{app}/*/*"),
+        *node.glob(f"disk*/usercache/{STRANGER}/**/*"),
+        *node.glob(f"**/{app}.json"),
+    ]
     paths = [str(path) for path in (*theirs, realm.keytab("nm")) if path.is_file()]
     assert {"container_tokens", "other-secret", "stdout", f"{app}.json"} <= {path.rpartition("/")[2] for path in paths}
 
     realm.act_as(OWNER)
-    assert cluster.heddle("run", "--", "sh", "-c", 'for f; do test ! -r "$f" || echo "$f"; done', "sh", *paths).stdout == ""
+    assert (
+        cluster.heddle("run", "--", "sh", "-c", 'for f; do test ! -r "$f" || echo "$f"; done', "sh", *paths).stdout
+        == ""
+    )
     cluster.rest(f"apps/{app}/state", "PUT", {"state": "KILLED"})
 
 
@@ -187,16 +209,43 @@ def test_a_renewal_that_fails_shows_in_diagnostics_and_metrics(new_cluster):
 def test_tokens_of_the_key_server_and_the_timeline_server_are_renewed_and_used(new_cluster):
     with new_cluster() as cluster:
         realm, timeline = Realm(cluster), f"127.0.0.1:{free_port()}"
-        spnego = {"type": "kerberos", "kerberos.principal": "*", "kerberos.keytab": realm.keytab("HTTP"), "kerberos.name.rules": RULES}
-        own = {"enabled": True, "webapp.address": timeline, "address": f"127.0.0.1:{free_port()}", "principal": HDFS, "keytab": realm.keytab(HDFS)}
-        own |= {"store-class": "org.apache.hadoop.yarn.server.timeline.MemoryTimelineStore", "delegation.token.renew-interval": 5000}
+        spnego = {
+            "type": "kerberos",
+            "kerberos.principal": "*",
+            "kerberos.keytab": realm.keytab("HTTP"),
+            "kerberos.name.rules": RULES,
+        }
+        own = {
+            "enabled": True,
+            "webapp.address": timeline,
+            "address": f"127.0.0.1:{free_port()}",
+            "principal": HDFS,
+            "keytab": realm.keytab(HDFS),
+        }
+        own |= {
+            "store-class": "org.apache.hadoop.yarn.server.timeline.MemoryTimelineStore",
+            "delegation.token.renew-interval": 5000,
+        }
         own |= {f"http-authentication.{key}": value for key, value in spnego.items()}
-        site = {f"yarn.timeline-service.{key}": value for key, value in own.items()} | {"yarn.system-metrics-publisher.enabled": True}
+        site = {f"yarn.timeline-service.{key}": value for key, value in own.items()} | {
+            "yarn.system-metrics-publisher.enabled": True
+        }
         realm.secure_cluster(site=AGGREGATION | site | {"yarn.nodemanager.remote-app-log-dir": "/zone"})
-        kms, port = start_kms(cluster, {f"authentication.{key}": value for key, value in (spnego | {"delegation-token.renew-interval.sec": 5}).items()} | {"proxyuser.yarn.users": "*", "proxyuser.yarn.hosts": "*"})
+        kms, port = start_kms(
+            cluster,
+            {
+                f"authentication.{key}": value
+                for key, value in (spnego | {"delegation-token.renew-interval.sec": 5}).items()
+            }
+            | {"proxyuser.yarn.users": "*", "proxyuser.yarn.hosts": "*"},
+        )
         main = "org.apache.hadoop.yarn.server.applicationhistoryservice.ApplicationHistoryServer"
         history = cluster.start("timeline", tools.java(main, cluster.conf, tools.hadoop_classpath()))
-        provider, keys, entities = f"kms://http@127.0.0.1:{port}/kms", f"http://127.0.0.1:{port}/kms/v1/", f"http://{timeline}/ws/v1/timeline/"
+        provider, keys, entities = (
+            f"kms://http@127.0.0.1:{port}/kms",
+            f"http://127.0.0.1:{port}/kms/v1/",
+            f"http://{timeline}/ws/v1/timeline/",
+        )
         hdfs = SecureHdfs(realm, more_core={"hadoop.security.key.provider.path": provider})
         kms.wait_for("a key", lambda: realm.curl(HDFS, keys + "keys", "--json", '{"name": "k"}')[0] == 201, 60)
         history.wait_for("the timeline server", lambda: realm.curl(OWNER, entities)[0] == 200, 60)

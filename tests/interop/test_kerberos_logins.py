@@ -20,8 +20,15 @@ HTTP = "hadoop.http.authentication"
 def realm(new_cluster):
     cluster = new_cluster()
     realm = Realm(cluster)
-    web = {"type": "kerberos", "kerberos.principal": "*", "kerberos.keytab": realm.keytab("HTTP"), "kerberos.endpoint.whitelist": "/metrics"}
-    realm.secure_cluster(core={"hadoop.security.authorization": True, **{f"{HTTP}.{key}": value for key, value in web.items()}})
+    web = {
+        "type": "kerberos",
+        "kerberos.principal": "*",
+        "kerberos.keytab": realm.keytab("HTTP"),
+        "kerberos.endpoint.whitelist": "/metrics",
+    }
+    realm.secure_cluster(
+        core={"hadoop.security.authorization": True, **{f"{HTTP}.{key}": value for key, value in web.items()}}
+    )
     write_properties(cluster.conf / "hadoop-policy.xml", {})
     realm.server = cluster.start_heddle()
     cluster.start_agent()
@@ -59,7 +66,10 @@ def test_the_stock_command_and_heddles_own_use_the_ticket(realm):
 def test_only_probes_and_listed_paths_need_no_login(realm):
     agent = "http://" + realm.cluster.rest("nodes")["nodes"]["node"][0]["nodeHTTPAddress"]
     for site, closed in ((realm.cluster.url, "/ws/v1/cluster/info"), (agent, "/ws/v1/node/info")):
-        statuses = {path: realm.curl(None, f"{site}{path}?user.name={ADMIN}")[0] for path in ("/healthz", "/metrics", "/jmx", closed)}
+        statuses = {
+            path: realm.curl(None, f"{site}{path}?user.name={ADMIN}")[0]
+            for path in ("/healthz", "/metrics", "/jmx", closed)
+        }
         assert statuses == {"/healthz": 200, "/metrics": 200, "/jmx": 401, closed: 401}
         assert realm.curl(STRANGER, site + closed)[0] == 200
 
@@ -68,7 +78,9 @@ def test_a_cookie_stands_for_the_ticket_and_neither_can_be_forged_or_replayed(re
     def request(header):
         return realm.curl(None, url(realm, "userinfo"), "-H", header)
 
-    said = run(["curl", "-sv", "--noproxy", "*", "--negotiate", "-u", ":", url(realm, "userinfo")], realm.ticket(OWNER)).stderr
+    said = run(
+        ["curl", "-sv", "--noproxy", "*", "--negotiate", "-u", ":", url(realm, "userinfo")], realm.ticket(OWNER)
+    ).stderr
     ticket, cookie = re.findall(r"Authorization: Negotiate (\S+)", said)[-1], re.findall(r"hadoop.auth=[^;]+", said)[-1]
     assert f'"requestedUser":"{OWNER}"' in request(f"Cookie: {cookie}")[1]
 
@@ -82,11 +94,16 @@ def test_a_cookie_stands_for_the_ticket_and_neither_can_be_forged_or_replayed(re
 
 
 def test_a_browser_with_a_ticket_is_signed_in(realm):
-    flags = ["--headless", "--no-sandbox", "--disable-gpu", "--disable-background-networking", "--disable-component-update", "--no-proxy-server"]
-    flags += ["--auth-server-allowlist=127.0.0.1", "--disable-auth-negotiate-cname-lookup", f"--user-data-dir={realm.folder}/browser"]
-    app, *_ = submit(realm, OWNER)
-    page = run([tools.program("chromium"), *flags, "--disable-features=NetworkServiceSandbox", "--dump-dom", f"{realm.cluster.url}/cluster/app/{app}"], realm.ticket(OWNER), 60).stdout
-    assert f'title="You are this user">{OWNER}<' in page and "Attempts" in page
+    (app, *_), profile = submit(realm, OWNER), realm.cluster.open_folder("browser")
+    # Chromium loads the GSSAPI library only once it remembers having been asked to negotiate.
+    (profile / "Local State").write_text(json.dumps({"net": {"received_http_auth_negotiate_headers": True}}))
+    quiet = "--headless --no-sandbox --disable-gpu --disable-background-networking --disable-component-update"
+    flags = [*quiet.split(), "--no-proxy-server", "--auth-server-allowlist=127.0.0.1", f"--user-data-dir={profile}"]
+    command = [tools.program("chromium"), *flags, "--dump-dom", f"{realm.cluster.url}/cluster/app/{app}"]
+
+    page = run(command, realm.ticket(OWNER), 60).stdout
+
+    assert f'title="You are this user">{OWNER}<' in page and "Attempts" in page, page
 
 
 def test_a_delegation_token_is_its_owner_until_it_is_cancelled_and_cannot_prolong_itself(realm):
@@ -98,14 +115,19 @@ def test_a_delegation_token_is_its_owner_until_it_is_cancelled_and_cannot_prolon
     assert OWNER in realm.curl(None, url(realm, f"userinfo?delegation={token}"))[1]
     assert realm.curl(None, url(realm, "delegation-token"), *login, "--json", "{}")[0] == 403
     assert realm.curl(None, url(realm, f"userinfo?doAs={STRANGER}"), *login)[0] == 403
-    renewals = {user: realm.curl(user, url(realm, "delegation-token/expiration"), "-XPOST", "-H", subject) for user in (OWNER, ADMIN)}
+    renewals = {
+        user: realm.curl(user, url(realm, "delegation-token/expiration"), "-XPOST", "-H", subject)
+        for user in (OWNER, ADMIN)
+    }
     assert renewals[OWNER][0] == 403 and json.loads(renewals[ADMIN][1])["expiration-time"] >= issued["expiration-time"]
 
     realm.server.crash()
     realm.server = realm.cluster.start_heddle()
     with Caller(realm.cluster, realm.ticket(None), "token", token) as holder:
         app = holder.call("client", "getNewApplication").partition("maximumCapability")[0].removeprefix("ok ")
-        assert holder.call("client", "submitApplication", f"application_submission_context {{{app} unmanaged_am: true}}").startswith("ok")
+        assert holder.call(
+            "client", "submitApplication", f"application_submission_context {{{app} unmanaged_am: true}}"
+        ).startswith("ok")
         report = holder.call("client", "getApplicationReport", app)
         assert f'user: "{OWNER}"' in report and "am_rm_token" in report
         assert "only with kerberos authentication" in holder.call("client", "getDelegationToken", 'renewer: "yarn"')
@@ -187,12 +209,26 @@ def test_groups_come_from_ldap_and_outlast_its_outage(cluster):
     (folder / "entries").write_text("\n\n".join(entries) + "\n")
     run([tools.program("slapadd"), "-f", folder / "conf", "-l", folder / "entries"])
     slapd = cluster.start("slapd", [str(tools.program("slapd")), "-d0", "-f", str(folder / "conf"), "-h", address])
-    slapd.wait_for("LDAP", lambda: run(["ldapwhoami", "-xH", address, "-Dcn=reader,dc=t", "-wsecret"], check=False).returncode == 0)
-    ldap = {"url": address, "base": "dc=t", "bind.user": "cn=reader,dc=t", "bind.password": "secret", "search.group.hierarchy.levels": 1}
+    slapd.wait_for(
+        "LDAP", lambda: run(["ldapwhoami", "-xH", address, "-Dcn=reader,dc=t", "-wsecret"], check=False).returncode == 0
+    )
+    ldap = {
+        "url": address,
+        "base": "dc=t",
+        "bind.user": "cn=reader,dc=t",
+        "bind.password": "secret",
+        "search.group.hierarchy.levels": 1,
+    }
     ldap |= {"search.filter.user": "(uid={0})", "search.filter.group": "(objectClass=groupOfNames)"}
     mapping = "hadoop.security.group.mapping"
-    core = {mapping: "org.apache.hadoop.security.LdapGroupsMapping", "hadoop.security.groups.cache.secs": 3, "yarn.admin.acl": " admins"}
-    add_properties(cluster.conf / "core-site.xml", core | {f"{mapping}.ldap.{key}": value for key, value in ldap.items()})
+    core = {
+        mapping: "org.apache.hadoop.security.LdapGroupsMapping",
+        "hadoop.security.groups.cache.secs": 3,
+        "yarn.admin.acl": " admins",
+    }
+    add_properties(
+        cluster.conf / "core-site.xml", core | {f"{mapping}.ldap.{key}": value for key, value in ldap.items()}
+    )
     cluster.start_heddle()
 
     groups = cluster.yarn("rmadmin", "-getGroups", "ann", "bob", "a*").stdout

@@ -21,9 +21,31 @@ def key_stores(folder, kind):
     own, trusted, pem = (folder / name for name in ("own", "trusted", "own.pem"))
 
     def keytool(store, *words):
-        run([tools.installed("java/bin/keytool"), *words, "-keystore", store, "-storetype", kind, "-storepass", PASSWORD])
+        run(
+            [
+                tools.installed("java/bin/keytool"),
+                *words,
+                "-keystore",
+                store,
+                "-storetype",
+                kind,
+                "-storepass",
+                PASSWORD,
+            ]
+        )
 
-    keytool(own, "-genkeypair", "-keyalg", "RSA", "-dname", "CN=localhost", "-ext", "SAN=dns:localhost,ip:127.0.0.1", "-keypass", PASSWORD)
+    keytool(
+        own,
+        "-genkeypair",
+        "-keyalg",
+        "RSA",
+        "-dname",
+        "CN=localhost",
+        "-ext",
+        "SAN=dns:localhost,ip:127.0.0.1",
+        "-keypass",
+        PASSWORD,
+    )
     keytool(own, "-exportcert", "-rfc", "-file", pem)
     keytool(trusted, "-importcert", "-noprompt", "-file", pem)
     own.chmod(0o600)
@@ -34,7 +56,9 @@ def secure(cluster, kind):
     own, trusted, pem = key_stores(cluster.folder, kind)
     for side, name, store in (("server", "keystore", own), ("client", "truststore", trusted)):
         settings = {"location": store, "password": PASSWORD, "type": kind}
-        write_properties(cluster.conf / f"ssl-{side}.xml", {f"ssl.{side}.{name}.{key}": value for key, value in settings.items()})
+        write_properties(
+            cluster.conf / f"ssl-{side}.xml", {f"ssl.{side}.{name}.{key}": value for key, value in settings.items()}
+        )
     return pem
 
 
@@ -56,7 +80,9 @@ def test_mapreduce_shuffles_over_tls(new_cluster):
         secure(cluster, "jks")
         write_properties(cluster.conf / "mapred-site.xml", {"mapreduce.shuffle.ssl.enabled": True})
         # Tasks find ssl-client.xml on their class path.
-        add_properties(cluster.conf / "yarn-site.xml", {"yarn.nodemanager.admin-env": f"CLASSPATH={cluster.conf}:$CLASSPATH"})
+        add_properties(
+            cluster.conf / "yarn-site.xml", {"yarn.nodemanager.admin-env": f"CLASSPATH={cluster.conf}:$CLASSPATH"}
+        )
         cluster.start_heddle()
         cluster.start_agent()
         assert_counts_words(cluster, Hdfs(cluster))
@@ -75,11 +101,19 @@ def test_the_store_is_reached_with_a_ticket_and_over_tls(tmp_path):
             "serverCnxnFactory": "org.apache.zookeeper.server.NettyServerCnxnFactory",
             "authProvider.1": "org.apache.zookeeper.server.auth.SASLAuthenticationProvider",
             "ssl.hostnameVerification": "false",
-            **{f"ssl.{name}.{key}": value for name, path in stores.items() for key, value in (("location", path), ("password", PASSWORD), ("type", "JKS"))},
+            **{
+                f"ssl.{name}.{key}": value
+                for name, path in stores.items()
+                for key, value in (("location", path), ("password", PASSWORD), ("type", "JKS"))
+            },
         }
         zookeeper = ZooKeeper(pair, 2, settings, (f"-Djava.security.auth.login.config={tmp_path}/jaas",))
         zookeeper.wait_until_serving()
-        client = {f"ssl.{name.lower()}.{key}": value for name, path in stores.items() for key, value in (("location", path), ("password", PASSWORD))}
+        client = {
+            f"ssl.{name.lower()}.{key}": value
+            for name, path in stores.items()
+            for key, value in (("location", path), ("password", PASSWORD))
+        }
         client |= {"address": f"localhost:{port}", "ssl.enabled": True, "acl": f"sasl:{SERVER}@{REALM}:rwcda"}
         realm.secure_cluster(site={f"hadoop.zk.{key}": value for key, value in client.items()})
 
@@ -93,5 +127,7 @@ def test_the_store_is_reached_with_a_ticket_and_over_tls(tmp_path):
         assert pair.rest(f"apps/{app}")["app"]["user"] == ADMIN
         assert "Insufficient permission" in zookeeper.command("ls", STORE)
         realm.act_as(ADMIN)
-        states = wait_for("the states", lambda: json.loads(pair.heddle("rmadmin", "-getAllServiceState", "--json").stdout))
+        states = wait_for(
+            "the states", lambda: json.loads(pair.heddle("rmadmin", "-getAllServiceState", "--json").stdout)
+        )
         assert states[1]["state"] == "active"

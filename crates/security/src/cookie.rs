@@ -34,8 +34,10 @@ impl CookieSigner {
 
     /// `None` for a name that the cookie has no way to hold.
     pub fn issue(&self, WebUser { user, principal }: &WebUser, expires: Millis) -> Option<String> {
-        let is_plain =
-            |name: &&String| name.bytes().all(|byte| byte.is_ascii_graphic() && !b"&\";,\\".contains(&byte));
+        let is_plain = |name: &&String| {
+            !name.is_empty()
+                && name.bytes().all(|byte| byte.is_ascii_graphic() && !b"&\";,\\".contains(&byte))
+        };
         let text = format!("u={user}&p={principal}&t={}&e={expires}", KERBEROS_TYPES[0]);
         let signature = BASE64_STANDARD.encode(hmac::sign(&self.0, text.as_bytes()));
         [user, principal].iter().all(is_plain).then(|| format!("\"{text}&s={signature}\""))
@@ -88,6 +90,8 @@ mod tests {
                 format!("{text}&s={}", BASE64_STANDARD.encode(hmac::sign(&signer.0, text.as_bytes())));
             assert_eq!(signer.read(&cookie, 0), Err(BadCookie::Foreign));
         }
-        assert_eq!(signer.issue(&WebUser { user: "a&u=root".into(), ..ann() }, 9), None);
+        for user in ["a&u=root", ""] {
+            assert_eq!(signer.issue(&WebUser { user: user.into(), ..ann() }, 9), None);
+        }
     }
 }

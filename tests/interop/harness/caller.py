@@ -30,7 +30,9 @@ class Caller:
         classes = tools.compile_java(tools.INTEROP / "java/caller", tools.hadoop_classpath())
         command = [*tools.java("Caller", classes, cluster.conf, tools.hadoop_classpath()), *login]
         with (cluster.folder / "logs/callers.log").open("a") as log:
-            self._process = subprocess.Popen(command, env=env, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=log, text=True)
+            self._process = subprocess.Popen(
+                command, env=env, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=log, text=True
+            )
 
     def call(self, port: str, method: str, request: str = "", address: str | None = None) -> str:
         """`ok` and the reply, or `failed` and the exception."""

@@ -36,7 +36,9 @@ class Hdfs:
         add_properties(cluster.conf / "core-site.xml", {"fs.defaultFS": self.root, **(more_core or {})})
         ports = {f"datanode.{key}": f"127.0.0.1:{free_port()}" for key in ("address", "ipc.address", "http.address")}
         site = {**ports, "namenode.http-address": self.web, "datanode.hostname": "127.0.0.1", "replication": 1}
-        write_properties(cluster.conf / "hdfs-site.xml", {**{f"dfs.{key}": value for key, value in site.items()}, **(more or {})})
+        write_properties(
+            cluster.conf / "hdfs-site.xml", {**{f"dfs.{key}": value for key, value in site.items()}, **(more or {})}
+        )
         # The daemons insist on folders for their web pages, which the jar does not hold.
         for pages in ("hdfs", "datanode", "static"):
             (cluster.conf / "webapps" / pages).mkdir(parents=True)
@@ -82,11 +84,23 @@ Files = LocalFiles | Hdfs
 
 
 def start_kms(cluster: Cluster, more: Properties | None = None) -> tuple[Daemon, int]:
-    """A stock key server that lets anybody use any key, and its port. `more` adds to kms-site.xml, without `hadoop.kms.`."""
+    """A stock key server that lets anybody use any key, and its port.
+
+    `more` adds to kms-site.xml, without `hadoop.kms.`.
+    """
     port, uses = free_port(), ("MANAGEMENT", "GENERATE_EEK", "DECRYPT_EEK", "READ")
-    own = {"http.host": "127.0.0.1", "http.port": port, "key.provider.uri": f"jceks://file@{cluster.folder}/keys", **(more or {})}
+    own = {
+        "http.host": "127.0.0.1",
+        "http.port": port,
+        "key.provider.uri": f"jceks://file@{cluster.folder}/keys",
+        **(more or {}),
+    }
     write_properties(cluster.conf / "kms-site.xml", {f"hadoop.kms.{key}": value for key, value in own.items()})
     write_properties(cluster.conf / "kms-acls.xml", {"whitelist.key.acl." + use: "*" for use in uses})
     main, jars = "org.apache.hadoop.crypto.key.kms.server.KMSWebServer", f"{tools.installed('kms/lib')}/*"
-    flags = (f"-Dkms.config.dir={cluster.conf}", f"-Dkms.log.dir={cluster.folder}/logs", f"-Dlog4j.configuration={(cluster.conf / 'log4j.properties').as_uri()}")
+    flags = (
+        f"-Dkms.config.dir={cluster.conf}",
+        f"-Dkms.log.dir={cluster.folder}/logs",
+        f"-Dlog4j.configuration={(cluster.conf / 'log4j.properties').as_uri()}",
+    )
     return cluster.start("kms", tools.java(main, cluster.conf, jars, tools.hadoop_classpath(), flags=flags)), port

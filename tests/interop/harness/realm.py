@@ -30,7 +30,7 @@ class Realm:
         address, conf = f"127.0.0.1:{free_port()}", self.folder / "krb5.conf"
         defaults = ["dns_lookup_kdc", "dns_lookup_realm", "dns_canonicalize_hostname", "rdns"]
         conf.write_text(
-            f"[libdefaults]\ndefault_realm = {REALM}\nudp_preference_limit = 1\nqualify_shortname = \"\"\nclockskew = 5\n"
+            f'[libdefaults]\ndefault_realm = {REALM}\nudp_preference_limit = 1\nqualify_shortname = ""\nclockskew = 5\n'
             + "".join(f"{name} = false\n" for name in defaults)
             + f"[realms]\n{REALM} = {{\nkdc = {address}\nkdc_listen = {address}\nkdc_tcp_listen = {address}\n"
             + f"database_name = {self.folder}/principals\nkey_stash_file = {self.folder}/stash\n}}\n"
@@ -78,7 +78,9 @@ class Realm:
         body, _, status = run(command, self.ticket(name), check=False).stdout.rpartition("\n")
         return int(status), body
 
-    def secure_cluster(self, protection: str = "privacy", site: Properties | None = None, core: Properties | None = None) -> None:
+    def secure_cluster(
+        self, protection: str = "privacy", site: Properties | None = None, core: Properties | None = None
+    ) -> None:
         """Turns Kerberos and ACLs on. The harness itself calls the web port with an administrator's bearer token."""
         assert os.geteuid() == 0, "under Kerberos an agent must be root"
         cluster, token, tokens = self.cluster, secrets.token_hex(), self.folder / "tokens"
@@ -105,12 +107,17 @@ class Realm:
             "heddle.http.tokens-file": tokens,
             "heddle.agent.min-user-id": 1,
             **{f"yarn.{daemon}.webapp.spnego-principal": "*" for daemon in ("resourcemanager", "nodemanager")},
-            **{f"yarn.{daemon}.webapp.spnego-keytab-file": self.keytab("HTTP") for daemon in ("resourcemanager", "nodemanager")},
+            **{
+                f"yarn.{daemon}.webapp.spnego-keytab-file": self.keytab("HTTP")
+                for daemon in ("resourcemanager", "nodemanager")
+            },
             **(site or {}),
         }
         cluster.site |= own
         add_properties(cluster.conf / "yarn-site.xml", own)
-        add_properties(cluster.conf / "capacity-scheduler.xml", {"yarn.scheduler.capacity.root.acl_administer_queue": ADMIN})
+        add_properties(
+            cluster.conf / "capacity-scheduler.xml", {"yarn.scheduler.capacity.root.acl_administer_queue": ADMIN}
+        )
 
 
 class SecureHdfs(Hdfs):
@@ -129,7 +136,9 @@ class SecureHdfs(Hdfs):
         core = {"ignore.secure.ports.for.testing": True, **(more_core or {})}
         web = {"type": "kerberos", "kerberos.principal": "*", "kerberos.keytab": realm.keytab("HTTP")}
         every = {f"dfs.{key}": value for key, value in {**site, **(more or {})}.items()}
-        super().__init__(realm.cluster, core, every | {f"hadoop.http.authentication.{key}": value for key, value in web.items()})
+        super().__init__(
+            realm.cluster, core, every | {f"hadoop.http.authentication.{key}": value for key, value in web.items()}
+        )
         self.call("", "op=SETPERMISSION&permission=1777", "-XPUT")
         self.make_folder("tmp/logs", "1777")
         self.call("tmp/logs", "op=SETOWNER&owner=yarn&group=hadoop", "-XPUT")
@@ -147,7 +156,9 @@ class SecureHdfs(Hdfs):
         self.call(name, f"op=MKDIRS&permission={mode}", "-XPUT")
 
     def write(self, name: str, text: str, user: str = HDFS, mode: str = "644") -> None:
-        datanode = json.loads(self.call(name, f"op=CREATE&noredirect=true&permission={mode}", "-XPUT", user=user))["Location"]
+        datanode = json.loads(self.call(name, f"op=CREATE&noredirect=true&permission={mode}", "-XPUT", user=user))[
+            "Location"
+        ]
         run(["curl", "-sf", "--noproxy", "*", "-XPUT", "--data-binary", text, datanode])
 
     def status(self, name: str) -> Any:

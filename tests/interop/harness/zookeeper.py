@@ -11,6 +11,8 @@ from harness.conf import Properties, free_port
 from harness.process import run
 
 JAR = Path("/usr/share/java/zookeeper.jar")
+# TLS needs them, and the manifest of that jar leaves them out.
+NETTY = [JAR.with_name(f"netty-{name}.jar") for name in ("codec", "resolver", "transport-native-unix-common")]
 
 
 class ZooKeeper:
@@ -45,7 +47,7 @@ class ZooKeeper:
         return servers
 
     def start(self) -> None:
-        java = tools.java("org.apache.zookeeper.server.quorum.QuorumPeerMain", JAR, flags=self._flags)
+        java = tools.java("org.apache.zookeeper.server.quorum.QuorumPeerMain", JAR, *NETTY, flags=self._flags)
         self.daemon = self._cluster.start(self._name, [*java, str(self._file)])
 
     def wait_until_serving(self) -> None:
