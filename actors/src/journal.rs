@@ -67,5 +67,7 @@ pub struct Recovery {
     pub timestamp: u64,
     pub apps: Vec<SavedApp>,
     pub nodes: Vec<SavedNode>,
+    /// False after Hadoop has led, since it stores no nodes.
+    pub knows_every_node: bool,
     pub labels: Labels,
 }

@@ -2,6 +2,7 @@
 
 mod agent;
 mod check;
+mod import;
 mod log;
 mod serve;
 mod simulate;
@@ -16,6 +17,8 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
 use heddle_agent::keeper;
+
+use crate::serve::watchdog;
 
 /// An error is printed, and gives exit status 1.
 type Outcome = Result<ExitCode, Box<dyn Error>>;
@@ -41,10 +44,14 @@ enum Command {
         /// Only for `ps` to show
         container: String,
     },
+    #[command(name = watchdog::SUBCOMMAND, hide = true)]
+    WatchLeader(serve::Daemon),
     /// Replay a workload under other configurations, or play a story, on a virtual clock
     Simulate(simulate::Arguments),
     /// Validate a configuration folder or file, and print its queues
     Check(check::Arguments),
+    /// Make a store for `heddle serve` from that of a stopped ResourceManager
+    Import(import::Arguments),
     #[command(flatten)]
     Yarn(Box<yarn::Command>),
     /// Print a shell's completion script
@@ -73,13 +80,17 @@ fn print(output: &[u8]) -> Outcome {
 
 pub fn run() -> ExitCode {
     let command = Cli::parse_from(yarn::respell(&Cli::command(), env::args_os())).command;
-    if !matches!(command, Command::Agent(_)) {
+    if !matches!(command, Command::Agent(_) | Command::WatchLeader(_)) {
         crate::huge_pages::allow();
     }
     let outcome = match command {
         Command::Serve(arguments) => serve::run(arguments),
         Command::Agent(arguments) => agent::run(arguments),
         Command::KeepContainer { .. } => keeper::run().map(|()| ExitCode::SUCCESS).map_err(Into::into),
+        Command::WatchLeader(daemon) => {
+            daemon.begin().and_then(|(source, _)| watchdog::run(&source)).map(|()| ExitCode::SUCCESS)
+        }
+        Command::Import(arguments) => import::run(arguments),
         Command::Simulate(arguments) => simulate::run(arguments),
         Command::Check(arguments) => check::run(&arguments),
         Command::Yarn(command) => Ok(yarn::run(*command)),

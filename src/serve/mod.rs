@@ -2,6 +2,7 @@
 
 mod standby;
 mod start;
+pub mod watchdog;
 
 use std::cell::Cell;
 use std::error::Error;
@@ -15,9 +16,9 @@ use heddle_kerberos::Initiator;
 use heddle_rpc::RpcServer;
 use heddle_service::{Addresses, Failover, Security};
 use heddle_store::disk::DiskStore;
-use heddle_store::{Backend, zookeeper};
+use heddle_store::zookeeper;
 use heddle_web::WebPort;
-use start::Startup;
+use start::{Startup, StorePlace};
 use tokio::signal::unix::{SignalKind, signal};
 
 type Outcome<T = ()> = Result<T, Box<dyn Error>>;
@@ -67,21 +68,20 @@ pub async fn run(mut source: Source, data_dir: Option<PathBuf>, with_agent: bool
     let mut startup =
         Startup { source, loaded, addresses: Addresses::of(&server), security, elector: None, shards };
 
-    let election = server.ha.map(standby::join_election).transpose()?;
+    let election = server.ha.map(|settings| standby::join_election(settings, &startup.source)).transpose()?;
     startup.elector = election.as_ref().map(|(elector, _)| elector.clone());
     let elector = startup.elector.clone();
     let failover = Failover::new(startup.loaded.clone(), startup.security.clone(), elector.clone());
     let rpc = RpcServer::stand_by(admin_port, failover);
-    let (mut backend, mut lease, mut deposed) =
-        (disk.map(|disk| Box::new(disk) as Box<dyn Backend>), None, None);
+    let (mut place, mut deposed) = (disk.map(|disk| StorePlace::Disk(disk.into())), None);
     if let Some((elector, won)) = election {
         let Some(leadership) = standby::wait(&startup, elector, won, &web_port, &mut signalled).await? else {
             return Ok(());
         };
+        place = Some(StorePlace::ZooKeeper(leadership.store?.into(), leadership.lease));
+        deposed = Some(leadership.ended);
         ports.listen()?;
         startup.read_files_again();
-        backend = Some(Box::new(leadership.store?));
-        (lease, deposed) = (Some(leadership.lease), Some(leadership.ended));
     }
 
     let mut agent = None;
@@ -92,7 +92,7 @@ pub async fn run(mut source: Source, data_dir: Option<PathBuf>, with_agent: bool
         agent = Some(Agent::start(settings, data_dir.as_deref()).await?);
     }
     let security = startup.security.clone();
-    let (cluster, service) = match (startup.start(backend, lease).await, &mut deposed) {
+    let (cluster, service) = match (startup.start(place).await, &mut deposed) {
         (Err(why), Some(deposed)) => {
             // ZooKeeper may have failed half way, and another server may do better.
             standby::resign(elector.as_deref(), Some(deposed)).await;
@@ -103,6 +103,7 @@ pub async fn run(mut source: Source, data_dir: Option<PathBuf>, with_agent: bool
     rpc.lead(service.clone(), ports)?;
     actix::spawn(service.clone().roll_keys());
     actix::spawn(service.clone().renew_tokens());
+    actix::spawn(service.clone().keep_sharing_labels());
     actix::spawn(service.clone().remove_expired_tokens());
     let web = heddle_http::start(service.clone(), &web_port, shards)?;
     let web_handle = web.handle();
@@ -153,7 +154,7 @@ pub async fn run(mut source: Source, data_dir: Option<PathBuf>, with_agent: bool
 }
 
 /// A server on a port that the system chooses cannot be found again, so by default it keeps nothing.
-fn state_dir(given: Option<PathBuf>, loaded: &Loaded) -> Outcome<Option<PathBuf>> {
+pub fn state_dir(given: Option<PathBuf>, loaded: &Loaded) -> Outcome<Option<PathBuf>> {
     let dir = match (given, loaded.server.client_address.port) {
         (Some(dir), _) => dir,
         (None, 0) => return Ok(None),

@@ -9,26 +9,29 @@ use std::process::Command;
 use std::sync::Arc;
 use std::time::Duration;
 
-use heddle_conf::HaSettings;
+use heddle_conf::{HaSettings, Source};
 use heddle_service::{ElectionReader, Security};
 use heddle_store::zookeeper;
 use heddle_store::zookeeper::{Elector, Leadership, StepDownReason};
 use heddle_web::WebPort;
 use tokio::sync::oneshot;
 
-use super::{Outcome, Startup};
+use super::{Outcome, Startup, watchdog};
 
 /// Time for the reply to `transitionToStandby` to leave.
 pub const LAST_REPLIES: Duration = Duration::from_millis(50);
 const STEPPED_DOWN: &str = "HEDDLE_STEPPED_DOWN";
 
-pub fn join_election(settings: HaSettings) -> Outcome<(Arc<Elector>, oneshot::Receiver<Leadership>)> {
+pub fn join_election(
+    settings: HaSettings,
+    source: &Source,
+) -> Outcome<(Arc<Elector>, oneshot::Receiver<Leadership>)> {
     let (id, has_stepped_down) = (zookeeper::own_id(&settings)?, env::var_os(STEPPED_DOWN).is_some());
     if has_stepped_down {
         // The kernel has named the process after the link that it was run by.
         rustix::thread::set_name(c"heddle")?;
     }
-    Ok(Elector::start(settings, id, has_stepped_down)?)
+    Ok(Elector::start(settings, id, has_stepped_down, watchdog::start(source)?)?)
 }
 
 /// Answers as a standby until this server is elected. `None` if it is told to stop first.
@@ -76,6 +79,7 @@ pub fn step_down(why: &str, security: &Security) -> Outcome {
     // The link holds even after an upgrade has replaced the file.
     let mut fresh = Command::new("/proc/self/exe");
     fresh.arg0(arguments.next().unwrap_or_default()).args(arguments).env(STEPPED_DOWN, "1");
+    watchdog::pass_to(&mut fresh);
     if let Err(why) = heddle_conf::last_valid::pass_to(&mut fresh) {
         tracing::warn!("the last valid configuration files cannot be kept: {why}");
     }

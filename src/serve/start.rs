@@ -2,15 +2,23 @@
 
 use std::sync::Arc;
 
+use futures_util::future::OptionFuture;
 use heddle_actors::clock::Clock;
 use heddle_actors::cluster::{Cluster, ClusterSetup, Threads};
-use heddle_actors::journal::{Change, ConfEdits, Recovery};
+use heddle_actors::journal::{Change, ConfEdits, Journal, Recovery};
 use heddle_conf::{FORGET_SCHEDULER_CONF, Loaded, Source};
+use heddle_service::takeover::{Takeover, read_settings};
 use heddle_service::{Addresses, Issuer, Parts, Security, Service};
-use heddle_store::zookeeper::Elector;
-use heddle_store::{Backend, Contents, Entry, Lease, RmEpoch, Store};
+use heddle_store::disk::DiskStore;
+use heddle_store::zookeeper::{Elector, ZooKeeperStore};
+use heddle_store::{Contents, Entry, Lease, RmEpoch, Store};
 
 use super::Outcome;
+
+pub enum StorePlace {
+    Disk(Box<DiskStore>),
+    ZooKeeper(Box<ZooKeeperStore>, Lease),
+}
 
 /// What a standby has too.
 pub struct Startup {
@@ -31,17 +39,39 @@ impl Startup {
         }
     }
 
+    fn takeover(&self) -> Takeover<'_> {
+        let user = heddle_files::User::daemon(self.security.initiator());
+        Takeover { source: &self.source, loaded: &self.loaded, groups: &self.security.groups, user }
+    }
+
+    /// Opens the store, and takes up the settings in it, or in Hadoop's stores if Hadoop has led since.
+    async fn open(&mut self, place: StorePlace) -> Outcome<(Arc<Store>, Contents)> {
+        let (settings, is_shared) = (read_settings(&self.loaded), matches!(place, StorePlace::ZooKeeper(..)));
+        let opened = tokio::task::spawn_blocking(move || match place {
+            StorePlace::Disk(disk) => Store::open(disk, &settings.types),
+            StorePlace::ZooKeeper(shared, lease) => Store::open_shared(*shared, &settings, lease),
+        });
+        let (store, mut contents) = opened.await??;
+        if is_shared && (contents.follows_hadoop || contents.run.is_none()) {
+            self.takeover().take_settings(&mut contents).await?;
+            for change in [
+                Change::Labels(contents.labels.clone().into()),
+                Change::SchedulerConf(contents.scheduler_conf.clone()),
+            ] {
+                store.check(&change)?;
+                store.write(change);
+            }
+        }
+        self.take_scheduler_conf(std::mem::take(&mut contents.scheduler_conf), &store)?;
+        self.takeover().complete_apps(&mut contents).await;
+        Ok((store, contents))
+    }
+
     /// Nothing is served before the new epoch and the keys are on disk.
-    pub async fn start(
-        mut self,
-        backend: Option<Box<dyn Backend>>,
-        lease: Option<Lease>,
-    ) -> Outcome<(Cluster, Arc<Service>)> {
-        let types = self.loaded.scheduler.types.clone();
-        let opened =
-            tokio::task::spawn_blocking(move || backend.map(|it| Store::open(it, &types, lease)).transpose());
-        let (store, contents) = opened.await??.unzip();
-        let Contents { run, keys, delegation, labels, scheduler_conf, apps, nodes, .. } =
+    pub async fn start(mut self, place: Option<StorePlace>) -> Outcome<(Cluster, Arc<Service>)> {
+        let (store, contents) =
+            OptionFuture::from(place.map(|place| self.open(place))).await.transpose()?.unzip();
+        let Contents { run, keys, delegation, labels, apps, nodes, follows_hadoop, .. } =
             contents.unwrap_or_default();
         let live = apps.iter().filter(|app| !app.record.state.is_final());
         let launches =
@@ -51,13 +81,21 @@ impl Startup {
 
         let mut recovery = None;
         if let Some(store) = &store {
-            self.take_scheduler_conf(scheduler_conf, store)?;
             let RmEpoch { epoch, timestamp } = RmEpoch::after(run, clock.now());
-            store.put(Entry::Run(RmEpoch { epoch, timestamp }));
-            store.put(Entry::Keys(issuer.saved()));
-            store.flush().await?;
-            tracing::info!(epoch, apps = apps.len(), nodes = nodes.len(), "the store is open");
-            recovery = Some(Recovery { journal: store.clone(), epoch, timestamp, apps, nodes, labels });
+            // The epoch comes last, since it says that all that was taken over is stored.
+            for entry in [Entry::Keys(issuer.saved()), Entry::Run(RmEpoch { epoch, timestamp })] {
+                store.put(entry);
+                store.flush().await?;
+            }
+            tracing::info!(
+                epoch,
+                apps = apps.len(),
+                nodes = nodes.len(),
+                follows_hadoop,
+                "the store is open"
+            );
+            let (journal, knows_every_node) = (store.clone(), !follows_hadoop);
+            recovery = Some(Recovery { journal, epoch, timestamp, apps, nodes, knows_every_node, labels });
         }
         let Self { source, loaded, addresses, security, elector, shards } = self;
         let cluster = Cluster::start(ClusterSetup {
@@ -82,7 +120,9 @@ impl Startup {
             issued_tokens: delegation,
             launches,
         };
-        Ok((cluster, Arc::new(Service::new(parts, source, loaded))))
+        let service = Arc::new(Service::new(parts, source, loaded));
+        service.share_queue_settings().await;
+        Ok((cluster, service))
     }
 
     fn take_scheduler_conf(&mut self, edits: ConfEdits, store: &Store) -> Outcome {

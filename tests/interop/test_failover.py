@@ -11,12 +11,11 @@ import pytest
 from conftest import reachable
 from harness import run, tools, wait_for
 from harness.files import LocalFiles
-from harness.pair import HOSTS, LOCK, STORE, Pair
+from harness.pair import HOSTS, LOCK, MANUAL, STORE, Pair
 from harness.spark import SparkJob, assert_succeeds
 
 # The session's timeout, ZooKeeper's tick, and time to load the store on a busy machine.
 ONE_LEADER_WITHIN = 10
-MANUAL = {"yarn.resourcemanager.ha.automatic-failover.enabled": False}
 
 
 @pytest.fixture
@@ -139,6 +138,18 @@ def test_under_load_there_are_never_two_granting_leaders_and_nothing_is_lost(pai
     assert [epoch["epoch"] for epoch in json.loads(done.stdout)["epochs"]] == [0, 1]
 
 
+def test_a_leader_whose_process_ends_costs_no_wait_for_its_session(tmp_path):
+    with Pair(reachable(tmp_path), session_ms=600_000, tick_ms=30_000) as pair:
+        pair.start_both()
+        pair.leader()
+        app = pair.submit()
+
+        pair.servers["rm1"].crash()
+
+        pair.leader(("rm2",))
+        assert [it["id"] for it in pair.apps()] == [app]
+
+
 def test_a_submission_too_large_for_a_znode_is_refused_alone_and_a_newer_store_untouched(pair):
     pair.start_server("rm1")
     pair.leader()
@@ -154,12 +165,12 @@ def test_a_submission_too_large_for_a_znode_is_refused_alone_and_a_newer_store_u
     assert [app["id"] for app in pair.apps()] == fits
 
     pair.servers["rm2"].process.terminate()
-    pair.zookeeper.command("set", f"{STORE}/format", "2")
+    pair.zookeeper.command("set", f"{STORE}/format", "3")
     before = pair.zookeeper.command("stat", f"{STORE}/fence").partition("cZxid")[2]
     refused = run(
         [tools.binary(), "serve", f"--data={pair.folder}", "-Dyarn.resourcemanager.ha.id=rm1"], pair.env, check=False
     )
-    assert refused.returncode == 1 and "format is version 2" in refused.stderr
+    assert refused.returncode == 1 and "format is version 3" in refused.stderr
     assert "dataVersion" in before and pair.zookeeper.command("stat", f"{STORE}/fence").partition("cZxid")[2] == before
 
 

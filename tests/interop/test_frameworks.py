@@ -7,6 +7,7 @@ import pytest
 
 from harness import tools
 from harness.files import Hdfs
+from harness.flink import start_flink
 from harness.process import run, wait_for
 
 pytestmark = pytest.mark.long
@@ -31,23 +32,7 @@ def ended(cluster, kind):
 
 def test_flink_finishes_after_its_jobmanager_is_killed(running):
     cluster, _ = running
-    home, folder = tools.installed("flink/pyflink"), cluster.open_folder("flink")
-    job = tools.jar(tools.compile_java(tools.INTEROP / "java/flink", f"{home}/lib/*"), folder / "sum.jar")
-    opens = [f"--add-opens=java.base/java.{name}=ALL-UNNAMED" for name in ("util", "net", "io", "nio", "time")]
-    settings = {
-        **{f"{role}.memory.process.size": "1024m" for role in ("jobmanager", "taskmanager")},
-        **{key: "127.0.0.1" for key in ("jobmanager.bind-host", "taskmanager.bind-host", "rest.bind-address")},
-        "env.java.opts.all": " ".join([JVM, *opens]),
-        "yarn.application-attempts": 2,
-    }
-    conf = cluster.open_folder("flink-conf")
-    (conf / "config.yaml").write_text("".join(f"{key}: {value}\n" for key, value in settings.items()))
-    java = tools.java(
-        "org.apache.flink.client.cli.CliFrontend", f"{home}/lib/*", cluster.conf, tools.hadoop_classpath()
-    )
-    env = {**cluster.env, "FLINK_CONF_DIR": str(conf), "FLINK_LIB_DIR": f"{home}/lib"}
-    run([*java, "run-application", "-t", "yarn-application", "-c", "Sum", job, folder], env)
-    wait_for("the task", (folder / "running").exists, 240)
+    folder = start_flink(cluster, "BATCH")
     first = (folder / "manager").read_text()
 
     os.kill(int(first), signal.SIGKILL)

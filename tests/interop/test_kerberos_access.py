@@ -45,7 +45,7 @@ METHODS = {
         "updateApplicationPriority": (OWNERS, "applicationId: {id} applicationPriority {{priority: 0}}"),
         "updateApplicationTimeouts": (
             OWNERS,
-            'applicationId: {id} application_timeouts {{application_timeout_type: APP_TIMEOUT_LIFETIME '
+            "applicationId: {id} application_timeouts {{application_timeout_type: APP_TIMEOUT_LIFETIME "
             'expire_time: "2099-01-01T00:00:00.000+0000"}}',
         ),
         "getContainerReport": (OWNERS, CONTAINER),

@@ -14,8 +14,12 @@ MANUAL = sorted((tools.REPOSITORY / "docs").glob("*.md"))
 PAGES = [README, tools.REPOSITORY / "CHANGELOG.md", *MANUAL]
 UNITS = sorted((tools.REPOSITORY / "config/systemd").glob("*.service"))
 DAEMON = re.compile(r"^heddle (?:serve|agent)\b[^#&\n]*", re.MULTILINE)
-# Blocks that build, install, test or load a machine, or need TLS or a KDC, have tests of their own. So has a synopsis.
-NOT_RUN = re.compile(r"^(cargo|sudo|install|kinit|python3|prometheus|heddle-loadtest) |https://|^heddle .* \[-", re.MULTILINE)
+# Blocks that build, install, test or load a machine, or need TLS, a KDC or Hadoop, have tests of their own.
+# So has each synopsis.
+NOT_RUN = re.compile(
+    r"^(cargo|sudo|install|kinit|python3|prometheus|heddle-loadtest) |https://|--against|-transitionTo|^heddle import|^heddle .* \[-",
+    re.MULTILINE,
+)
 
 
 def blocks(page):

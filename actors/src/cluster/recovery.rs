@@ -37,7 +37,7 @@ impl Awaited {
 }
 
 impl Cluster {
-    pub(super) fn recover(&self, mut apps: Vec<SavedApp>, nodes: Vec<SavedNode>) {
+    pub(super) fn recover(&self, mut apps: Vec<SavedApp>, nodes: Vec<SavedNode>, knows_every_node: bool) {
         let shared = &self.shared;
         let mut awaited: BTreeMap<_, _> =
             nodes.into_iter().map(|node| (node.id.clone(), Awaited::new(node, true))).collect();
@@ -48,9 +48,9 @@ impl Cluster {
             if is_am { there.ams.push(id) } else { there.tasks.push(id) }
         }
         // Without a live application there is no container to wait for.
-        let must_wait = apps.iter().any(SavedApp::is_live) && !awaited.is_empty();
+        let must_wait = apps.iter().any(SavedApp::is_live) && !(knows_every_node && awaited.is_empty());
         shared.allocator.mailbox.send(Command::Recovering(must_wait));
-        shared.recovery.await_nodes(awaited.len());
+        shared.recovery.await_nodes(awaited.len(), knows_every_node);
         for (id, Awaited { saved, is_stored, ams, mut tasks }) in awaited {
             tasks.sort_unstable();
             let stored = is_stored.then(|| saved.clone());

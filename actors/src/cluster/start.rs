@@ -74,6 +74,7 @@ impl Cluster {
     pub async fn start(setup: ClusterSetup) -> CallResult<Self> {
         let ClusterSetup { config, settings, hosts, clock, threads, shortcuts, recovery } = setup;
         let started = clock.now();
+        let knows_every_node = recovery.as_ref().is_none_or(|it| it.knows_every_node);
         let (journal, (epoch, timestamp), (apps, nodes, labels)) = match recovery {
             Some(it) => (Some(it.journal), (it.epoch, it.timestamp), (it.apps, it.nodes, it.labels)),
             None => (None, (0, started), Default::default()),
@@ -149,7 +150,7 @@ impl Cluster {
             launch_orders,
         };
         let cluster = Self { shared: Arc::new(shared), own: Arc::new(own) };
-        cluster.recover(apps, nodes);
+        cluster.recover(apps, nodes, knows_every_node);
         if !cluster.clock().is_manual() {
             for shard in cluster.shared.directory.shards() {
                 let cluster = cluster.clone();

@@ -11,11 +11,13 @@ pub(crate) struct RecoveryWait {
     pub started: Millis,
     is_over: AtomicBool,
     awaited_nodes: AtomicUsize,
+    /// Otherwise only the time ends the wait.
+    knows_every_node: AtomicBool,
 }
 
 impl RecoveryWait {
     pub(crate) fn new(started: Millis) -> Self {
-        Self { started, is_over: false.into(), awaited_nodes: 0.into() }
+        Self { started, is_over: false.into(), awaited_nodes: 0.into(), knows_every_node: true.into() }
     }
 
     pub(crate) fn is_over(&self) -> bool {
@@ -26,14 +28,16 @@ impl RecoveryWait {
         self.awaited_nodes.load(Ordering::SeqCst)
     }
 
-    pub(crate) fn await_nodes(&self, count: usize) {
+    pub(crate) fn await_nodes(&self, count: usize, knows_every_node: bool) {
+        self.knows_every_node.store(knows_every_node, Ordering::SeqCst);
         self.awaited_nodes.store(count, Ordering::SeqCst);
     }
 }
 
 impl RmContext {
     pub(crate) fn node_is_accounted_for(&self) {
-        if self.recovery.awaited_nodes.fetch_sub(1, Ordering::SeqCst) == 1 {
+        let was_last = self.recovery.awaited_nodes.fetch_sub(1, Ordering::SeqCst) == 1;
+        if was_last && self.recovery.knows_every_node.load(Ordering::SeqCst) {
             self.resume();
         }
     }

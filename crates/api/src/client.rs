@@ -73,6 +73,12 @@ impl Client {
         serde_json::from_slice(&self.read(reply)?).map_err(|cause| self.not_heddle(&cause))
     }
 
+    /// Reads from Hadoop's REST API.
+    pub fn get_of_hadoop(&self, path: Path<'_>, query: Query<'_>) -> Result<Value, ClientError> {
+        let reply = self.call(Method::GET, &["ws", "v1", "cluster"], path, query, &Value::Null)?;
+        serde_json::from_slice(&self.read(reply)?).map_err(|cause| self.not_heddle(&cause))
+    }
+
     /// Reads bytes from `/heddle/v1` as they come.
     pub fn open(&self, path: Path<'_>, query: Query<'_>) -> Result<ureq::BodyReader<'static>, ClientError> {
         Ok(self.call(Method::GET, &["heddle", "v1"], path, query, &Value::Null)?.into_reader())
@@ -137,10 +143,10 @@ impl Client {
                 url.query_pairs_mut()
                     .extend_pairs(query)
                     .extend_pairs(self.user.iter().map(|user| ("user.name", user)));
-                let request = Request::builder()
-                    .method(&method)
-                    .uri(url.as_str())
-                    .header("content-type", "application/json");
+                let request = Request::builder().method(&method).uri(url.as_str());
+                let request = request
+                    .header("content-type", "application/json")
+                    .header("accept", "application/json, */*");
                 let bearer = self.token.iter().map(|token| format!("Bearer {token}"));
                 let request = bearer.fold(request, |request, it| request.header("authorization", it));
                 let request =

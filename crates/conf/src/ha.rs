@@ -6,6 +6,7 @@ use std::time::Duration;
 use heddle_kerberos::Principal;
 
 use crate::address::{Address, Port, address_of};
+use crate::hadoop_stores::{StateStore, queue_store_path};
 use crate::key_stores::{Authorities, KeyStore};
 use crate::reader::ConfReader;
 use crate::report::{Problem, problem, quoted};
@@ -15,6 +16,7 @@ use crate::values;
 
 const IDS: &str = "yarn.resourcemanager.ha.rm-ids";
 const CLUSTER_ID: &str = "yarn.resourcemanager.cluster-id";
+const CURATOR: &str = "yarn.resourcemanager.ha.curator-leader-elector.enabled";
 const PRINCIPAL: &str = "hadoop.zk.kerberos.principal";
 const SMALLEST_ZNODE: i64 = 256 << 10;
 
@@ -26,6 +28,8 @@ pub struct HaSettings {
     /// Every server, this one too.
     pub peers: Vec<HaPeer>,
     pub is_automatic: bool,
+    /// Whether a Java ResourceManager with these files would recover running applications from the same store.
+    pub shares_store: bool,
     pub zookeeper: ZooKeeperSettings,
 }
 
@@ -51,6 +55,13 @@ pub struct ZooKeeperSettings {
     pub auth: Vec<(String, String)>,
     pub election_path: String,
     pub state_path: String,
+    /// The ACL of the root of Hadoop's store while this server leads, if the operator has chosen it.
+    pub root_acl: Option<Vec<[String; 3]>>,
+    /// How many digits of an application's name, and of a token's, make a znode of their own.
+    pub app_split: usize,
+    pub token_split: usize,
+    /// Where Hadoop keeps Capacity's settings, if it does so in ZooKeeper.
+    pub queue_store_path: Option<String>,
     pub max_request: usize,
     pub sasl: Option<ZooKeeperSasl>,
     pub tls: Option<ZooKeeperTls>,
@@ -164,12 +175,22 @@ impl HaSettings {
             );
             String::new()
         });
+        if reader.flag(CURATOR, false) {
+            let message =
+                "Hadoop's Curator elector takes another lock than Heddle does, so both could lead at once.";
+            reader.error(
+                CURATOR,
+                problem(message, "Set it to false, and restart any Java ResourceManagers together."),
+            );
+            crate::hadoop_keys::record(reader, "The Curator elector", CURATOR);
+        }
         let is_automatic = reader.flag(&format!("{RM}ha.automatic-failover.enabled"), true);
         Some(Self {
             cluster_id,
             own_id,
             peers,
             is_automatic,
+            shares_store: StateStore::read(reader) == StateStore::ZooKeeper,
             zookeeper: ZooKeeperSettings::read(reader, kerberos),
         })
     }
@@ -198,9 +219,20 @@ impl ZooKeeperSettings {
                 problem("Failover needs ZooKeeper.", "List its servers, as in zk1:2181,zk2:2181."),
             );
         }
-        let acl = reader
-            .parsed(&key("acl"), |text| acl(&resolve_file_reference(reader, text)?))
-            .filter(|acl| !acl.is_empty());
+        let acl_at = |key: &str| {
+            reader
+                .parsed(key, |text| acl(&resolve_file_reference(reader, text)?))
+                .filter(|acl| !acl.is_empty())
+        };
+        let (acl, root_key) = (acl_at(&key("acl")), format!("{RM}zk-state-store.root-node.acl"));
+        let own_id = reader.word(HA_ID);
+        let mut root_acl = acl_at(&root_key);
+        for id in reader.list(IDS) {
+            root_acl = acl_at(&format!("{root_key}.{id}")).filter(|_| own_id == Some(id)).or(root_acl);
+        }
+        // Hadoop takes any other figure for 0.
+        let split =
+            |name| reader.int(&format!("{RM}zk-{name}-node.split-index")).filter(|it| (0..=4).contains(it));
         let auth = reader
             .parsed(&key("auth"), |text| auth(&resolve_file_reference(reader, text)?))
             .unwrap_or_default();
@@ -219,6 +251,10 @@ impl ZooKeeperSettings {
             store_acl: acl.clone().unwrap_or(store_default),
             acl: acl.unwrap_or_else(|| all_rights("world", "anyone")),
             auth,
+            root_acl,
+            app_split: split("appid").unwrap_or(0) as usize,
+            token_split: split("delegation-token").unwrap_or(0) as usize,
+            queue_store_path: queue_store_path(reader),
             election_path: path("ha.automatic-failover.zk-base-path", "/yarn-leader-election"),
             state_path: path("zk-state-store.parent-path", "/rmstore"),
             max_request: reader

@@ -10,6 +10,7 @@ mod file_access;
 mod file_systems;
 mod ha;
 pub mod hadoop_keys;
+mod hadoop_stores;
 pub mod key_stores;
 pub mod last_valid;
 mod layers;
@@ -45,6 +46,7 @@ pub use agent::{
 pub use file_access::FileOverlay;
 pub use file_systems::FileSystemSettings;
 pub use ha::{HaPeer, HaSettings, ZooKeeperSasl, ZooKeeperSettings, ZooKeeperTls};
+pub use hadoop_stores::{HadoopStores, LabelFolder, StateStore};
 pub use load::{ClientSettings, Loaded, load, load_agent, load_client, load_path};
 pub use log_aggregation::{LogAggregationSettings, LogFormat, RemoteLogDir};
 pub use nodes::{NodeSettings, RackMapping};

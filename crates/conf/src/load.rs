@@ -141,7 +141,7 @@ fn validate(files: &ConfFiles<'_>, folder: &Path, source: &Source) -> Result<Loa
         let errors = reader.error_count();
         security::refuse_missing_protections(&reader);
         reader.note_agent_refusal(reader.error_count() > errors);
-        security::refuse_missing_store_protections(&reader);
+
         let is_capacity = scheduler == SchedulerType::Capacity;
         hadoop_keys::warn_of_unserved(&reader, |key, _| is_capacity || !key.starts_with(keys::CAPACITY));
     }

@@ -13,7 +13,7 @@ use crate::report::{Problem, problem, quoted};
 use crate::rm_keys::RM;
 use crate::security::{Daemon, DelegationSettings, SecuritySettings};
 use crate::web::{HttpPolicy, WebSettings};
-use crate::{LogAggregationSettings, NodeSettings, hadoop_keys, timeline, values};
+use crate::{HadoopStores, LogAggregationSettings, NodeSettings, timeline, values};
 
 pub const FORGET_SCHEDULER_CONF: &str = "heddle.store.forget-scheduler-conf";
 
@@ -34,6 +34,7 @@ pub struct ServerSettings {
     pub audit_file: Option<PathBuf>,
     pub cluster_id: Option<String>,
     pub ha: Option<HaSettings>,
+    pub hadoop_stores: HadoopStores,
     /// Whether a server without a standby keeps a store.
     pub recovers: bool,
     /// Whether start-up drops the stored changes that were made through `scheduler-conf`.
@@ -83,6 +84,7 @@ impl Default for ServerSettings {
             audit_file: None,
             cluster_id: None,
             ha: None,
+            hadoop_stores: HadoopStores::default(),
             recovers: true,
             forgets_scheduler_conf: false,
             lifecycle: LifecycleSettings::default(),
@@ -127,7 +129,6 @@ impl ServerSettings {
         let rm = |setting| format!("{RM}{setting}");
         let security = SecuritySettings::read(reader, Daemon::Server);
         let (web, ha) = (WebSettings::read(reader), HaSettings::read(reader, security.kerberos.as_ref()));
-        warn_of_conf_store(reader);
         let rolling = |tokens, default| {
             reader.seconds(&format!("{RM}{tokens}.master-key-rolling-interval-secs"), 1).unwrap_or(default)
         };
@@ -148,6 +149,7 @@ impl ServerSettings {
             audit_file: reader.path("heddle.audit.file"),
             lifecycle: lifecycle(reader, ha.is_some()),
             ha,
+            hadoop_stores: HadoopStores::read(reader),
             recovers: reader.flag(&rm("recovery.enabled"), default.recovers),
             forgets_scheduler_conf: reader.flag(FORGET_SCHEDULER_CONF, default.forgets_scheduler_conf),
             cluster_id: reader.word(&rm("cluster-id")),
@@ -250,18 +252,6 @@ fn web_proxy(reader: &ConfReader, tls: bool) -> Option<Address> {
     let (host, port) =
         reader.word(KEY).and_then(|_| reader.parsed(KEY, |text| host_and_port(text.trim(), 9099)))?;
     Some(Address { tls, ..Address::plain(&host, port) })
-}
-
-fn warn_of_conf_store(reader: &ConfReader) {
-    let key = "yarn.scheduler.configuration.store.class";
-    if reader.word(key).is_some_and(|store| store != "file" && store != "memory") {
-        hadoop_keys::record(reader, "Hadoop's store of queue changes", key);
-        let message = "Heddle does not read this store, and keeps changes made over REST in its own.";
-        reader.warn(
-            key,
-            problem(message, "Export the stored settings to capacity-scheduler.xml, and write memory."),
-        );
-    }
 }
 
 fn static_groups(text: &str) -> Result<BTreeMap<Name, Vec<Name>>, Problem> {

@@ -21,12 +21,10 @@ const RESERVATIONS: &str = "Heddle does not serve advance reservations.";
 const MULTI_NODE: &str = "Heddle offers one node at a time, and does not sort nodes.";
 const NO_POLLING: &str = "Heddle places an ask when it arrives, and has no scheduling threads to tune.";
 const NOT_BUILT: &str = "Heddle does not act on this setting.";
-const OWN_STORE: &str = "Heddle keeps its state in a store of its own, and does not read this one.";
 
 /// Settings that are no feature of their own: the start of a key, the value that asks for nothing, and what Heddle
 /// does instead.
-const NOT_ACTED_ON: [(&str, &str, &str); 17] = [
-    ("yarn.node-labels.fs-store.root-dir", "", OWN_STORE),
+const NOT_ACTED_ON: [(&str, &str, &str); 16] = [
     (
         "yarn.resourcemanager.monitor.capacity.preemption.additional_res_balance_based_on_reserved_containers",
         "false",

@@ -6,8 +6,8 @@ mod submission;
 mod values;
 
 pub use ids::{Wired, attempt_state, put_node, read_node, read_port};
-pub use resources::{put_size, read_ask, read_size, read_wanted_size, resource_types};
-pub use submission::read_submission;
+pub use resources::{put_size, put_usage, read_ask, read_size, read_usage, read_wanted_size, resource_types};
+pub use submission::{put_acls, put_launch, put_submission, read_launch, read_submission};
 pub use values::{count, some_text};
 
 /// In the version that Heddle's own agent registers with.

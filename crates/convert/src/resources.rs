@@ -78,6 +78,17 @@ pub fn resource_types(types: &ResourceTypes) -> Vec<pb::ResourceTypeInfo> {
         .collect()
 }
 
+/// Resource-seconds, by the resource's name.
+pub fn put_usage(amounts: Resources, types: &ResourceTypes) -> Vec<pb::StringLongMap> {
+    let kinds = types.kinds.iter().zip(amounts.0);
+    kinds.map(|(kind, value)| pb::StringLongMap { key: kind.name.to_string(), value }).collect()
+}
+
+pub fn read_usage(amounts: &[pb::StringLongMap], types: &ResourceTypes) -> Resources {
+    let known = amounts.iter().filter_map(|entry| Some((types.position(&entry.key)?, entry.value.max(0))));
+    known.fold(Resources::NONE, |sum, (kind, value)| sum.with(kind, value))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -31,6 +31,15 @@ pub trait Source: Send + Sync {
         false
     }
 
+    /// A file that is longer than `limit` bytes is an error.
+    fn read_whole(&self, path: &Path, status: FileStatus, limit: u64) -> io::Result<Vec<u8>> {
+        if status.length > limit {
+            return Err(io::Error::other(format!("{} is over {limit} bytes", path.display())));
+        }
+        let mut bytes = Vec::new();
+        self.read(path, 0..status.length)?.read_to_end(&mut bytes).map(|_| bytes)
+    }
+
     fn find(&self, path: &Path) -> io::Result<Option<FileStatus>> {
         match self.status(path) {
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
@@ -48,7 +57,17 @@ pub trait FileSystem: Source {
     /// The file appears only when it is finished. Until then it may be written as `draft`.
     fn create(&self, path: &Path, draft: &Path, mode: u32) -> io::Result<Box<dyn NewFile>>;
 
+    /// Puts a small file in the place of another, in one step. Whoever may write its folder may write it too.
+    fn replace(&self, path: &Path, bytes: &[u8]) -> io::Result<()> {
+        let mut file = self.create(path, &draft_of(path), 0o644)?;
+        file.write_all(bytes).and_then(|()| file.finish())
+    }
+
     fn remove(&self, path: &Path) -> io::Result<()>;
+}
+
+pub(crate) fn draft_of(path: &Path) -> PathBuf {
+    path.with_added_extension("heddle")
 }
 
 pub trait NewFile: Write {

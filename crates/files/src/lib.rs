@@ -4,6 +4,7 @@
 mod delegation;
 mod file_system;
 mod hdfs;
+pub mod java;
 mod kms;
 mod local;
 mod location;

@@ -3,13 +3,13 @@
 use std::fs::{self, File, Metadata, OpenOptions, Permissions};
 use std::io::{self, BufWriter, Read, Seek, SeekFrom, Write};
 use std::ops::Range;
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt, lchown};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt, fchown, lchown};
 use std::path::{Path, PathBuf};
 
 use nix::unistd::Group;
 use rustix::fs::OFlags;
 
-use crate::file_system::Exactly;
+use crate::file_system::{Exactly, draft_of};
 use crate::{FileStatus, FileSystem, NewFile, Source};
 
 pub(crate) struct Local;
@@ -44,6 +44,14 @@ impl Source for Local {
     }
 }
 
+impl Local {
+    fn start(&self, path: &Path, draft: &Path, mode: u32) -> io::Result<Box<Draft>> {
+        let _ = fs::remove_file(draft);
+        let file = OpenOptions::new().write(true).create_new(true).mode(mode).open(draft)?;
+        Ok(Box::new(Draft { file: BufWriter::new(file), draft: draft.to_owned(), path: path.to_owned() }))
+    }
+}
+
 impl FileSystem for Local {
     fn make_folder(&self, path: &Path, mode: u32) -> io::Result<()> {
         const INHERITS_GROUP: u32 = 0o2000;
@@ -60,9 +68,16 @@ impl FileSystem for Local {
     }
 
     fn create(&self, path: &Path, draft: &Path, mode: u32) -> io::Result<Box<dyn NewFile>> {
-        let _ = fs::remove_file(draft);
-        let file = OpenOptions::new().write(true).create_new(true).mode(mode).open(draft)?;
-        Ok(Box::new(Draft { file: BufWriter::new(file), draft: draft.to_owned(), path: path.to_owned() }))
+        Ok(self.start(path, draft, mode)?)
+    }
+
+    fn replace(&self, path: &Path, bytes: &[u8]) -> io::Result<()> {
+        let (folder, draft) = (fs::metadata(path.parent().unwrap_or(path))?, draft_of(path));
+        let mut file = self.start(path, &draft, 0o600)?;
+        // Only root may, and only root needs to.
+        let _ = fchown(file.file.get_ref(), Some(folder.uid()), Some(folder.gid()));
+        file.file.get_ref().set_permissions(Permissions::from_mode(folder.mode() & 0o664))?;
+        file.write_all(bytes).and_then(|()| file.finish())
     }
 
     fn remove(&self, path: &Path) -> io::Result<()> {

@@ -3,7 +3,7 @@
 use heddle_actors::cluster::{AppRecord, Launch};
 use heddle_api::links::proxy_base;
 use heddle_security::passes::ATTEMPT_TOKEN_VARIABLE;
-use heddle_wire::{Malformed, Message, messages as pb};
+use heddle_wire::{Malformed, messages as pb};
 
 /// What was submitted, with the AM's tokens and the variables that the ResourceManager owes it.
 pub fn launch_context(
@@ -12,10 +12,8 @@ pub fn launch_context(
     (token, json_token): (pb::Token, String),
 ) -> Result<pb::ContainerLaunchContext, Malformed> {
     let variable = |key: &str, value: &str| pb::StringStringMap { key: key.into(), value: value.into() };
-    let mut spec = pb::ContainerLaunchContext::decode(launch.context.as_slice())?;
+    let mut spec = heddle_convert::put_launch(launch)?;
     if launch.context.is_empty() {
-        spec.command = vec![launch.command.clone()];
-        spec.environment = launch.environment.iter().map(|(key, value)| variable(key, value)).collect();
         spec.environment.push(variable(ATTEMPT_TOKEN_VARIABLE, &json_token));
     }
     for (key, value) in [

@@ -1,7 +1,7 @@
 //! The ResourceManager's master keys, and the tokens that it signs with them.
 
 use heddle_convert::{Wired, put_node};
-use heddle_policy::lifecycle::app::{AppDetails, AppRecord};
+use heddle_policy::lifecycle::app::{AppDetails, AppRecord, AttemptRecord};
 use heddle_policy::{AttemptId, NodeId};
 use heddle_wire::keys::{Key, KeyRing};
 use heddle_wire::tokens::Identifier;
@@ -18,21 +18,21 @@ pub struct MasterKeys {
     pub attempt: KeyRing,
 }
 
+/// The key with which an AM checks its clients' tokens. It follows from the attempt, unless Hadoop has chosen it.
+pub fn client_to_am_key(attempt_key: &Key, attempt: &AttemptRecord, app: &AppDetails) -> Vec<u8> {
+    let text = format!("client-to-am {} {} {}", attempt.id, app.submitted, app.owner.user);
+    attempt.client_key.as_deref().map_or_else(|| attempt_key.sign(text.as_bytes()), Vec::from)
+}
+
 impl MasterKeys {
     /// An ApplicationMaster's token for the JSON API.
     pub fn attempt_token(&self, attempt: AttemptId, app: &AppRecord) -> String {
         passes::attempt_token(self.attempt.current(), attempt, app)
     }
 
-    /// The key with which an AM checks its clients' tokens. It follows from the attempt, and so needs no storing.
-    pub fn client_to_am_key(&self, attempt: AttemptId, app: &AppDetails) -> Vec<u8> {
-        self.attempt
-            .current()
-            .sign(format!("client-to-am {attempt} {} {}", app.submitted, app.owner.user).as_bytes())
-    }
-
-    pub fn client_to_am_token(&self, attempt: AttemptId, app: &AppDetails, client: &str) -> pb::Token {
-        let key = Key::new(pb::MasterKey { key_id: 0, bytes: self.client_to_am_key(attempt, app) });
+    pub fn client_to_am_token(&self, app: &AppRecord, client: &str) -> pb::Token {
+        let bytes = client_to_am_key(self.attempt.current(), app.attempt(), &app.details);
+        let (key, attempt) = (Key::new(pb::MasterKey { key_id: 0, bytes }), app.attempt().id);
         let identifier =
             pb::ClientToAmTokenIdentifier { app_attempt_id: attempt.to_wire(), client_name: client.into() };
         let identifier = identifier.encode_to_vec();

@@ -127,7 +127,7 @@ impl Service {
             && app.attempt().state == AttemptState::Running
             && viewer.may_view(app, view);
         let client = viewer.full_name.as_ref().filter(|_| is_owed)?;
-        Some(self.master_keys().client_to_am_token(app.attempt().id, &app.details, client))
+        Some(self.master_keys().client_to_am_token(app, client))
     }
 
     /// The owner of an unmanaged application runs its AM, and gets the token for it until it has registered.

@@ -1,17 +1,23 @@
 //! What administrators ask of a server about failover, whether it leads or stands by.
 
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use heddle_actors::cluster::CallError;
 use heddle_conf::Loaded;
 use heddle_security::accounts::{ROOT, Trust};
 use heddle_store::zookeeper::{Elector, TransitionError};
+use heddle_wire::client::{KerberosLogin, Login, Retry, RmProxy};
+use heddle_wire::messages as pb;
+use heddle_wire::protocols::failover::GetServiceStatus;
 
 use crate::authorization::require_admin;
 use crate::caller::Caller;
 use crate::error::Error;
 use crate::security::Security;
 use crate::service::Service;
+
+const PEER_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub struct Failover {
     pub security: Arc<Security>,
@@ -103,6 +109,33 @@ impl FailoverAdmin<'_> {
         self.status().not_ready.map_or(Ok(()), Err)
     }
 
+    /// The other servers that say they are standbys. A Java ResourceManager that was made active by hand holds no
+    /// lock, so only asking shows that it leads.
+    async fn standbys(&self) -> Result<Vec<String>, TransitionError> {
+        let security = &self.failover.security;
+        let login = match security.settings.kerberos.as_ref().zip(security.initiator()) {
+            Some((kerberos, initiator)) => {
+                let (initiator, server, protections) =
+                    (initiator.clone(), kerberos.server.clone(), security.settings.protections);
+                KerberosLogin { initiator, server, protections }.into()
+            }
+            None => Login::User(security.own_user().unwrap_or_default().to_owned()),
+        };
+        let mut standbys = Vec::new();
+        for peer in self.elector.others() {
+            let mut proxy = RmProxy::new([peer.admin.to_string()], login.clone(), Retry::once(PEER_TIMEOUT));
+            match proxy.call::<GetServiceStatus>(&pb::Empty {}).await.map(|status| status.state()) {
+                Ok(pb::HaServiceState::Active) => {
+                    return Err(TransitionError::AnotherIsActive(peer.id.clone()));
+                }
+                Ok(pb::HaServiceState::Standby) => standbys.push(peer.id.clone()),
+                Ok(_) => {}
+                Err(why) => tracing::warn!("the state of {} is unknown: {why}", peer.id),
+            }
+        }
+        Ok(standbys)
+    }
+
     /// One that `is_forced` is made although failover is automatic.
     pub async fn transition(&self, to_active: bool, is_forced: bool) -> Result<(), FailoverError> {
         let Failover { security, loaded, service, .. } = self.failover;
@@ -118,7 +151,7 @@ impl FailoverAdmin<'_> {
             return Err(FailoverError::NotForced);
         }
         match to_active {
-            true => self.elector.become_active().await?,
+            true => self.elector.become_active(self.standbys().await?).await?,
             false => self.elector.become_standby().await,
         }
         Ok(())

@@ -9,12 +9,10 @@ use heddle_actors::cluster::NEVER;
 use heddle_conf::ServerSettings;
 use heddle_policy::Millis;
 use heddle_security::master_keys::MasterKeys;
-use heddle_store::{Entry, SavedKeys, SavedRing, Store};
+use heddle_store::{Entry, KEY_PURPOSES, SavedKeys, SavedRing, Store};
 use heddle_wire::keys::{Key, KeyRing, RollPolicy};
 use heddle_wire::messages as pb;
 
-/// The rings' names in the store.
-const PURPOSES: [&str; 4] = ["container", "node", "master", "attempt"];
 const KEY_CHECK: Duration = Duration::from_millis(250);
 
 pub struct Issuer(ArcSwap<MasterKeys>);
@@ -30,12 +28,16 @@ impl Issuer {
                     keys.iter().cloned().map(|(key_id, bytes)| Key::new(pb::MasterKey { key_id, bytes }));
                 let (current, next) = (keys.next()?, keys.next());
                 // Nobody was told of the next key while the server was down.
-                let due = if next.is_some() { now.saturating_add(rolling.overlap) } else { *due };
+                let due = match *due {
+                    _ if next.is_some() => now.saturating_add(rolling.overlap),
+                    NEVER => now.saturating_add(interval),
+                    due => due,
+                };
                 Some(KeyRing::restore(rolling, current, next, (*rolled_at, due)))
             });
             restored.unwrap_or_else(|| KeyRing::new(rolling, now))
         };
-        let [container, node, master, attempt] = PURPOSES;
+        let [container, node, master, attempt] = KEY_PURPOSES;
         Self(ArcSwap::from_pointee(MasterKeys {
             container: ring(container, settings.container_key_rolling, settings.lifecycle.node_expiry),
             node: ring(node, settings.node_key_rolling, settings.lifecycle.node_expiry),
@@ -82,5 +84,5 @@ fn saved(rings: &MasterKeys) -> SavedKeys {
         SavedRing { keys: keys.collect(), rolled_at, due }
     };
     let rings = [&rings.container, &rings.node, &rings.master, &rings.attempt];
-    PURPOSES.map(String::from).into_iter().zip(rings.map(save)).collect()
+    KEY_PURPOSES.map(String::from).into_iter().zip(rings.map(save)).collect()
 }

@@ -1,6 +1,7 @@
 //! Node labels. A name counts without the space around it.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use heddle_actors::cluster::{CallError, CallResult, ErrorKind};
 use heddle_policy::{Name, NodeId};
@@ -31,19 +32,22 @@ fn only_label(node: &NodeId, labels: &[String]) -> CallResult<Name> {
 
 impl Service {
     /// Each with whether it is exclusive.
-    pub async fn declare_labels(&self, _: &Admin, labels: &[(String, bool)]) -> CallResult<()> {
+    pub async fn declare_labels(self: &Arc<Self>, _: &Admin, labels: &[(String, bool)]) -> CallResult<()> {
         let labels: Vec<_> =
             labels.iter().map(|(label, is_exclusive)| (name(label), *is_exclusive)).collect();
-        self.actors().declare_labels(&labels).await
+        self.change_labels(self.actors().declare_labels(&labels)).await
     }
 
-    pub async fn remove_labels(&self, _: &Admin, labels: &[String]) -> CallResult<()> {
-        self.actors().remove_labels(&Vec::from_iter(labels.iter().map(|label| name(label)))).await
+    pub async fn remove_labels(self: &Arc<Self>, _: &Admin, labels: &[String]) -> CallResult<()> {
+        self.change_labels(
+            self.actors().remove_labels(&Vec::from_iter(labels.iter().map(|label| name(label)))),
+        )
+        .await
     }
 
     /// Port 0 stands for every node of the host.
     pub async fn replace_labels(
-        &self,
+        self: &Arc<Self>,
         _: &Admin,
         labels: &[(NodeId, Vec<String>)],
         unknown_nodes: UnknownNodes,
@@ -59,7 +63,13 @@ impl Service {
                 found.ok_or_else(|| CallError::unknown_node(id))?;
             }
         }
-        self.actors().assign_labels(&labels).await
+        self.change_labels(self.actors().assign_labels(&labels)).await
+    }
+
+    async fn change_labels(self: &Arc<Self>, change: impl Future<Output = CallResult<()>>) -> CallResult<()> {
+        change.await?;
+        self.share_labels().await;
+        Ok(())
     }
 
     /// The label that a node carries, or that an administrator has given to one that is not registered.

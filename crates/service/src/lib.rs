@@ -37,6 +37,7 @@ mod scheduler_conf;
 mod security;
 mod service;
 mod sessions;
+pub mod takeover;
 mod timeline;
 mod timeline_backlog;
 mod what_if;

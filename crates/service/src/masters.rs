@@ -10,6 +10,7 @@ use heddle_actors::cluster::{
 use heddle_convert::Wired;
 use heddle_policy::AttemptId;
 use heddle_security::accounts::{Sender, Trust};
+use heddle_security::master_keys::client_to_am_key;
 use heddle_wire::messages::AmRmTokenIdentifier;
 use heddle_wire::tokens::Identifier;
 use heddle_wire::{RemoteError, exceptions};
@@ -72,8 +73,9 @@ impl Service {
     }
 
     /// The key with which the AM checks its clients' tokens. Only Kerberos has them.
-    pub fn client_to_am_key(&self, am: AuthorizedAm, app: &AppDetails) -> Option<Vec<u8>> {
-        self.security.uses_kerberos().then(|| self.master_keys().client_to_am_key(am.0, app))
+    pub fn client_to_am_key(&self, am: AuthorizedAm) -> Option<Vec<u8>> {
+        let app = self.cluster.app(am.0.app).filter(|_| self.security.uses_kerberos())?;
+        Some(client_to_am_key(self.master_keys().attempt.current(), app.find_attempt(am.0)?, &app.details))
     }
 
     pub fn authorize_am(&self, caller: &Caller, attempt: AttemptId) -> Result<AuthorizedAm, Error> {

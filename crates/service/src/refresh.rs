@@ -63,6 +63,7 @@ impl Service {
         log_warnings(&loaded);
         self.loaded.store(Arc::new(loaded));
         self.source.store(Arc::new(source));
+        self.share_queue_settings().await;
         Ok(())
     }
 }

@@ -33,7 +33,7 @@ pub struct Security {
     pub spnego: Option<Arc<Spnego>>,
     pub(crate) accounts: Arc<Accounts>,
     pub(crate) privacy: Privacy,
-    pub(crate) groups: Groups,
+    pub groups: Groups,
     /// Whether the web port knows its callers by their accounts, so that they need no token.
     pub(crate) is_open: bool,
     /// `hadoop.http.staticuser.user`, if the operator has chosen one. It is the name of a request that gives none.
@@ -44,6 +44,15 @@ pub struct Security {
 
 /// Picks a protocol's entry in `hadoop-policy.xml`.
 pub type Protocol = fn(&ServiceAcls) -> &ServiceAcl;
+
+/// A user's groups come from the static mapping, and otherwise from the system or LDAP.
+pub(crate) async fn identify(groups: &Groups, user: &str, loaded: &Loaded) -> Identity {
+    let groups = match loaded.server.static_groups.get(user) {
+        Some(groups) => groups.clone(),
+        None => groups.of(user).await,
+    };
+    Identity { user: user.into(), groups }
+}
 
 impl Security {
     /// It warns of each port that is left exposed.
@@ -111,13 +120,8 @@ impl Security {
         }
     }
 
-    /// A user's groups come from the static mapping, and otherwise from the system or LDAP.
     pub(crate) async fn identify(&self, user: &str, loaded: &Loaded) -> Identity {
-        let groups = match loaded.server.static_groups.get(user) {
-            Some(groups) => groups.clone(),
-            None => self.groups.of(user).await,
-        };
-        Identity { user: user.into(), groups }
+        identify(&self.groups, user, loaded).await
     }
 
     pub(crate) async fn check_protocol(

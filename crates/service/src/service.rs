@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use arc_swap::{ArcSwap, Guard};
-use heddle_actors::cluster::{CallResult, Cluster, ErrorKind, Launch};
+use heddle_actors::cluster::{CallResult, Cluster, ErrorKind, Labels, Launch};
 use heddle_conf::{Loaded, Source};
 use heddle_policy::config::ResourceTypes;
 use heddle_policy::{AppId, Name};
@@ -60,6 +60,8 @@ pub struct Service {
     /// Refreshes take turns, so that the last one read is the one in force.
     pub(crate) refreshing: Arc<tokio::sync::Mutex<()>>,
     pub(crate) racks: ArcSwap<Racks>,
+    /// Those that were last written to Hadoop's label store.
+    pub(crate) shared_labels: tokio::sync::Mutex<Option<Arc<Labels>>>,
 }
 
 impl Service {
@@ -82,6 +84,7 @@ impl Service {
             timeline: TimelineBacklog::default(),
             log_statuses: LogStatuses::default(),
             refreshing: Default::default(),
+            shared_labels: Default::default(),
             issued_tokens: IssuedTokens::restore(issued_tokens).into(),
             renewals: Renewals::default(),
         };

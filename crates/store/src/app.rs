@@ -79,6 +79,17 @@ struct StoredApp {
     preempted_others: u32,
     preempted: Amount,
     preempted_seconds: Amount,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    beside: Option<Pairing>,
+}
+
+/// Ties a record to the znodes of Hadoop's that were written with it, and hold its launch context.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Pairing {
+    pub digest: u64,
+    /// False for a command that came through the JSON API.
+    pub has_context: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -106,6 +117,8 @@ struct StoredAttempt {
     avoided: Vec<Name>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     gang_size: Option<u32>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    client_key: Option<Vec<u8>>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -130,13 +143,48 @@ fn read_amount(amount: &Amount, types: &ResourceTypes) -> Resources {
     known.fold(Resources::NONE, |sum, (kind, count)| sum.with(kind, count))
 }
 
+/// On a node that has yet to register, with this id, rack and web port.
+pub fn am_container(
+    id: ContainerId,
+    node: (NodeId, Name, u16),
+    size: Resources,
+    granted_at: Millis,
+) -> Arc<Container> {
+    let (node, rack, http_port) = node;
+    Arc::new(Container {
+        id,
+        node: Arc::new(NodeInfo {
+            id: node,
+            generation: Generation::NONE,
+            rack,
+            http_port,
+            takes_work_on_ask: false,
+        }),
+        size,
+        key: AskKey::default(),
+        locality: Locality::Any,
+        is_am: true,
+        granted_at,
+        version: 0,
+        origin: Origin::UNKNOWN,
+    })
+}
+
 pub fn size(saved: &SavedApp, types: &ResourceTypes) -> usize {
     encode(&StoredApp::of(saved, types)).len()
 }
 
 /// A record that has outgrown the limit keeps its last attempt, and the ends of its messages.
-pub fn write(saved: SavedApp, types: &ResourceTypes, max_record: usize) -> Vec<u8> {
-    let mut app = StoredApp::of(&saved, types);
+pub fn write(
+    mut saved: SavedApp,
+    beside: Option<Pairing>,
+    types: &ResourceTypes,
+    max_record: usize,
+) -> Vec<u8> {
+    if beside.is_some() {
+        saved.launch = Arc::default();
+    }
+    let mut app = StoredApp { beside, ..StoredApp::of(&saved, types) };
     let whole = encode(&app);
     if whole.len() <= max_record {
         return whole;
@@ -151,8 +199,14 @@ pub fn write(saved: SavedApp, types: &ResourceTypes, max_record: usize) -> Vec<u
     encode(&app)
 }
 
-pub fn read(id: AppId, bytes: &[u8], types: &ResourceTypes) -> Result<SavedApp, RecordError> {
-    decode::<StoredApp>(bytes)?.restore(id, types)
+pub fn read(
+    id: AppId,
+    bytes: &[u8],
+    types: &ResourceTypes,
+) -> Result<(SavedApp, Option<Pairing>), RecordError> {
+    let stored = decode::<StoredApp>(bytes)?;
+    let beside = stored.beside;
+    Ok((stored.restore(id, types)?, beside))
 }
 
 impl StoredApp {
@@ -207,6 +261,7 @@ impl StoredApp {
             preempted_others: record.preempted.other_containers,
             preempted: amount(record.preempted.amount),
             preempted_seconds: amount(record.preempted.resource_seconds),
+            beside: None,
         }
     }
 
@@ -309,29 +364,13 @@ impl StoredAttempt {
             diagnostics: attempt.diagnostics.clone(),
             avoided: attempt.avoided.clone(),
             gang_size: attempt.gang_size,
+            client_key: attempt.client_key.as_deref().map(Vec::from),
         }
     }
 
     fn restore(self, app: AppId, types: &ResourceTypes) -> AttemptRecord {
         let master = |StoredAmContainer { container, node, rack, http_port, size, granted_at }| {
-            let node = NodeInfo {
-                id: node,
-                generation: Generation::NONE,
-                rack,
-                http_port,
-                takes_work_on_ask: false,
-            };
-            Arc::new(Container {
-                id: container,
-                node: Arc::new(node),
-                size: read_amount(&size, types),
-                key: AskKey::default(),
-                locality: Locality::Any,
-                is_am: true,
-                granted_at,
-                version: 0,
-                origin: Origin::UNKNOWN,
-            })
+            am_container(container, (node, rack, http_port), read_amount(&size, types), granted_at)
         };
         AttemptRecord {
             id: app.attempt(self.number),
@@ -347,6 +386,7 @@ impl StoredAttempt {
             diagnostics: self.diagnostics,
             avoided: self.avoided,
             gang_size: self.gang_size,
+            client_key: self.client_key.map(Into::into),
         }
     }
 }

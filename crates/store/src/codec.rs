@@ -18,6 +18,10 @@ pub enum RecordError {
     Inconsistent,
     #[error("its base 64 is damaged")]
     Base64,
+    #[error("it is not a record of Hadoop's")]
+    NotHadoops,
+    #[error("its submission is refused: {0}")]
+    Refused(String),
 }
 
 pub(super) fn encode(value: &impl Serialize) -> Vec<u8> {

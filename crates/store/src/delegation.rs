@@ -3,6 +3,8 @@
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
 use heddle_policy::Millis;
+use heddle_wire::Message;
+use heddle_wire::messages::YarnDelegationTokenIdentifier;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 pub(crate) const KEYS: &str = "delegation-keys";
@@ -24,6 +26,9 @@ pub struct DelegationKey {
     #[serde(serialize_with = "put_bytes", deserialize_with = "read_bytes")]
     pub bytes: Vec<u8>,
     pub made_at: Millis,
+    /// When the last token that it could sign ends. Hadoop drops the key then.
+    #[serde(default)]
+    pub expires: Millis,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -35,6 +40,12 @@ pub struct SavedToken {
     /// How its owner was known, as in an application's record.
     pub proved: bool,
     pub other_account: bool,
+}
+
+impl SavedToken {
+    pub fn number(&self) -> Option<i32> {
+        Some(YarnDelegationTokenIdentifier::decode(&*self.identifier).ok()?.sequence_number)
+    }
 }
 
 #[derive(Default)]

@@ -10,9 +10,9 @@ use redb::{Database, ReadableDatabase, ReadableTable, TableDefinition, TableErro
 use rustix::fs::{FallocateFlags, fallocate, fstatvfs};
 use rustix::io::Errno;
 
-use crate::format::check_format;
+use crate::format::{DISK_FORMAT, check_format};
 use crate::page_log::PageLog;
-use crate::{Backend, Batch, FORMAT, containers};
+use crate::{Backend, Batch, containers};
 
 const FOLDER: &str = "store";
 const FORMAT_FILE: &str = "format";
@@ -125,11 +125,11 @@ fn lock_folder(folder: &Path) -> io::Result<File> {
     if version.try_exists()? || folder.join(RECORDS_FILE).try_exists()? {
         let stated =
             fs::read(&version).map_err(|cause| io::Error::other(format!("{FORMAT_FILE}: {cause}")))?;
-        check_format(&encoding_rs::UTF_8.decode(&stated).0).map_err(io::Error::other)?;
+        check_format(&encoding_rs::UTF_8.decode(&stated).0, DISK_FORMAT).map_err(io::Error::other)?;
     } else {
         let temporary = version.with_added_extension("new");
         let mut file = File::create(&temporary)?;
-        writeln!(file, "{FORMAT}")?;
+        writeln!(file, "{DISK_FORMAT}")?;
         file.sync_all()?;
         fs::rename(temporary, version)?;
         folder.parent().map(|parent| File::open(parent.join("."))?.sync_all()).transpose()?;

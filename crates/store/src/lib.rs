@@ -10,6 +10,7 @@ mod containers;
 mod delegation;
 pub mod disk;
 mod format;
+pub mod hadoop;
 mod lease;
 mod page_log;
 mod pending;
@@ -21,8 +22,10 @@ pub mod zookeeper;
 pub use backend::{Backend, Batch};
 pub use codec::RecordError;
 pub use delegation::{DelegationKey, DelegationKeys, SavedToken, SavedTokens};
-pub use format::{FORMAT, FormatError};
+pub use format::FormatError;
 pub use lease::Lease;
 pub use pending::PendingWrites;
-pub use records::{Contents, Entry, RmEpoch, SavedKeys, SavedRing, UnreadableRecord, check_size};
+pub use records::{
+    Contents, Entry, KEY_PURPOSES, RmEpoch, SavedKeys, SavedRing, UnreadableRecord, check_size,
+};
 pub use store::Store;

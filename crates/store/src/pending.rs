@@ -12,8 +12,10 @@ use sha1::{Digest, Sha1};
 
 use crate::codec::encode;
 use crate::containers::Pages;
-use crate::records::{Contents, Entry, KEYS, LABELS, NODES, RUN, SCHEDULER_CONF, StoredNode, encode_labels};
-use crate::{Batch, app, delegation};
+use crate::records::{
+    Contents, Entry, KEYS, LABELS, NODES, RUN, SCHEDULER_CONF, StoredNode, StoredRun, encode_labels,
+};
+use crate::{Batch, app, delegation, hadoop};
 
 /// The records that are waiting to be written. A later version of one replaces the earlier.
 pub struct PendingWrites {
@@ -27,6 +29,7 @@ pub struct PendingWrites {
     surplus_pages: FxHashSet<AppId>,
     /// The last batch came back.
     has_failed: bool,
+    hadoop: Option<hadoop::Writer>,
 }
 
 impl PendingWrites {
@@ -46,6 +49,7 @@ impl PendingWrites {
             changed_pages,
             surplus_pages,
             has_failed,
+            hadoop: None,
         };
         stored.nodes.iter().for_each(|node| pending.add(Entry::Cluster(Change::Node(node.clone()))));
         pending.changed_nodes.clear();
@@ -53,15 +57,25 @@ impl PendingWrites {
         // A torn commit may have forgotten an application and left its pages.
         let unreadable = stored.unreadable.iter().filter_map(|(key, _)| key.parse().ok());
         let known: FxHashSet<AppId> = stored.apps.iter().map(|app| app.record.id).chain(unreadable).collect();
-        for (id, pages) in pending.pages.extract_if(|id, _| !known.contains(id)) {
+        // Nor do pages still hold once Hadoop has run their application.
+        let is_stale = |id: &AppId| !known.contains(id) || stored.has_stale_pages(*id);
+        for (id, pages) in pending.pages.extract_if(|id, _| is_stale(id)) {
             pages.remove(id, &mut pending.batch);
         }
         pending
     }
 
+    /// From now on, every change is written in Hadoop's format too.
+    pub(crate) fn share_with(&mut self, hadoop: hadoop::Writer) {
+        self.hadoop = Some(hadoop);
+    }
+
     pub fn add(&mut self, entry: Entry) {
+        let beside = self.hadoop.as_mut().and_then(|hadoop| hadoop.add(&entry, &mut self.batch));
         let (key, value) = match entry {
             Entry::Run(run) => (RUN.to_owned(), Some(encode(&run))),
+            Entry::Imported(run) => (RUN.to_owned(), Some(encode(&StoredRun { run, is_imported: true }))),
+            Entry::HadoopQueues(_) => return,
             Entry::Keys(keys) => (KEYS.to_owned(), Some(encode(&keys))),
             Entry::DelegationKeys(keys) => (delegation::KEYS.to_owned(), Some(encode(&keys))),
             Entry::DelegationToken(number, token) => {
@@ -70,7 +84,7 @@ impl PendingWrites {
             Entry::Cluster(Change::SchedulerConf(edits)) => (SCHEDULER_CONF.to_owned(), Some(encode(&edits))),
             Entry::Cluster(Change::Labels(labels)) => (LABELS.to_owned(), Some(encode_labels(&labels))),
             Entry::Cluster(Change::App(saved)) => {
-                (saved.record.id.to_string(), Some(app::write(*saved, &self.types, self.max_record)))
+                (saved.record.id.to_string(), Some(app::write(*saved, beside, &self.types, self.max_record)))
             }
             Entry::Cluster(Change::Containers(id, events)) => {
                 let pages = self.pages.entry(id).or_default();

@@ -6,9 +6,10 @@ use heddle_actors::cluster::{CallResult, ErrorKind, Labels, SavedApp, SavedNode}
 use heddle_actors::journal::{Change, ConfEdits};
 use heddle_policy::config::ResourceTypes;
 use heddle_policy::{AppId, Millis, Name, NodeId};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
 
+use crate::app::Pairing;
 use crate::codec::{RecordError, decode, encode};
 use crate::containers::Pages;
 use crate::delegation::{self, DelegationKeys, SavedToken, SavedTokens};
@@ -28,6 +29,10 @@ pub enum Entry {
     DelegationKeys(DelegationKeys),
     /// By its sequence number. `None` removes it.
     DelegationToken(i32, Option<SavedToken>),
+    /// Capacity's settings, as Hadoop's configuration store holds them.
+    HadoopQueues(Vec<u8>),
+    /// Says that what is stored came from Hadoop, and so has no list of nodes.
+    Imported(RmEpoch),
 }
 
 /// Tells one run of a ResourceManager from every earlier one.
@@ -35,6 +40,15 @@ pub enum Entry {
 pub struct RmEpoch {
     pub epoch: u32,
     pub timestamp: u64,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct StoredRun {
+    #[serde(flatten)]
+    pub run: RmEpoch,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_imported: bool,
 }
 
 impl RmEpoch {
@@ -47,6 +61,9 @@ impl RmEpoch {
     }
 }
 
+/// The keys of containers' tokens, nodes' tokens, AMs' tokens, and the JSON API's.
+pub const KEY_PURPOSES: [&str; 4] = ["container", "node", "master", "attempt"];
+
 /// By purpose, the key in force and any that follows it.
 pub type SavedKeys = BTreeMap<String, SavedRing>;
 
@@ -55,6 +72,7 @@ pub type SavedKeys = BTreeMap<String, SavedRing>;
 pub struct SavedRing {
     pub keys: Vec<(i32, Vec<u8>)>,
     pub rolled_at: Millis,
+    /// `NEVER` if it is not known.
     pub due: Millis,
 }
 
@@ -101,8 +119,8 @@ pub fn check_size(change: &Change, types: &ResourceTypes, max_record: usize) -> 
 #[derive(Debug, thiserror::Error)]
 #[error("its record {key}: {cause}")]
 pub struct UnreadableRecord {
-    key: String,
-    cause: RecordError,
+    pub(crate) key: String,
+    pub(crate) cause: RecordError,
 }
 
 /// All that a store holds.
@@ -117,6 +135,13 @@ pub struct Contents {
     pub nodes: Vec<SavedNode>,
     /// Each key with the reason. These records stay as they are.
     pub unreadable: Vec<(String, RecordError)>,
+    /// Whether a Java ResourceManager was the last to lead.
+    pub follows_hadoop: bool,
+    /// Those that are as Hadoop stored them: without their owners' groups, and perhaps with a queue's short name.
+    pub apps_of_hadoop: FxHashSet<AppId>,
+    /// What Hadoop's configuration store holds, if it is used.
+    pub hadoop_queues: Option<Vec<u8>>,
+    pub(crate) pairings: FxHashMap<AppId, Pairing>,
     pub(crate) pages: FxHashMap<AppId, Pages>,
 }
 
@@ -131,7 +156,10 @@ impl Contents {
         for (key, bytes) in records {
             let whole = |cause| UnreadableRecord { key: key.clone(), cause };
             match &*key {
-                RUN => contents.run = Some(decode(&bytes).map_err(whole)?),
+                RUN => {
+                    let StoredRun { run, is_imported } = decode(&bytes).map_err(whole)?;
+                    (contents.run, contents.follows_hadoop) = (Some(run), is_imported);
+                }
                 KEYS => contents.keys = decode(&bytes).map_err(whole)?,
                 SCHEDULER_CONF => contents.scheduler_conf = decode(&bytes).map_err(whole)?,
                 LABELS => {
@@ -152,6 +180,10 @@ impl Contents {
         }
         contents.read_containers(pages);
         Ok(contents)
+    }
+
+    pub(crate) fn has_stale_pages(&self, app: AppId) -> bool {
+        self.follows_hadoop && self.apps_of_hadoop.contains(&app)
     }
 
     fn read_containers(&mut self, stored: BTreeMap<AppId, BTreeMap<u32, Vec<u8>>>) {
@@ -184,7 +216,10 @@ impl Contents {
         } else if key.starts_with(delegation::TOKEN) {
             self.delegation.tokens.push(decode(bytes)?);
         } else {
-            self.apps.push(app::read(key.parse::<AppId>()?, bytes, types)?);
+            let id = key.parse::<AppId>()?;
+            let (app, pairing) = app::read(id, bytes, types)?;
+            self.apps.push(app);
+            self.pairings.extend(pairing.map(|it| (id, it)));
         }
         Ok(())
     }

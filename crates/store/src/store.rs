@@ -1,5 +1,6 @@
 //! The handle through which the server writes. No call on it waits for a disk, except `open`.
 
+use std::fmt::Display;
 use std::io;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -8,7 +9,9 @@ use heddle_actors::cluster::{CallResult, ErrorKind};
 use heddle_actors::journal::{Change, Journal, StoreError, SyncCallback};
 use heddle_policy::config::ResourceTypes;
 
+use crate::hadoop::{self, ReadSettings};
 use crate::writer::{Command, Writer};
+use crate::zookeeper::ZooKeeperStore;
 use crate::{Backend, Contents, Entry, Lease, PendingWrites, check_size};
 
 pub struct Store {
@@ -21,24 +24,56 @@ pub struct Store {
     pub unreadable: usize,
 }
 
+fn unreadable(backend: &dyn Backend, why: impl Display) -> io::Error {
+    io::Error::other(format!("the store {} cannot be read: {why}", backend.place()))
+}
+
+fn read(backend: &mut dyn Backend, types: &ResourceTypes) -> io::Result<Contents> {
+    let records = backend.load().map_err(|why| unreadable(backend, why))?;
+    Contents::read(records, types, backend.max_record()).map_err(|why| unreadable(backend, why))
+}
+
 impl Store {
     /// Reads everything, and starts the writer. It blocks.
-    pub fn open(
-        mut backend: Box<dyn Backend>,
+    pub fn open(mut backend: Box<dyn Backend>, types: &ResourceTypes) -> io::Result<(Arc<Self>, Contents)> {
+        let contents = read(&mut *backend, types)?;
+        let pending = PendingWrites::new(types, backend.max_record(), &contents);
+        Self::start(backend, pending, contents, types, None)
+    }
+
+    /// The same, for a store that is shared with Hadoop. Commit before storing the new epoch.
+    pub fn open_shared(
+        mut backend: ZooKeeperStore,
+        settings: &ReadSettings,
+        lease: Lease,
+    ) -> io::Result<(Arc<Self>, Contents)> {
+        let (mut contents, max_record) = (read(&mut backend, &settings.types)?, backend.max_record());
+        let (writer, changes) =
+            hadoop::merge(&mut contents, backend.take_hadoop_records(), settings, max_record)
+                .map_err(|why| unreadable(&backend, why))?;
+        let mut pending = PendingWrites::new(&settings.types, max_record, &contents);
+        pending.share_with(writer);
+        changes.into_iter().for_each(|entry| pending.add(entry));
+        // Any of them may have left the cluster since.
+        for node in contents.nodes.extract_if(.., |_| contents.follows_hadoop) {
+            pending.add(Entry::Cluster(Change::ForgetNode(node.id)));
+        }
+        Self::start(Box::new(backend), pending, contents, &settings.types, Some(lease))
+    }
+
+    fn start(
+        backend: Box<dyn Backend>,
+        pending: PendingWrites,
+        contents: Contents,
         types: &ResourceTypes,
         lease: Option<Lease>,
     ) -> io::Result<(Arc<Self>, Contents)> {
         let (place, max_record) = (backend.place(), backend.max_record());
-        let contents = backend
-            .load()
-            .and_then(|records| Contents::read(records, types, max_record).map_err(io::Error::other));
-        let contents =
-            contents.map_err(|why| io::Error::other(format!("the store {place} cannot be read: {why}")))?;
         for (key, why) in &contents.unreadable {
-            tracing::error!("the record {key} in {place} is passed over: {why}");
+            tracing::error!("the record {key} {place} is passed over: {why}");
         }
-        let writer = Writer::start(backend, PendingWrites::new(types, max_record, &contents))?;
-        let (types, unreadable) = (types.clone(), contents.unreadable.len());
+        let (writer, types, unreadable) =
+            (Writer::start(backend, pending)?, types.clone(), contents.unreadable.len());
         Ok((Arc::new(Self { writer, types, max_record, lease, unreadable }), contents))
     }
 

@@ -99,7 +99,7 @@ pub fn put_length(out: &mut Vec<u8>, length: usize) {
     out.extend(significant);
 }
 
-fn put_bytes(out: &mut Vec<u8>, bytes: &[u8]) {
+pub(crate) fn put_bytes(out: &mut Vec<u8>, bytes: &[u8]) {
     put_length(out, bytes.len());
     out.extend(bytes);
 }
@@ -172,7 +172,7 @@ impl<'a> Reader<'a> {
         Ok(length.max(0) as usize)
     }
 
-    fn bytes(&mut self) -> Result<Vec<u8>, Malformed> {
+    pub fn bytes(&mut self) -> Result<Vec<u8>, Malformed> {
         let length = self.length()?;
         self.take(length).map(Vec::from)
     }

@@ -5,8 +5,8 @@ use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use prost::Message;
 
 use crate::Malformed;
-use crate::credentials::Reader;
-use crate::messages::{Token, YarnDelegationTokenIdentifier};
+use crate::credentials::{Reader, put_bytes, put_length};
+use crate::messages::{MasterKey, Token, YarnDelegationTokenIdentifier};
 
 pub const HDFS: &str = "HDFS_DELEGATION_TOKEN";
 pub const KMS: &str = "kms-dt";
@@ -39,6 +39,21 @@ impl Token {
             _ => None,
         }
     }
+}
+
+/// A key that signs delegation tokens, and when it expires, as a state store holds them.
+pub fn read_key(bytes: &[u8]) -> Result<(MasterKey, u64), Malformed> {
+    let mut reader = Reader(bytes);
+    let (key_id, expires) = (reader.number()? as i32, reader.number()?.max(0) as u64);
+    Ok((MasterKey { key_id, bytes: reader.bytes()? }, expires))
+}
+
+pub fn write_key(key: &MasterKey, expires: u64) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    put_length(&mut bytes, key.key_id.max(0) as usize);
+    put_length(&mut bytes, expires.min(i64::MAX as u64) as usize);
+    put_bytes(&mut bytes, &key.bytes);
+    bytes
 }
 
 fn read_writable(identifier: &[u8]) -> Result<YarnDelegationTokenIdentifier, Malformed> {

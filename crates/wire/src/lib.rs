@@ -17,6 +17,7 @@ mod malformed;
 pub mod messages;
 pub mod peer;
 pub mod protocols;
+pub mod raw_fields;
 mod remote_error;
 pub mod sasl;
 pub mod server;

@@ -20,6 +20,8 @@ use super::Done;
 use crate::cli::values::BadValue;
 
 const TOKEN_VARIABLE: &str = "HEDDLE_TOKEN";
+const TOKEN_FILE_VARIABLE: &str = "HEDDLE_TOKEN_FILE";
+const CA_FILE_VARIABLE: &str = "HEDDLE_CA_FILE";
 
 #[derive(Debug, thiserror::Error)]
 pub enum Failure {
@@ -63,14 +65,14 @@ pub struct Server {
     #[arg(short = 'D', value_name = "KEY=VALUE", value_parser = parse_override)]
     overrides: Vec<(String, String)>,
     /// A file that holds your bearer token [default: the token in $HEDDLE_TOKEN]
-    #[arg(long, value_name = "FILE", env = "HEDDLE_TOKEN_FILE")]
+    #[arg(long, value_name = "FILE", env = TOKEN_FILE_VARIABLE)]
     token_file: Option<PathBuf>,
     /// The authorities to trust for HTTPS, in PEM [default: heddle.http.tls.ca-file, ssl-client.xml, the system's]
-    #[arg(long, value_name = "FILE", env = "HEDDLE_CA_FILE")]
+    #[arg(long, value_name = "FILE", env = CA_FILE_VARIABLE)]
     ca_file: Option<PathBuf>,
 }
 
-fn server_url(text: &str) -> Result<Url, BadValue> {
+pub fn server_url(text: &str) -> Result<Url, BadValue> {
     let text = text.trim();
     let url = Url::parse(&if text.contains("://") { text.to_owned() } else { format!("http://{text}") });
     url.ok().filter(|url| ["http", "https"].contains(&url.scheme())).ok_or(BadValue::Url)
@@ -105,6 +107,19 @@ pub fn refused(cause: impl ToString) -> Failure {
 }
 
 impl Server {
+    /// With the options that the environment gives.
+    pub fn at(url: Url, source: &Source) -> Self {
+        let [token_file, ca_file] =
+            [TOKEN_FILE_VARIABLE, CA_FILE_VARIABLE].map(|name| env::var_os(name).map(PathBuf::from));
+        Self {
+            url: Some(url),
+            conf: source.dir.clone(),
+            overrides: source.overrides.clone(),
+            token_file,
+            ca_file,
+        }
+    }
+
     pub fn connect(self) -> Result<Client, Failure> {
         let (servers, mut settings) =
             match (self.url, heddle_conf::load_client(&Source::locate(self.conf, self.overrides))) {

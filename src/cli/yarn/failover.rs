@@ -100,12 +100,7 @@ fn call<M: Method>(
     call_timeout: Duration,
 ) -> Result<M::Response, Failure> {
     let login = client.rpc_login(false).unwrap_or(Login::User(String::new()));
-    let once = Retry {
-        max_wait: Duration::ZERO,
-        first_pause: Duration::ZERO,
-        longest_pause: Duration::ZERO,
-        call_timeout,
-    };
+    let once = Retry::once(call_timeout);
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(Error::from);
     let outcome = runtime.and_then(|it| {
         it.block_on(RmProxy::new([peer.admin.to_string()], login, once).call::<M>(request))

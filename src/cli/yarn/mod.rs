@@ -2,7 +2,7 @@
 
 mod application;
 mod attempt;
-mod client;
+pub mod client;
 mod explain;
 mod failover;
 mod logs;

@@ -5,7 +5,7 @@ from pathlib import Path
 from urllib.request import Request
 
 from harness import tools
-from harness.cluster import ADDRESS_KEYS, DIRECT, Cluster
+from harness.cluster import ADDRESS_KEYS, CAPACITY, DIRECT, Cluster
 from harness.conf import Properties, add_properties
 from harness.link import Link
 from harness.process import Daemon, wait_for
@@ -14,6 +14,8 @@ from harness.zookeeper import ZooKeeper
 HOSTS = {"rm1": "127.0.0.2", "rm2": "127.0.0.3"}
 LOCK = "/yarn-leader-election/pair/ActiveStandbyElectorLock"
 STORE = "/rmstore/heddle-pair"
+HADOOP_STORE = "/rmstore/ZKRMStateRoot"
+MANUAL = {"yarn.resourcemanager.ha.automatic-failover.enabled": False}
 
 
 class Pair(Cluster):
@@ -30,8 +32,9 @@ class Pair(Cluster):
         zookeepers: int = 1,
         tick_ms: int = 500,
         zookeeper_flags: tuple[str, ...] = (),
+        scheduler: str = CAPACITY,
     ) -> None:
-        super().__init__(folder, site=site)
+        super().__init__(folder, scheduler, site)
         self.ensemble = ZooKeeper.ensemble(self, zookeepers, tick_ms, zookeeper_flags)
         self.routes = {name: [Link(server.port) for server in self.ensemble] for name in HOSTS}
         self.zookeeper, self.links = self.ensemble[0], {name: links[0] for name, links in self.routes.items()}
@@ -85,6 +88,28 @@ class Pair(Cluster):
         self.start_server("rm1", *flags)
         wait_for("rm1 to join the election", lambda: "CONNECTED" in self.info("rm1")["haZooKeeperConnectionState"])
         self.start_server("rm2", *flags)
+
+    def start_hadoop_then_heddle(self) -> None:
+        """Hadoop is rm1, and leads."""
+        self.start_stock_server("rm1")
+        if MANUAL.items() <= self.site.items():
+            self.heddle("rmadmin", "-transitionToActive", "rm1")
+        self.leader(("rm1",))
+        self.start_server("rm2", cuttable=False)
+
+    def hand_over(self, to: str) -> None:
+        (other,) = HOSTS.keys() - {to}
+        self.heddle("rmadmin", "-transitionToStandby", other, "--forcemanual")
+        self.heddle("rmadmin", "-transitionToActive", to, "--forcemanual")
+        self.leader((to,))
+        wait_for(f"{other} to stand by", lambda: self.state(other) == "STANDBY")
+
+    def crash_over(self, to: str) -> None:
+        """Kills the other server, and starts it again once `to` leads."""
+        (other,) = HOSTS.keys() - {to}
+        self.servers[other].crash()
+        self.leader((to,))
+        self._start_as(other, self.servers[other].command[:-1])
 
     def info(self, name: str) -> dict[str, str]:
         with DIRECT.open(Request(f"{self.url_of(name)}/ws/v1/cluster/info", headers=self.headers), timeout=1) as reply:

@@ -80,7 +80,7 @@ def _sized(data: bytes) -> bytes:
 class Session:
     """Just enough of a client for what the shell is too slow for, or cannot do."""
 
-    CREATE, DELETE, MULTI = 1, 2, 14
+    CREATE, DELETE, GET, SET, CHILDREN, MULTI = 1, 2, 4, 5, 8, 14
 
     def __init__(self, server: ZooKeeper) -> None:
         self._socket = socket.create_connection(("127.0.0.1", server.port), timeout=30)
@@ -98,9 +98,30 @@ class Session:
         if struct.unpack_from(">ii", reply, 12) != (0, operations[0][0]):
             raise RuntimeError(f"ZooKeeper refused: {reply[:64].hex()}")
 
-    def create(self, paths: list[str]) -> None:
+    def _read(self, kind: int, path: str) -> bytes:
+        reply = self.send(_sized(struct.pack(">ii", 1, kind) + _sized(path.encode()) + b"\0"))
+        if reply[12:16] != bytes(4):
+            raise KeyError(path)
+        return reply[16:]
+
+    def get(self, path: str) -> bytes:
+        reply = self._read(self.GET, path)
+        return reply[4 : 4 + max(0, int.from_bytes(reply[:4], signed=True))]
+
+    def tree(self, path: str) -> dict[str, bytes]:
+        """The znode and all below it."""
+        found, rest = {path: self.get(path)}, self._read(self.CHILDREN, path)[4:]
+        while rest:
+            end = 4 + int.from_bytes(rest[:4])
+            found, rest = found | self.tree(f"{path}/{rest[4:end].decode()}"), rest[end:]
+        return found
+
+    def set(self, path: str, data: bytes) -> None:
+        self._write([(self.SET, _sized(path.encode()) + _sized(data) + struct.pack(">i", -1))])
+
+    def create(self, paths: list[str], data: bytes = b"") -> None:
         open_to_all = struct.pack(">ii", 1, 31) + _sized(b"world") + _sized(b"anyone")
-        self._write([(self.CREATE, _sized(path.encode()) + _sized(b"") + open_to_all + bytes(4)) for path in paths])
+        self._write([(self.CREATE, _sized(path.encode()) + _sized(data) + open_to_all + bytes(4)) for path in paths])
 
     def delete(self, paths: list[str]) -> None:
         self._write([(self.DELETE, _sized(path.encode()) + struct.pack(">i", -1)) for path in paths])

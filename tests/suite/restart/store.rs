@@ -198,7 +198,7 @@ impl Backend for Puppet {
 #[actix::test]
 async fn a_disk_that_hangs_refuses_in_bounded_time_and_what_waited_goes_into_one_commit() {
     let ((tell, commits), (end, ends)) = (channel(), channel());
-    let (store, _) = Store::open(Box::new(Puppet(tell, ends)), &Default::default(), None).unwrap();
+    let (store, _) = Store::open(Box::new(Puppet(tell, ends)), &Default::default()).unwrap();
     store.put(Entry::Run(RmEpoch::after(None, 1)));
     commits.recv().unwrap();
     (2..100).for_each(|now| store.put(Entry::Run(RmEpoch::after(None, now))));

@@ -7,7 +7,6 @@ use crate::report::{Half, problem};
 use crate::values::{self, class_name};
 
 pub(super) const KEY_STORES: &str = "Other uses of certificates";
-pub(super) const ZOOKEEPER: &str = "ZooKeeper protections";
 pub(super) const RESERVATIONS: &str = "The reservation system";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

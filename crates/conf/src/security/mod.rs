@@ -15,7 +15,7 @@ pub use http::{HttpAuthentication, SpnegoSettings};
 pub use kerberos::{DaemonKeys, KerberosSettings};
 pub(crate) use kerberos::{daemon_user, is_on as uses_kerberos, principal as service_principal_at};
 pub use service_acls::{ServiceAcl, ServiceAcls};
-pub(crate) use unserved::{refuse_missing_protections, refuse_missing_store_protections};
+pub(crate) use unserved::refuse_missing_protections;
 
 use crate::reader::ConfReader;
 use crate::report::problem;

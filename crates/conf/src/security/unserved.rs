@@ -1,6 +1,6 @@
 //! Protections that Heddle does not provide. Asking for one is an error, so none is ever silently missing.
 
-use crate::hadoop_keys::{KEY_STORES, ZOOKEEPER, record};
+use crate::hadoop_keys::{KEY_STORES, record};
 use crate::reader::ConfReader;
 use crate::report::{problem, quoted};
 use crate::values::class_name;
@@ -66,17 +66,6 @@ pub(super) fn refuse(reader: &ConfReader, feature: &str, key: &str, value: &str,
     let fix = format!("Set it to {plain} only if this cluster may run without that protection.");
     reader.error(key, problem(message, fix));
     record(reader, feature, key);
-}
-
-/// Only a server has a store.
-pub fn refuse_missing_store_protections(reader: &ConfReader) {
-    let key = "yarn.resourcemanager.zk-state-store.root-node.acl";
-    // The value may hold a secret, so it is not quoted.
-    if reader.word(key).is_some() {
-        let message = "Heddle gives the root of its store no ACL of its own.";
-        reader.error(key, problem(message, "Move the entries to hadoop.zk.acl, and remove this key."));
-        record(reader, ZOOKEEPER, key);
-    }
 }
 
 pub fn refuse_missing_protections(reader: &ConfReader) {

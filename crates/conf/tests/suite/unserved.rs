@@ -76,8 +76,6 @@ fn a_dropped_protection_is_an_error_and_what_else_is_missing_is_still_listed() {
     );
     assert!(report.refuses_agent);
 
-    let report = site("yarn.resourcemanager.zk-state-store.root-node.acl=digest:a:secret:rwcda").refused();
-    assert!(!report.refuses_agent && !report.to_string().contains("secret"), "{report}");
     site("hadoop.security.impersonation.provider.class=a.DefaultImpersonationProvider").clean();
 }
 

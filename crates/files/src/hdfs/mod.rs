@@ -18,6 +18,7 @@ use hdfs_native::file::FileWriter;
 use namenodes::NameNodes;
 use reader::Reader;
 
+use crate::file_system::draft_of;
 use crate::{Cancel, FileStatus, FileSystem, NewFile, Site, Source, User};
 
 pub(crate) struct Hdfs {
@@ -29,6 +30,13 @@ impl Hdfs {
     pub(crate) fn open(site: &Site, authority: &str, user: &User, cancel: &Cancel) -> io::Result<Self> {
         let namenodes = Arc::new(NameNodes::new(site, authority, user, cancel)?);
         Ok(Self { for_reading: Arc::new(namenodes.for_reading(cancel)?), namenodes })
+    }
+
+    fn start(&self, path: &Path, draft: &Path, mode: u32) -> io::Result<Box<Draft>> {
+        let options = self.namenodes.write_options().permission(mode).overwrite(true).create_parent(false);
+        let file = self.namenodes.call(async |client| client.create(&text(draft), &options).await)?;
+        let namenodes = self.namenodes.clone();
+        Ok(Box::new(Draft { file, namenodes, draft: text(draft), path: text(path), replaces: false }))
     }
 }
 
@@ -73,9 +81,19 @@ impl FileSystem for Hdfs {
     }
 
     fn create(&self, path: &Path, draft: &Path, mode: u32) -> io::Result<Box<dyn NewFile>> {
-        let options = self.namenodes.write_options().permission(mode).overwrite(true).create_parent(false);
-        let file = self.namenodes.call(async |client| client.create(&text(draft), &options).await)?;
-        Ok(Box::new(Draft { file, namenodes: self.namenodes.clone(), draft: text(draft), path: text(path) }))
+        Ok(self.start(path, draft, mode)?)
+    }
+
+    fn replace(&self, path: &Path, bytes: &[u8]) -> io::Result<()> {
+        let (folder, draft) = (text(path.parent().unwrap_or(path)), draft_of(path));
+        let folder = self.namenodes.call(async |client| client.get_file_info(&folder).await)?;
+        let mut file = self.start(path, &draft, u32::from(folder.permission) & 0o664)?;
+        // Only a superuser may, and only a superuser needs to.
+        let _ = self
+            .namenodes
+            .call(async |client| client.set_owner(&text(&draft), Some(&folder.owner), None).await);
+        file.replaces = true;
+        file.write_all(bytes).and_then(|()| file.finish())
     }
 
     fn remove(&self, path: &Path) -> io::Result<()> {
@@ -96,6 +114,7 @@ struct Draft {
     namenodes: Arc<NameNodes>,
     draft: String,
     path: String,
+    replaces: bool,
 }
 
 impl Write for Draft {
@@ -113,6 +132,6 @@ impl Write for Draft {
 impl NewFile for Draft {
     fn finish(mut self: Box<Self>) -> io::Result<()> {
         self.namenodes.transfer(self.file.close())?.map_err(io::Error::other)?;
-        self.namenodes.call(async |client| client.rename(&self.draft, &self.path, false).await)
+        self.namenodes.call(async |client| client.rename(&self.draft, &self.path, self.replaces).await)
     }
 }

@@ -1,6 +1,6 @@
 //! A run of bytes that is compressed by itself, and the plain values that both formats are made of.
 
-use std::io::{self, BufReader, BufWriter, ErrorKind, Read, Write};
+use std::io::{self, BufReader, BufWriter, Read, Write};
 use std::ops::Range;
 use std::path::Path;
 
@@ -8,14 +8,11 @@ use flate2::read::ZlibDecoder;
 use flate2::write::ZlibEncoder;
 
 use crate::Source;
+use crate::java::data::damaged;
 
 /// Of an index, which is read whole.
 const MAX_INDEX_BYTES: u64 = 64 << 20;
 const BUFFER_BYTES: usize = 256 << 10;
-
-pub(super) fn damaged(what: impl Into<String>) -> io::Error {
-    io::Error::new(ErrorKind::InvalidData, what.into())
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Compression {
@@ -123,34 +120,4 @@ impl<'a> Output<'a> {
         };
         Ok((start..self.position, raw))
     }
-}
-
-pub(super) fn read_array<const N: usize>(input: &mut impl Read) -> io::Result<[u8; N]> {
-    let mut bytes = [0; N];
-    input.read_exact(&mut bytes).map(|()| bytes)
-}
-
-/// Memory grows with what is there, and not with what `length` claims.
-pub(super) fn read_bytes(input: &mut impl Read, length: u64) -> io::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    let count = input.take(length).read_to_end(&mut bytes)?;
-    if count as u64 == length { Ok(bytes) } else { Err(ErrorKind::UnexpectedEof.into()) }
-}
-
-pub(super) fn skip(input: &mut impl Read, length: u64) -> io::Result<()> {
-    let count = io::copy(&mut input.take(length), &mut io::sink())?;
-    if count == length { Ok(()) } else { Err(ErrorKind::UnexpectedEof.into()) }
-}
-
-/// What Java's `writeUTF` writes.
-pub(super) fn read_utf(input: &mut impl Read) -> io::Result<String> {
-    let length = u16::from_be_bytes(read_array(input)?);
-    Ok(simd_cesu8::mutf8::decode_lossy(&read_bytes(input, length.into())?).into_owned())
-}
-
-pub(super) fn utf(text: &str) -> io::Result<Vec<u8>> {
-    let bytes = simd_cesu8::mutf8::encode(text);
-    let length =
-        u16::try_from(bytes.len()).map_err(|_| io::Error::other("a name or an ACL is over 64 KiB"))?;
-    Ok([&length.to_be_bytes(), &*bytes].concat())
 }

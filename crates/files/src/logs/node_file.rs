@@ -7,10 +7,11 @@ use std::path::{Path, PathBuf};
 use heddle_conf::LogFormat;
 use heddle_policy::{AppId, ContainerId, Millis};
 
-use super::block::{Block, Compression, damaged, read_array, skip};
+use super::block::{Block, Compression};
 use super::contents::{Contents, Log, Logs, Place};
 use super::{Upload, indexed, tfile};
 use crate::file_system::Exactly;
+use crate::java::data::{damaged, read_array, skip};
 use crate::{FileStatus, Source};
 
 pub struct NodeFile {

@@ -37,7 +37,7 @@ impl Exit {
 }
 
 /// An AM that the cluster itself took away costs its app no attempt.
-pub(crate) fn costs_an_attempt(status: i32) -> bool {
+pub fn costs_an_attempt(status: i32) -> bool {
     !matches!(status, PREEMPTED | ABORTED | DISKS_FAILED | KILLED_BY_RM)
 }
 

@@ -14,6 +14,7 @@ use crate::Name;
 use crate::acl::Identity;
 use crate::config::{
     CapacityQueueSpec, DEFAULT_QUEUE, DEFAULT_QUEUE_PATH, MAX_QUEUE_DEPTH, SchedulerConfig, SchedulerKind,
+    short_name,
 };
 use crate::request::{Refusal, RefusalKind};
 use crate::spec::QueueSpec;
@@ -81,6 +82,25 @@ pub fn place(
         SchedulerKind::Fair(fair) => fair::place(fair, request, queues)?,
     };
     Ok(Placed { path, is_mapped: false })
+}
+
+/// The full path of a queue in Hadoop's store, which may have only the leaf's name. For a leaf that was made on
+/// demand, the mapping rules then give the rest.
+pub fn stored_queue_path(
+    config: &SchedulerConfig,
+    request: &PlacementRequest<'_>,
+    queues: &impl QueueLookup,
+) -> Name {
+    let PlacementRequest { queue, identity, .. } = *request;
+    if let SchedulerKind::Fifo(_) = config.kind {
+        return DEFAULT_QUEUE_PATH.into();
+    }
+    let mapped = || {
+        let path = place(config, request, queues).ok()?.path;
+        short_name(&path).eq_ignore_ascii_case(queue).then_some(path)
+    };
+    let named = move_target(config, queue, &identity.user, queues).ok().flatten();
+    named.or_else(mapped).unwrap_or_else(|| queue.into())
 }
 
 /// The full path of the queue that a move names, if the name is known.

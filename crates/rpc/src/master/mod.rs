@@ -9,7 +9,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use heddle_actors::cluster::{AmFinish, AmRegistration, AppDetails, ErrorKind, FinalStatus};
-use heddle_convert::{Wired, put_size, resource_types, some_text};
+use heddle_convert::{Wired, put_acls, put_size, resource_types, some_text};
 use heddle_policy::Calculator;
 use heddle_service::{AmToken, AuthorizedAm, Service};
 use heddle_wire::protocols::master::{
@@ -143,28 +143,19 @@ impl Master {
         let (rings, expires) = (service.master_keys(), cluster.launch_deadline());
         let kept = &registered.kept;
         let tokens = self.issued.borrow_mut().for_registration(self, kept, &rings, expires);
-        let acls = [
-            (pb::ApplicationAccessType::ViewApp, &self.app.view_acl),
-            (pb::ApplicationAccessType::ModifyApp, &self.app.modify_acl),
-        ];
         let mut counted = vec![pb::SchedulerResourceTypes::Memory.into()];
         if cluster.config().calculator() == Calculator::Dominant {
             counted.push(pb::SchedulerResourceTypes::Cpu.into());
         }
         Ok(pb::RegisterApplicationMasterResponse {
             maximum_capability: put_size(registered.max_allocation, &service.types),
-            application_acls: acls
-                .map(|(access, acl)| pb::ApplicationAclMap {
-                    access_type: access.into(),
-                    acl: acl.to_string(),
-                })
-                .into(),
+            application_acls: put_acls(&self.app),
             containers_from_previous_attempts: kept
                 .iter()
                 .map(|c| grant(service, c, &self.app, &rings, expires))
                 .collect(),
             queue: registered.queue.to_string(),
-            client_to_am_token_master_key: service.client_to_am_key(self.am, &self.app),
+            client_to_am_token_master_key: service.client_to_am_key(self.am),
             nm_tokens_from_previous_attempts: tokens.node_tokens,
             scheduler_resource_types: counted,
             resource_types: resource_types(&service.types),

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use heddle_actors::cluster::{AppRecord, AttemptRecord};
 use heddle_api::time::iso8601;
-use heddle_convert::{Wired, attempt_state, count, put_node, put_size};
+use heddle_convert::{Wired, attempt_state, count, put_node, put_size, put_usage};
 use heddle_policy::container::Container;
 use heddle_policy::view::SchedulerView;
-use heddle_policy::{Millis, Name, Resources};
+use heddle_policy::{Millis, Name};
 use heddle_service::links::{container_log_url, tracking_url};
 use heddle_service::listing::usage_percentages;
 use heddle_service::{Service, Viewer};
@@ -123,10 +123,6 @@ impl<'a> AppReporter<'a> {
         let usage = self.view.app(app.id).map(|(_, live)| live.usage.sum()).unwrap_or_default();
         let (seconds, lost) =
             (app.resource_seconds(self.service.cluster.now()), app.preempted.resource_seconds);
-        let by_name = |amounts: Resources| {
-            let kinds = types.kinds.iter().zip(amounts.0);
-            kinds.map(|(kind, value)| pb::StringLongMap { key: kind.name.to_string(), value }).collect()
-        };
         let (queue_usage_percentage, cluster_usage_percentage) = usage_percentages(&self.view, app.id);
         pb::ApplicationResourceUsageReport {
             num_used_containers: count(usage.allocated.containers),
@@ -140,8 +136,8 @@ impl<'a> AppReporter<'a> {
             cluster_usage_percentage,
             preempted_memory_seconds: lost.mb(),
             preempted_vcore_seconds: lost.vcores(),
-            application_resource_usage_map: by_name(seconds),
-            application_preempted_resource_usage_map: by_name(lost),
+            application_resource_usage_map: put_usage(seconds, types),
+            application_preempted_resource_usage_map: put_usage(lost, types),
         }
     }
 }

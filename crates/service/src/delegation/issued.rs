@@ -127,7 +127,8 @@ impl IssuedTokens {
         }
         let key = Key::random(keys.last().map_or(1, |newest| newest.id.wrapping_add(1)));
         keys.retain(|old| self.by_number.values().any(|issued| issued.identifier.master_key_id == old.id));
-        keys.push(DelegationKey { id: key.id(), bytes: key.master().bytes.clone(), made_at: now });
+        let expires = now.saturating_add(interval).saturating_add(settings.max_lifetime);
+        keys.push(DelegationKey { id: key.id(), bytes: key.master().bytes.clone(), made_at: now, expires });
         key
     }
 

@@ -11,9 +11,10 @@ use tokio::sync::oneshot;
 use tokio::time::sleep;
 use zookeeper_client::{Client, CreateMode, Error};
 
-use super::leader::{Leader, StepDownReason, UnusableStore};
+use super::leader::{Leader, StepDownReason};
 use super::session::{self, ConnectTimeout, retry};
 use super::store::ZooKeeperStore;
+use super::versions::{UnusableStore, check_versions};
 use super::znodes::Znodes;
 use super::{ElectionState, Elector};
 use crate::Lease;
@@ -39,14 +40,14 @@ pub fn start(elector: Arc<Elector>, yields: bool) -> io::Result<oneshot::Receive
 }
 
 async fn run(elector: Arc<Elector>, yields: bool, won: oneshot::Sender<Leadership>) {
-    let (znodes, lease) = (Znodes::of(&elector.settings), Lease::default());
+    let (znodes, lease) = (Znodes::of(&elector.settings, &elector.fencing_id), Lease::default());
     let ((end, ended), mut last_fault) = (oneshot::channel(), None);
     let announce = |store| drop(won.send(Leadership { store, lease: lease.clone(), ended }));
     let mut announce = Some(announce);
     become_candidate_after(&elector, if yields { YIELD_PAUSE } else { Duration::ZERO });
     loop {
         let why = match win(&elector, &znodes).await {
-            Err(cause) => StepDownReason::from(cause),
+            Err(why) => why,
             Ok(client) => {
                 let mut leader = Leader::new(&elector, &znodes, &lease, client);
                 let why = tokio::select! {
@@ -61,7 +62,7 @@ async fn run(elector: Arc<Elector>, yields: bool, won: oneshot::Sender<Leadershi
         elector.state.send_replace(ElectionState::default());
         match why {
             _ if announce.is_none() => break drop(end.send(why)),
-            StepDownReason::Format(why) => break announce.take().map_or((), |it| it(Err(why))),
+            StepDownReason::Unusable(why) => break announce.take().map_or((), |it| it(Err(why))),
             _ if last_fault == Some(why.to_string()) => {}
             _ => {
                 tracing::warn!("not leading: {why}. ZooKeeper is at {}.", elector.configured_address);
@@ -86,8 +87,9 @@ fn become_candidate_after(elector: &Arc<Elector>, pause: Duration) {
 }
 
 /// Follows who leads, until the session that it returns has the lock.
-async fn win(elector: &Elector, znodes: &Znodes) -> Result<Client, Error> {
+async fn win(elector: &Elector, znodes: &Znodes) -> Result<Client, StepDownReason> {
     let client = session::open(&elector.settings.zookeeper, ConnectTimeout::Short).await?;
+    retry(async || check_versions(&client, znodes).await).await??;
     retry(async || znodes.make_folder(&client, &znodes.election).await).await?;
     let mut is_candidate = elector.is_candidate.subscribe();
     loop {
@@ -96,29 +98,68 @@ async fn win(elector: &Elector, znodes: &Znodes) -> Result<Client, Error> {
             let options = znodes.options(&znodes.lock, CreateMode::Ephemeral);
             match retry(async || client.create(&znodes.lock, &elector.lock_data(), &options).await).await {
                 Ok(_) | Err(Error::NodeExists) => {}
-                Err(error) => return Err(error),
+                Err(error) => return Err(error.into()),
             }
         }
         let (_, change) = retry(async || client.check_and_watch_stat(&znodes.lock).await).await?;
-        let (leader, has_lock) = match retry(async || client.get_data(&znodes.lock).await).await {
-            Ok((lock_data, stat)) => (
-                pb::ActiveRmInfo::decode(&*lock_data).ok().map(|info| info.rm_id),
-                stat.ephemeral_owner == client.session_id().0,
-            ),
+        let (crumb, crumb_change) =
+            retry(async || client.check_and_watch_stat(&znodes.breadcrumb).await).await?;
+        let (leader, lock) = match retry(async || client.get_data(&znodes.lock).await).await {
+            Ok((lock_data, stat)) => {
+                (pb::ActiveRmInfo::decode(&*lock_data).ok().map(|info| info.rm_id), Some(stat))
+            }
             Err(Error::NoNode) if *is_candidate.borrow() => continue,
-            Err(Error::NoNode) => (None, false),
-            Err(error) => return Err(error),
+            Err(Error::NoNode) => (None, None),
+            Err(error) => return Err(error.into()),
         };
-        elector.state.send_replace(ElectionState { is_connected: true, leader, has_lock, is_active: false });
+        let has_lock = lock.is_some_and(|lock| lock.ephemeral_owner == client.session_id().0);
+        let crumb = crumb.filter(|crumb| !has_lock && lock.is_some_and(|lock| crumb.mzxid > lock.czxid));
+        if let Some((java, crumb)) = leader.as_ref().zip(crumb) {
+            if !elector.settings.shares_store {
+                return Err(UnusableStore::NotShared(java.clone()).into());
+            } else if elector.standbys.lock().drain(..).any(|standby| standby == *java) {
+                replace_lock(elector, &client, znodes, crumb.version).await?;
+                continue;
+            }
+        }
+        let is_java = crumb.is_some();
+        elector.state.send_replace(ElectionState {
+            is_connected: true,
+            leader,
+            is_java,
+            has_lock,
+            is_active: false,
+        });
         if has_lock {
             tracing::info!(id = elector.id, "won the election");
             return Ok(client);
         }
         tokio::select! {
             _ = change.changed() => {}
+            _ = crumb_change.changed() => {}
             _ = is_candidate.changed() => {}
         }
     }
+}
+
+/// A Java ResourceManager that was made a standby by hand keeps its lock, and would take it again if it were free.
+async fn replace_lock(
+    elector: &Elector,
+    client: &Client,
+    znodes: &Znodes,
+    crumb_version: i32,
+) -> Result<(), Error> {
+    let mut writer = client.new_multi_writer();
+    writer.add_check_version(&znodes.breadcrumb, crumb_version)?;
+    writer.add_delete(&znodes.lock, None)?;
+    writer.add_create(
+        &znodes.lock,
+        &elector.lock_data(),
+        &znodes.options(&znodes.lock, CreateMode::Ephemeral),
+    )?;
+    // The lock's owner tells what came of it.
+    drop(writer.commit().await);
+    Ok(())
 }
 
 /// The server answers as a standby until the store is read, however long that takes.

@@ -11,21 +11,16 @@ use zookeeper_client::{Client, CreateMode, Error, Stat};
 use super::Elector;
 use super::session::{self, retry};
 use super::store::{ZooKeeperStore, ZooKeeperStoreError};
+use super::versions::{UnusableStore, check_versions};
 use super::znodes::Znodes;
-use crate::{FormatError, Lease, lease};
+use crate::format::ZOOKEEPER_FORMAT;
+use crate::{Lease, lease};
 
 const STEP_DOWN_TIMEOUT: Duration = Duration::from_millis(500);
 const RENEWALS_PER_SESSION: u32 = 10;
 /// How long a leader goes without a renewal before it steps down, in session timeouts. By default ZooKeeper
 /// takes a whole one to notice that its own leader hangs.
 const WAIT_IN_SESSIONS: u32 = 2;
-
-#[derive(Debug, thiserror::Error)]
-#[error("the store in ZooKeeper at {root} cannot be opened: {cause}")]
-pub struct UnusableStore {
-    root: String,
-    cause: FormatError,
-}
 
 /// Why a server does not lead.
 #[derive(Debug, thiserror::Error)]
@@ -37,7 +32,7 @@ pub enum StepDownReason {
     #[error("its lock or its store was taken away")]
     Replaced,
     #[error(transparent)]
-    Format(UnusableStore),
+    Unusable(#[from] UnusableStore),
     #[error("the store cannot be read: {0}")]
     Store(#[from] ZooKeeperStoreError),
     #[error("ZooKeeper says: {0}")]
@@ -62,15 +57,19 @@ impl<'a> Leader<'a> {
 
     /// Returns with the lease. A store of another format is refused, untouched.
     pub async fn take_over(&mut self) -> Result<ZooKeeperStore, StepDownReason> {
-        let format = retry(async || self.stored_format().await).await?;
-        crate::format::check_format(&format).map_err(|cause| {
-            StepDownReason::Format(UnusableStore { root: self.znodes.root.clone(), cause })
-        })?;
+        let is_current = retry(async || check_versions(&self.client, self.znodes).await).await??;
+        retry(async || self.lay_out().await).await?;
         self.fence = retry(async || self.raise_fence().await).await?;
         let holder = retry(async || self.become_holder().await).await?;
         let (length, renewed) = retry(async || self.client.get_data(&self.znodes.lease).await).await?;
         sleep(rest_of_lease(&length, holder.ctime - renewed.mtime)).await;
         self.has_taken_over = true;
+        self.elector.tell_watchdog(self.client.session_id().0);
+        retry(async || self.fence_hadoop().await).await?;
+        if !is_current {
+            let format = ZOOKEEPER_FORMAT.to_string();
+            retry(async || self.client.set_data(&self.znodes.format, format.as_bytes(), None).await).await?;
+        }
         retry(async || self.renew().await).await?;
         let mut settings = self.elector.settings.zookeeper.clone();
         settings.session_timeout = self.client.session_timeout();
@@ -78,21 +77,32 @@ impl<'a> Leader<'a> {
     }
 
     /// Lays out an empty store if there is none.
-    async fn stored_format(&self) -> Result<String, Error> {
+    async fn lay_out(&self) -> Result<(), Error> {
         let Self { client, znodes, .. } = self;
-        znodes.make_folder(client, &znodes.root).await?;
-        match client.get_data(&znodes.format).await {
-            Err(Error::NoNode) => {}
-            stated => return Ok(String::from_utf8_lossy(&stated?.0).into_owned()),
+        for folder in [&znodes.root, &znodes.hadoop.root].into_iter().chain(&znodes.hadoop.queue_store) {
+            znodes.make_folder(client, folder).await?;
         }
-        let (format, mut writer) = (crate::FORMAT.to_string(), client.new_multi_writer());
-        let options = znodes.options(&znodes.root, CreateMode::Persistent);
-        writer.add_create(&znodes.format, format.as_bytes(), &options)?;
+        if client.check_stat(&znodes.format).await?.is_some() {
+            return Ok(());
+        }
+        let (options, mut writer) =
+            (znodes.options(&znodes.root, CreateMode::Persistent), client.new_multi_writer());
+        writer.add_create(&znodes.format, ZOOKEEPER_FORMAT.to_string().as_bytes(), &options)?;
         for path in [&znodes.fence, &znodes.lease, &znodes.records] {
             writer.add_create(path, &[], &options)?;
         }
-        writer.commit().await?;
-        Ok(format)
+        Ok(writer.commit().await.map(drop)?)
+    }
+
+    /// Hadoop's own fence: only the leader may make a znode under the root, and every write makes one. The session
+    /// that changes the ACL is the one with the lock, so a server that was frozen meanwhile can no longer do so.
+    async fn fence_hadoop(&self) -> Result<(), Error> {
+        let Self { client, znodes, .. } = self;
+        client.set_acl(&znodes.hadoop.root, &znodes.fencing_acl, None).await?;
+        client
+            .delete(&znodes.hadoop.fencing_lock(), None)
+            .await
+            .or_else(|why| if why == Error::NoNode { Ok(()) } else { Err(why) })
     }
 
     /// It names the version that it replaces, so that a try whose reply was lost cannot land after the next.
@@ -153,7 +163,9 @@ impl<'a> Leader<'a> {
             match outcome {
                 Ok(()) if self.lease.holds() => return Ok(()),
                 Ok(()) => {}
-                Err(Error::BadVersion | Error::NoNode) => return Err(StepDownReason::Replaced),
+                Err(Error::BadVersion | Error::NoNode | Error::NoAuth) => {
+                    return Err(StepDownReason::Replaced);
+                }
                 Err(error) if session::is_transient(&error) => sleep(session::RETRY_PAUSE).await,
                 Err(error) => return Err(error.into()),
             }
@@ -190,12 +202,14 @@ impl<'a> Leader<'a> {
     /// Revokes the lease. Then it tries to spare the others the wait for the lease and the session to end.
     pub async fn step_down(self) {
         self.lease.revoke();
-        self.elector.state.send_modify(|state| state.is_active = false);
+        let elector = self.elector;
+        elector.state.send_modify(|state| state.is_active = false);
         let release = async {
             let _ = retry(async || self.clear_lease().await).await;
             session::close(self.client).await;
         };
         let _ = timeout(STEP_DOWN_TIMEOUT, release).await;
+        elector.tell_watchdog(0);
     }
 
     async fn clear_lease(&self) -> Result<(), Error> {

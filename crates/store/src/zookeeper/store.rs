@@ -13,15 +13,15 @@ use tokio::time::sleep;
 use zookeeper_client::{Client, CreateMode, Error, MultiWriteError, MultiWriteResult, MultiWriter};
 
 use super::session::{self, ConnectTimeout, MAX_TRIES, RETRY_PAUSE};
-use super::znodes::{self, FENCE_CHECKS, Znodes};
+use super::snapshot::{CALLS_AT_ONCE, Snapshot};
+use super::znodes::{self, FENCE_CHECKS, Znodes, is_hadoops};
+use crate::hadoop::{HadoopRecords, LastLeader};
 use crate::{Backend, Batch, Lease};
 
 /// The least that is kept free beside a record, within the server's limit on one request.
 const OVERHEAD: usize = 8 << 10;
 /// Records share a request up to this size. ZooKeeper serves writes in turn, the lease's among them.
 const SHARED_REQUEST: usize = 128 << 10;
-/// A server with a thousand requests outstanding stops reading from all of its clients.
-const CALLS_AT_ONCE: usize = 64;
 /// After so many failures in a row, the request may just be slow to send.
 const TRIES_WITH_SHORT_TIMEOUT: u32 = 2;
 
@@ -52,6 +52,9 @@ impl From<MultiWriteError> for ZooKeeperStoreError {
                 source: source @ (Error::BadVersion | Error::NoNode | Error::NodeExists),
             } if index >= FENCE_CHECKS => Self::Changed(source),
             MultiWriteError::OperationFailed { source: Error::BadVersion | Error::NoNode, .. } => {
+                Self::Fenced
+            }
+            MultiWriteError::OperationFailed { index, source: Error::NoAuth } if index < FENCE_CHECKS => {
                 Self::Fenced
             }
             other => Self::ZooKeeper(other.into()),
@@ -85,14 +88,17 @@ pub struct ZooKeeperStore {
     unconfirmed: Vec<String>,
     /// Since the last call that got somewhere.
     failures: u32,
-    /// What was read, until `load` takes it.
+    /// What was read, until it is taken.
+    snapshot: Snapshot,
     records: Vec<(String, Vec<u8>)>,
+    hadoop_records: HadoopRecords,
 }
 
 impl ZooKeeperStore {
     pub(super) fn new(settings: ZooKeeperSettings, znodes: Znodes, fence: i32, lease: Lease) -> Self {
         let (session, version, keys, unconfirmed, failures, records) = Default::default();
-        let runtime = Handle::current();
+        let (runtime, snapshot) = (Handle::current(), Snapshot::of(&znodes));
+        let (_, hadoop_records) = Snapshot::default().into_records(&znodes);
         Self {
             settings,
             runtime,
@@ -104,40 +110,52 @@ impl ZooKeeperStore {
             keys,
             unconfirmed,
             failures,
+            snapshot,
             records,
+            hadoop_records,
         }
     }
 
     /// Reads every record. After a failure it goes on from where it was.
     pub(super) async fn read(&mut self) -> Result<(), ZooKeeperStoreError> {
-        // Neither the server nor this client limits the size of a reply, as Java's client does.
-        let keys = self.retry(async |it, client| Ok(client.list_children(&it.znodes.records).await?)).await?;
-        self.retry(async |it, client| it.read_rest(client, &keys).await).await?;
-        self.keys = self.records.iter().map(|(key, _)| key.clone()).collect();
+        self.retry(async |it, client| {
+            Ok(it.snapshot.read_rest(client, &it.znodes, || it.failures = 0).await?)
+        })
+        .await?;
+        (self.records, self.hadoop_records) = mem::take(&mut self.snapshot).into_records(&self.znodes);
+        self.keys = self
+            .records
+            .iter()
+            .map(|(key, _)| key)
+            .chain(self.hadoop_records.znodes.keys())
+            .cloned()
+            .collect();
         if !self.settings.is_readable_by_anyone() {
             self.retry(async |it, client| it.restrict_acls(client).await).await?;
         }
         Ok(())
     }
 
-    async fn read_rest(&mut self, client: &Client, keys: &[String]) -> Result<(), ZooKeeperStoreError> {
-        let rest = &keys[self.records.len()..];
-        let mut values =
-            stream::iter(rest).map(|key| client.get_data(&self.znodes.record(key))).buffered(CALLS_AT_ONCE);
-        while let Some((bytes, _)) = values.try_next().await? {
-            self.records.push((keys[self.records.len()].clone(), bytes));
-            self.failures = 0;
-        }
-        Ok(())
+    pub(crate) fn take_hadoop_records(&mut self) -> HadoopRecords {
+        let HadoopRecords { layout, znodes, last_leader } = &mut self.hadoop_records;
+        HadoopRecords { layout: layout.clone(), znodes: mem::take(znodes), last_leader: *last_leader }
     }
 
     /// A znode keeps the ACL that it was made with, and has nothing from its parent's.
     async fn restrict_acls(&self, client: &Client) -> Result<(), ZooKeeperStoreError> {
         let Znodes { root, format, fence, lease, records, store_acl, .. } = &self.znodes;
-        if !znodes::lets_anyone_read(&client.get_acl(root).await?.0) {
+        let (hadoop, was_open) =
+            (&self.znodes.hadoop, znodes::lets_anyone_read(&client.get_acl(root).await?.0));
+        // With only a login, Hadoop leaves what it writes open to anyone.
+        let may_be_open = self.hadoop_records.last_leader != LastLeader::Heddle
+            && self.settings.acl != self.settings.store_acl;
+        if !was_open && !may_be_open {
             return Ok(());
         }
-        let paths = self.keys.iter().map(|key| self.znodes.record(key));
+        let is_secret = |key: &&String| {
+            if is_hadoops(key) { key.starts_with(&format!("{}/", hadoop.root)) } else { was_open }
+        };
+        let paths = self.keys.iter().filter(is_secret).map(|key| self.znodes.record(key));
         let closing = async {
             stream::iter(paths.chain([records, lease, fence, format].map(String::clone)))
                 .map(|path| client.set_acl(&path, store_acl, None))
@@ -178,9 +196,9 @@ impl ZooKeeperStore {
     async fn send(&mut self, client: &Client, request: &[Record<'_>]) -> Result<(), ZooKeeperStoreError> {
         self.unconfirmed.extend(request.iter().map(|&(key, _)| key.clone()));
         let mut writer = self.begin(client)?;
-        let options = self.znodes.options(&self.znodes.records, CreateMode::Persistent);
         for &(key, value) in request {
             let path = self.znodes.record(key);
+            let options = self.znodes.options(&path, CreateMode::Persistent);
             match value {
                 Some(value) if self.keys.insert(key.clone()) => writer.add_create(&path, value, &options)?,
                 Some(value) => writer.add_set_data(&path, value, None)?,
@@ -273,7 +291,7 @@ fn length_of((key, value): Record<'_>) -> (&String, usize) {
 
 /// The most that one operation adds to a request, beside its value.
 fn bytes_per_operation(settings: &ZooKeeperSettings, znodes: &Znodes) -> usize {
-    const KEY_AND_HEADERS: usize = 128;
+    const KEY_AND_HEADERS: usize = 192;
     const PER_IDENTITY: usize = 64;
     let chroot = settings.address.find('/').map_or(0, |at| settings.address.len() - at);
     // The server replaces an entry of the scheme `auth` with one for each login.
@@ -282,13 +300,25 @@ fn bytes_per_operation(settings: &ZooKeeperSettings, znodes: &Znodes) -> usize {
         "auth" => PER_IDENTITY + logins,
         _ => PER_IDENTITY + id.len(),
     });
-    chroot + znodes.records.len().max(znodes.lock.len()) + acl.sum::<usize>() + KEY_AND_HEADERS
+    chroot
+        + znodes.records.len().max(znodes.lock.len()).max(znodes.hadoop.root.len())
+        + acl.sum::<usize>()
+        + KEY_AND_HEADERS
+}
+
+/// Parents are made before their children, and deleted after them. Heddle's own record of an application is there
+/// whenever Hadoop's is, since it says how far the owner is trusted.
+fn in_order(batch: &Batch) -> impl Iterator<Item = Record<'_>> {
+    let of = |hadoop, is_put| {
+        batch.iter().filter(move |(key, value)| is_hadoops(key) == hadoop && value.is_some() == is_put)
+    };
+    of(false, true).chain(of(true, true)).chain(of(true, false).rev()).chain(of(false, false))
 }
 
 /// Splits a batch. A record that is larger than a shared request goes alone.
 fn requests(batch: &Batch, bytes_per_operation: usize) -> Vec<Vec<Record<'_>>> {
     let (mut requests, mut bytes) = (Vec::<Vec<_>>::new(), 0);
-    for record in batch {
+    for record in in_order(batch) {
         let size = length_of(record).1 + bytes_per_operation;
         bytes += size;
         match requests.last_mut() {
@@ -338,7 +368,7 @@ mod tests {
             settings.iter().map(|(key, value)| (format!("yarn.resourcemanager.{key}"), value.to_string()));
         let source = Source { overrides: overrides.collect(), ..Source::default() };
         let ha = heddle_conf::load(&source).unwrap().server.ha.unwrap();
-        ZooKeeperStore::new(ha.zookeeper.clone(), Znodes::of(&ha), 1, Lease::default())
+        ZooKeeperStore::new(ha.zookeeper.clone(), Znodes::of(&ha, ""), 1, Lease::default())
     }
 
     #[test]

@@ -28,6 +28,15 @@ pub struct Retry {
 }
 
 impl Retry {
+    pub fn once(call_timeout: Duration) -> Self {
+        Self {
+            max_wait: Duration::ZERO,
+            first_pause: Duration::ZERO,
+            longest_pause: Duration::ZERO,
+            call_timeout,
+        }
+    }
+
     /// The pause after this many rounds have failed in `waited`, or `None` to give up.
     pub fn pause(&self, rounds: u32, waited: Duration) -> Option<Duration> {
         let doubled = self.first_pause.saturating_mul(2u32.saturating_pow(rounds.saturating_sub(1)));

@@ -8,6 +8,7 @@ mod ipc;
 mod launch;
 mod master;
 mod records;
+mod recovery;
 mod reports;
 mod security;
 mod tracker;
@@ -20,6 +21,7 @@ pub use ipc::*;
 pub use launch::*;
 pub use master::*;
 pub use records::*;
+pub use recovery::*;
 pub use reports::*;
 pub use security::*;
 pub use tracker::*;
@@ -37,6 +39,7 @@ pub fn message_schemas() -> impl Iterator<Item = &'static MessageSchema> {
         launch::MESSAGES,
         master::MESSAGES,
         records::MESSAGES,
+        recovery::MESSAGES,
         reports::MESSAGES,
         security::MESSAGES,
         tracker::MESSAGES,
@@ -55,6 +58,7 @@ pub fn enum_schemas() -> impl Iterator<Item = &'static EnumSchema> {
         launch::ENUMS,
         master::ENUMS,
         records::ENUMS,
+        recovery::ENUMS,
         reports::ENUMS,
         security::ENUMS,
         tracker::ENUMS,

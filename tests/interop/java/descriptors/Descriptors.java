@@ -20,6 +20,7 @@ public final class Descriptors {
       "yarn.proto.YarnSecurityTokenProtos",
       "yarn.proto.YarnServerCommonProtos",
       "yarn.proto.YarnServerCommonServiceProtos",
+      "yarn.proto.YarnServerResourceManagerRecoveryProtos",
       "yarn.proto.YarnServerResourceManagerServiceProtos",
       "yarn.proto.YarnServiceProtos");
 

@@ -1,19 +1,17 @@
 //! Hadoop's IndexedFile: the logs one after another, and then a list of them as serialized Java objects.
 
-mod java_reader;
-mod java_writer;
-
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use heddle_policy::AppId;
-use java_reader::Value;
-use java_writer::Object;
 use ring::digest::{SHA256, digest};
 
 use super::Upload;
-use super::block::{Block, Compression, Output, damaged, read_array, read_bytes};
+use super::block::{Block, Compression, Output};
 use super::contents::{Contents, Log, Logs, MAX_ENTRIES, Place};
+use crate::java::data::{damaged, read_array, read_bytes};
+use crate::java::reader::Value;
+use crate::java::writer::Object;
 use crate::{FileStatus, Source};
 
 const CONTROLLER: &str =

@@ -2,7 +2,7 @@
 
 use std::io::{self, ErrorKind, Read, Write};
 
-use crate::logs::block::{damaged, read_array, read_bytes};
+use crate::java::data::{damaged, read_array, read_bytes};
 
 pub(in crate::logs) const MAGIC: [u8; 16] = 0xd111d368_91b5d7b6_39df4140_92bae150_u128.to_be_bytes();
 pub(super) const VERSION: [u8; 4] = [0, 1, 0, 0];

@@ -10,7 +10,8 @@ use super::encoding::{
     ACLS, BLOCK_INDEX, OWNER, RECORD_INDEX, VIEW_ACL, ValueReader, read_number, read_string,
 };
 use crate::Source;
-use crate::logs::block::{Block, Compression, damaged, read_array, read_utf, skip};
+use crate::java::data::{damaged, read_array, read_utf, skip};
+use crate::logs::block::{Block, Compression};
 use crate::logs::contents::{Contents, Log, Logs, MAX_ENTRIES, Place, Record};
 
 /// The offset of the list of indexes, a version and the magic number.

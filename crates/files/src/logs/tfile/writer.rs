@@ -6,8 +6,9 @@ use std::ops::Range;
 use super::encoding::{
     ACLS, BLOCK_INDEX, MAGIC, OWNER, RECORD_INDEX, VERSION, VIEW_ACL, ValueWriter, number, string,
 };
+use crate::java::data::utf;
 use crate::logs::Upload;
-use crate::logs::block::{Compression, Output, utf};
+use crate::logs::block::{Compression, Output};
 
 fn region((range, raw): (Range<u64>, u64)) -> Vec<u8> {
     [range.start, range.end - range.start, raw].map(|value| number(value as i64)).concat()

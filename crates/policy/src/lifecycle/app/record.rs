@@ -60,7 +60,7 @@ impl AttemptState {
 }
 
 /// What was submitted, and never changes. Times here and in the records are on the wall clock.
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct AppDetails {
     pub owner: Identity,
     /// Only then may a node read local files with the owner's rights.
@@ -136,10 +136,12 @@ pub struct AttemptRecord {
     pub avoided: Vec<Name>,
     /// The members of the gang that its AM has been given.
     pub gang_size: Option<u32>,
+    /// The client-to-AM key, if a Java ResourceManager made it. Heddle's own are derived.
+    pub client_key: Option<Arc<[u8]>>,
 }
 
 impl AttemptRecord {
-    pub(super) fn new(id: AttemptId, started: Millis, avoided: Vec<Name>) -> Self {
+    pub fn new(id: AttemptId, started: Millis, avoided: Vec<Name>) -> Self {
         Self {
             id,
             state: AttemptState::Scheduled,
@@ -154,6 +156,7 @@ impl AttemptRecord {
             diagnostics: Name::default(),
             avoided,
             gang_size: None,
+            client_key: None,
         }
     }
 }
@@ -218,7 +221,7 @@ pub enum Access {
 
 impl AppRecord {
     /// The caller adds the first attempt.
-    pub(super) fn new(id: AppId, details: Arc<AppDetails>, admitted: Admitted) -> Self {
+    pub fn new(id: AppId, details: Arc<AppDetails>, admitted: Admitted) -> Self {
         Self {
             id,
             queue: admitted.queue,

@@ -47,7 +47,15 @@ impl Disk {
         disk.commit();
         (
             disk.clone(),
-            Recovery { journal: disk, epoch: run.epoch, timestamp: run.timestamp, apps, nodes, labels },
+            Recovery {
+                journal: disk,
+                epoch: run.epoch,
+                timestamp: run.timestamp,
+                apps,
+                nodes,
+                knows_every_node: true,
+                labels,
+            },
         )
     }
 

@@ -1,11 +1,11 @@
-//! Writes the few kinds of Java object that an IndexedFile has, in Java's serialization format.
+//! Writes the few kinds of Java object that Hadoop stores, in Java's serialization format.
 
 use std::io;
 
-use super::java_reader::{HEADER, IS_ENUM, IS_SERIALIZABLE, WRITES_MORE, tag};
-use crate::logs::block::utf;
+use super::data::utf;
+use super::reader::{HEADER, IS_ENUM, IS_SERIALIZABLE, WRITES_MORE, tag};
 
-pub(super) enum Object {
+pub(crate) enum Object {
     Int(i32),
     Long(i64),
     Float(f32),
@@ -27,7 +27,7 @@ pub(super) enum Object {
 type Fields<'a> = &'a [(&'static str, Object)];
 
 impl Object {
-    pub(super) fn serialize(&self) -> io::Result<Vec<u8>> {
+    pub(crate) fn serialize(&self) -> io::Result<Vec<u8>> {
         let mut out = HEADER.to_vec();
         self.write(&mut out).map(|()| out)
     }

@@ -3,19 +3,18 @@
 use std::io;
 use std::rc::Rc;
 
-use crate::logs::block::{damaged, read_array, read_utf, skip};
-use crate::logs::contents::MAX_ENTRIES;
+use super::data::{damaged, read_array, read_utf, skip};
 
-pub(super) const HEADER: [u8; 4] = [0xAC, 0xED, 0, 5];
-pub(super) const WRITES_MORE: u8 = 0x01;
-pub(super) const IS_SERIALIZABLE: u8 = 0x02;
-pub(super) const IS_ENUM: u8 = 0x10;
+pub(crate) const HEADER: [u8; 4] = [0xAC, 0xED, 0, 5];
+pub(crate) const WRITES_MORE: u8 = 0x01;
+pub(crate) const IS_SERIALIZABLE: u8 = 0x02;
+pub(crate) const IS_ENUM: u8 = 0x10;
 const FIRST_HANDLE: u32 = 0x7E_0000;
 const MAX_DEPTH: usize = 32;
 /// Bounds the memory, since a byte may stand for a value.
-const MAX_VALUES: usize = 4 * MAX_ENTRIES;
+const MAX_VALUES: usize = 4_000_000;
 
-pub(super) mod tag {
+pub(crate) mod tag {
     pub const NULL: u8 = 0x70;
     pub const REFERENCE: u8 = 0x71;
     pub const CLASS: u8 = 0x72;
@@ -27,7 +26,7 @@ pub(super) mod tag {
 }
 
 #[derive(Clone)]
-pub(super) enum Value {
+pub(crate) enum Value {
     Null,
     Number(i64),
     /// A string, or a constant's name.
@@ -38,13 +37,13 @@ pub(super) enum Value {
 
 type Fields = Vec<(u8, Rc<str>)>;
 
-pub(super) struct Class {
+pub(crate) struct Class {
     /// From the top of its hierarchy down: whether each writes more than its fields, and their types and names.
     lineage: Vec<Rc<(bool, Fields)>>,
 }
 
 #[derive(Default)]
-pub(super) struct Instance {
+pub(crate) struct Instance {
     fields: Vec<(Rc<str>, Value)>,
     /// What a collection holds.
     items: Vec<Value>,
@@ -53,29 +52,29 @@ pub(super) struct Instance {
 }
 
 impl Value {
-    pub(super) fn deserialize(bytes: &[u8]) -> io::Result<Self> {
-        let input = bytes.strip_prefix(&HEADER).ok_or_else(|| damaged("its list of logs is damaged"))?;
+    pub(crate) fn deserialize(bytes: &[u8]) -> io::Result<Self> {
+        let input = bytes.strip_prefix(&HEADER).ok_or_else(|| damaged("its Java data is damaged"))?;
         Reader { input, handles: Vec::new(), values: 0 }.value(0)
     }
 
-    pub(super) fn field(&self, name: &str) -> &Self {
+    pub(crate) fn field(&self, name: &str) -> &Self {
         let Self::Object(object) = self else { return &Self::Null };
         object.fields.iter().find(|(own, _)| **own == *name).map_or(&Self::Null, |(_, value)| value)
     }
 
-    pub(super) fn items(&self) -> &[Self] {
+    pub(crate) fn items(&self) -> &[Self] {
         if let Self::Object(object) = self { &object.items } else { &[] }
     }
 
-    pub(super) fn pairs(&self) -> impl Iterator<Item = (&Self, &Self)> {
+    pub(crate) fn pairs(&self) -> impl Iterator<Item = (&Self, &Self)> {
         self.items().chunks_exact(2).map(|pair| (&pair[0], &pair[1]))
     }
 
-    pub(super) fn text(&self) -> Option<&str> {
+    pub(crate) fn text(&self) -> Option<&str> {
         if let Self::Text(text) = self { Some(text) } else { None }
     }
 
-    pub(super) fn number(&self) -> Option<i64> {
+    pub(crate) fn number(&self) -> Option<i64> {
         if let Self::Number(number) = self { Some(*number) } else { None }
     }
 
@@ -91,7 +90,7 @@ struct Reader<'a> {
 }
 
 fn too_large() -> io::Error {
-    damaged("its list of logs is too large or too deep")
+    damaged("its Java data is too large or too deep")
 }
 
 impl Reader<'_> {
@@ -120,16 +119,16 @@ impl Reader<'_> {
                 self.handles
                     .get(handle as usize)
                     .cloned()
-                    .ok_or_else(|| damaged("its list of logs refers to nothing"))
+                    .ok_or_else(|| damaged("its Java data refers to nothing"))
             }
             tag::STRING => self.with_handle(|it| Ok(Value::Text(read_utf(&mut it.input)?.into()))),
             tag::CLASS => self.with_handle(|it| it.class(depth + 1)),
             tag::ENUM => self.value(depth + 1).and_then(|_class| self.with_handle(|it| it.value(depth + 1))),
             tag::OBJECT => match self.value(depth + 1)? {
                 Value::Class(class) => self.with_handle(|it| it.instance(&class, depth + 1)),
-                _ => Err(damaged("an object in its list of logs has no class")),
+                _ => Err(damaged("an object in its Java data has no class")),
             },
-            other => Err(damaged(format!("its list of logs has the unknown tag {other:#x}"))),
+            other => Err(damaged(format!("its Java data has the unknown tag {other:#x}"))),
         }
     }
 
