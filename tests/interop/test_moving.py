@@ -53,8 +53,8 @@ def labelled(pair):
 
 def set_limit(pair, limit):
     params = {"entry": [{"key": "maximum-applications", "value": str(limit)}]}
-    pair.rest(
-        "scheduler-conf?user.name=root", "PUT", {"update-queue": [{"queue-name": "root.default", "params": params}]}
+    pair.http(
+        "/ws/v1/cluster/scheduler-conf?user.name=root", "PUT", {"update-queue": [{"queue-name": "root.default", "params": params}]}
     )
 
 

@@ -33,7 +33,8 @@ def pair(request, tmp_path):
 @pytest.mark.long
 @pytest.mark.parametrize("kind", ["capacity", "fair", "kerberos"])
 def test_spark_and_a_flink_stream_run_on_while_the_lead_goes_to_and_fro(tmp_path, kind):
-    shares = "<allocations><queueMaxAMShareDefault>-1</queueMaxAMShareDefault></allocations>"
+    placement = '<queuePlacementPolicy><rule name="default"/></queuePlacementPolicy>'
+    shares = f"<allocations><queueMaxAMShareDefault>-1</queueMaxAMShareDefault>{placement}</allocations>"
     site = QUICK | {"yarn.application.classpath": f"{tmp_path}/conf,{tools.hadoop_classpath()}"}
     with Pair(reachable(tmp_path), site, 10_000, scheduler=FAIR if kind == "fair" else CAPACITY) as pair:
         (pair.conf / "fair-scheduler.xml").write_text(shares)

@@ -88,6 +88,8 @@ public final class Sleeper {
     }
     for (int i = 0; i < 2 * LIFE_SECONDS; i++) {
       for (Container granted : scheduler.allocate(0.5f).getAllocatedContainers()) {
+        // Otherwise it is asked for again after a failover.
+        scheduler.removeContainerRequest(task);
         nodes.startContainer(granted, launch("sleep " + LIFE_SECONDS, Map.of()));
       }
       Thread.sleep(500);
