@@ -31,7 +31,9 @@ def follow(cluster, words):
 def containers(cluster, app):
     (attempt,) = cluster.rest(f"apps/{app}/appattempts")["appAttempts"]["appAttempt"]
     found = cluster.rest(f"apps/{app}/appattempts/{attempt['appAttemptId']}/containers") or {}
-    return {it["containerId"] for it in found.get("container", [])}
+    listed = found.get("container", [])
+    # Hadoop writes a list of one as the one.
+    return {it["containerId"] for it in (listed if isinstance(listed, list) else [listed])}
 
 
 def assert_carries_on(cluster, app, before):

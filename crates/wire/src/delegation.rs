@@ -13,6 +13,10 @@ pub const KMS: &str = "kms-dt";
 pub const RESOURCE_MANAGER: &str = "RM_DELEGATION_TOKEN";
 pub const TIMELINE: &str = "TIMELINE_DELEGATION_TOKEN";
 
+/// Where a stored token has its identifier. Its bytes are what is signed, and encoding them again would add the empty
+/// fields that Java leaves out.
+pub const IDENTIFIER_FIELD: u32 = 1;
+
 /// Either alphabet, with or without padding and line breaks, as Hadoop takes it.
 pub fn decode_base64(text: &str) -> Result<Vec<u8>, base64::DecodeError> {
     BASE64_URL_SAFE_NO_PAD

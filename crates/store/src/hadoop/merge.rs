@@ -8,7 +8,8 @@ use heddle_actors::cluster::{AppState, Launch, NEVER, SavedApp};
 use heddle_actors::journal::Change;
 use heddle_convert::read_launch;
 use heddle_policy::AppId;
-use heddle_wire::delegation::read_key;
+use heddle_wire::delegation::{IDENTIFIER_FIELD, read_key};
+use heddle_wire::raw_fields;
 use heddle_wire::{Message, messages as pb};
 use rustc_hash::FxHashMap;
 
@@ -210,8 +211,9 @@ impl Merge<'_> {
                 }
                 Some(Record::Token) => {
                     pb::RmDelegationTokenIdentifierData::decode(&**bytes).is_ok_and(|data| {
-                        let (number, identifier) =
-                            (data.token_identifier.sequence_number, data.token_identifier.encode_to_vec());
+                        let number = data.token_identifier.sequence_number;
+                        let identifier =
+                            raw_fields::contents(bytes, IDENTIFIER_FIELD).unwrap_or_default().to_vec();
                         let known = own_tokens.remove(&number).filter(|token| token.identifier == identifier);
                         let (proved, other_account) = known
                             .map_or((self.settings.uses_kerberos, false), |token| {

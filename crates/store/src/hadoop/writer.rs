@@ -6,8 +6,9 @@ use heddle_actors::cluster::SavedApp;
 use heddle_actors::journal::Change;
 use heddle_policy::AppId;
 use heddle_policy::config::ResourceTypes;
-use heddle_wire::delegation::write_key;
+use heddle_wire::delegation::{IDENTIFIER_FIELD, write_key};
 use heddle_wire::keys::Key;
+use heddle_wire::raw_fields;
 use heddle_wire::{Message, messages as pb};
 use rustc_hash::FxHashMap;
 use sha1::{Digest, Sha1};
@@ -157,10 +158,14 @@ impl Writer {
     }
 
     fn put_token(&mut self, number: i32, token: &SavedToken, batch: &mut Batch) {
-        let Ok(token_identifier) = Message::decode(&*token.identifier) else { return };
-        let data = pb::RmDelegationTokenIdentifierData { token_identifier, renew_date: token.expires as i64 };
+        let data =
+            pb::RmDelegationTokenIdentifierData { renew_date: token.expires as i64, ..Default::default() };
         let path = self.token_paths.entry(number).or_insert_with(|| self.layout.token(number)).clone();
-        self.put(path, data.encode_to_vec(), batch);
+        self.put(
+            path,
+            raw_fields::replace(&data.encode_to_vec(), IDENTIFIER_FIELD, &token.identifier),
+            batch,
+        );
     }
 
     fn put_queues(&mut self, settings: &[u8], batch: &mut Batch) {
