@@ -65,6 +65,7 @@ fn failover_settings_that_cannot_work_are_refused_and_no_secret_is_quoted() {
     with("yarn.resourcemanager.ha.rm-ids=rm1,rm3").error("has no address");
     with("hadoop.zk.address= ").error("needs ZooKeeper");
     with("hadoop.zk.kerberos.principal=rm/one@R").error("needs both");
+    with("yarn.resourcemanager.ha.curator-leader-elector.enabled=TRUE").error("both could lead at once");
     assert!(!with("hadoop.zk.auth=hunter2").error("scheme:secret").to_string().contains("hunter2"));
 
     let locked =
@@ -72,6 +73,17 @@ fn failover_settings_that_cannot_work_are_refused_and_no_secret_is_quoted() {
     let zookeeper = locked.with("auth", "\u{feff}digest:rm:hunter2\r\n").clean().server.ha.unwrap().zookeeper;
     assert_eq!(zookeeper.auth, [("digest".to_owned(), "rm:hunter2".to_owned())]);
     assert_eq!(zookeeper.acl, [["digest", "rm:aGFzaA==", "rwcda"].map(String::from)]);
+}
+
+#[test]
+fn a_server_takes_its_own_acl_for_the_stores_root_before_the_common_one() {
+    let key = "yarn.resourcemanager.zk-state-store.root-node.acl";
+    let acls = format!("{key}=ip:10.0.0.9:rwcda; {key}.rm2=ip:10.0.0.2:rwcda");
+    for (id, address) in [("rm1", "10.0.0.9"), ("rm2", "10.0.0.2")] {
+        let read = site(&format!("{TWO_SERVERS}; {acls}; yarn.resourcemanager.ha.id={id}")).clean();
+        let expected = vec![["ip", address, "rwcda"].map(String::from)];
+        assert_eq!(read.server.ha.unwrap().zookeeper.root_acl, Some(expected));
+    }
 }
 
 #[test]
