@@ -14,6 +14,7 @@ pub mod threads;
 pub mod messages;
 
 // The actors that schedule.
+pub mod activity;
 mod allocator;
 mod preemption;
 mod queue;

@@ -188,6 +188,8 @@ tests:
     input_series:
       - series: heddle_token_failing_apps{instance="rm1"}
         values: 0 2x30
+      - series: heddle_history_healthy{instance="rm1"}
+        values: 1 1 0x30
       - series: heddle_store_healthy{instance="rm1"}
         values: 1 1 0x30
       - series: heddle_leader{job="heddle",instance="rm1"}
@@ -195,6 +197,14 @@ tests:
       - series: heddle_leader{job="heddle",instance="rm2"}
         values: 0x32
     alert_rule_test:
+      - {alertname: HeddleHistoryFailing, eval_time: 5m}
+      - alertname: HeddleHistoryFailing
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: rm1}
+            exp_annotations:
+              summary: "Heddle cannot write its history."
+              description: "Scheduling goes on. Records wait in memory, and beyond 64 MiB are dropped. The log gives the cause."
       - {alertname: HeddleTokenRenewalFailing, eval_time: 9m}
       - alertname: HeddleTokenRenewalFailing
         eval_time: 12m

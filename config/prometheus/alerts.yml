@@ -113,6 +113,14 @@ groups:
           summary: "Heddle cannot write its store."
           description: "Submissions and kills are refused, and no ApplicationMaster starts. /readyz gives the cause."
 
+      - alert: HeddleHistoryFailing
+        expr: heddle_history_healthy == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Heddle cannot write its history."
+          description: "Scheduling goes on. Records wait in memory, and beyond 64 MiB are dropped. The log gives the cause."
+
       - alert: HeddleNoLeader
         expr: max by (job) (heddle_leader) == 0
         for: 1m

@@ -1,5 +1,7 @@
 //! The tester's own record of which containers run where, against which the server is checked.
 
+use std::time::Instant;
+
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::epochs::Epochs;
@@ -40,6 +42,8 @@ pub struct AllocationChecker {
     pub queues: Vec<QueueCounts>,
     /// Over all nodes.
     pub held: Size,
+    /// The memory held, summed over time, and until when.
+    mb_seconds: (f64, Instant),
     live: FxHashMap<ContainerId, LiveContainer>,
     /// A bit for every id ever received, 64 to an entry.
     seen: FxHashMap<ContainerId, u64>,
@@ -69,6 +73,7 @@ impl AllocationChecker {
             nodes: (0..nodes).map(|_| NodeUsage::default()).collect(),
             queues: Vec::new(),
             held: Size::default(),
+            mb_seconds: (0.0, Instant::now()),
             live: FxHashMap::default(),
             seen: FxHashMap::default(),
             overcommitted_nodes: Vec::new(),
@@ -96,6 +101,13 @@ impl AllocationChecker {
         self.unreported.as_ref().is_none_or(|unreported| unreported.is_empty())
     }
 
+    /// Since the test began.
+    pub fn count_mb_seconds(&mut self) -> f64 {
+        let ((sum, until), now) = (self.mb_seconds, Instant::now());
+        self.mb_seconds = (sum + self.held.mb as f64 * (now - until).as_secs_f64(), now);
+        self.mb_seconds.0
+    }
+
     pub fn fault(&mut self, fault: String) {
         if self.faults.len() < FAULTS_KEPT {
             self.faults.push(fault);
@@ -119,6 +131,7 @@ impl AllocationChecker {
         queue.received += 1;
         queue.containers += 1;
         queue.mb += size.mb;
+        self.count_mb_seconds();
         self.held += size;
 
         let counts = &mut self.nodes[node];
@@ -137,6 +150,7 @@ impl AllocationChecker {
     pub fn finish(&mut self, id: ContainerId) {
         let Some(LiveContainer { node, queue, size }) = self.live.remove(&id) else { return };
         self.unreported.as_mut().map(|unreported| unreported.insert(id));
+        self.count_mb_seconds();
         self.held -= size;
         self.nodes[node].used -= size;
         self.nodes[node].containers.retain(|&other| other != id);

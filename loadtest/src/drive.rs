@@ -70,15 +70,18 @@ async fn drive<P: Protocol>(
         error = interrupted() => Err(error),
         outcome = run.test() => outcome,
     };
-    if !options.abandons_server {
-        run.show_step("Cleaning up", 0);
-        for stop in [&run.stop_masters, &run.stop_nodes] {
-            stop.send_replace(true);
-            stop.closed().await;
+    let stop = async |tasks: &watch::Sender<bool>| {
+        if !options.abandons_server {
+            run.show_step("Cleaning up", 0);
+            tasks.send_replace(true);
+            tasks.closed().await;
         }
-    }
+    };
+    stop(&run.stop_masters).await;
+    let mb_seconds = run.cluster.containers.lock().checker.count_mb_seconds();
+    stop(&run.stop_nodes).await;
     run.progress.finish_and_clear();
-    let report = outcome?;
+    let report = Report { mb_seconds, ..outcome? };
     run.cluster.take_failure().map(|()| report)
 }
 

@@ -26,6 +26,8 @@ pub struct Report {
     pub preempted: u64,
     /// How much of the cluster masters held, on average.
     pub percent_full: f64,
+    /// What masters held, from the start until they finished.
+    pub mb_seconds: f64,
     /// In the ordinary workload: the applications that arrived, and the readings of the server's metrics.
     pub apps_started: u64,
     pub scrapes: u64,
@@ -179,6 +181,7 @@ impl Report {
             allocations_per_second: received as f64 / seconds,
             preempted: stats.queues.iter().map(|queue| queue.preempted).sum(),
             percent_full: timeline.iter().map(|it| it.percent_full).sum::<f64>() / timeline.len() as f64,
+            mb_seconds: 0.0,
             apps_started: stats.apps_started,
             scrapes: stats.scrapes,
             heartbeat_latency_ms: heartbeats.percentiles(),

@@ -6,7 +6,9 @@ mod import;
 mod log;
 mod serve;
 mod simulate;
+mod tune;
 mod values;
+mod workload;
 mod yarn;
 
 use std::env;
@@ -48,6 +50,8 @@ enum Command {
     WatchLeader(serve::Daemon),
     /// Replay a workload under other configurations, or play a story, on a virtual clock
     Simulate(simulate::Arguments),
+    /// Search by replay for the settings, or the fewest nodes, that meet your goals
+    Tune(tune::Arguments),
     /// Validate a configuration folder or file, and print its queues
     Check(check::Arguments),
     /// Make a store for `heddle serve` from that of a stopped ResourceManager
@@ -92,6 +96,7 @@ pub fn run() -> ExitCode {
         }
         Command::Import(arguments) => import::run(arguments),
         Command::Simulate(arguments) => simulate::run(arguments),
+        Command::Tune(arguments) => tune::run(arguments),
         Command::Check(arguments) => check::run(&arguments),
         Command::Yarn(command) => Ok(yarn::run(*command)),
         Command::Completions { shell } => print(&completions(shell)),

@@ -4,11 +4,12 @@ use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use heddle_api::text::{counted, plain};
+use heddle_api::text::counted;
 use heddle_conf::{Loaded, Source, parse_override};
 use heddle_simulate::{Best, Comparison, MAX_NODES, Options, ReplaySetup, Workload};
 use indicatif::{ProgressBar, ProgressStyle};
 
+use super::workload::{self, Past};
 use super::{Outcome, print};
 
 const WORKLOADS: &str = "For a workload";
@@ -18,15 +19,17 @@ const MAX_RUNS: usize = 64;
 pub struct Arguments {
     /// A workload's file: a trace from `heddle trace`, a saved reply of /ws/v1/cluster/apps, or an SLS or Rumen
     /// trace. Or a story's folder, with steps.json and conf/
-    path: PathBuf,
+    path: Option<PathBuf>,
     /// Print JSON
     #[arg(long)]
     json: bool,
     /// Check the scheduler's accounts after every step, and fail if they disagree
-    #[arg(long, help_heading = "For a story", conflicts_with = "Replays")]
+    #[arg(long, help_heading = "For a story", conflicts_with_all = ["Replays", "since"])]
     audit: bool,
     #[command(flatten)]
     replays: Replays,
+    #[command(flatten)]
+    past: Past,
 }
 
 #[derive(clap::Args, Default, PartialEq)]
@@ -55,10 +58,11 @@ struct Replays {
     html: Option<PathBuf>,
 }
 
-pub fn run(Arguments { path, json, audit, replays }: Arguments) -> Outcome {
-    if !path.is_dir() {
-        return compare(&path, &replays, json);
-    } else if replays != Replays::default() {
+pub fn run(Arguments { path, json, audit, replays, past }: Arguments) -> Outcome {
+    let Some(path) = path.clone().filter(|path| path.is_dir()) else {
+        return compare(path.as_deref(), &past, &replays, json);
+    };
+    if replays != Replays::default() {
         return Err(format!(
             "{} is a folder, and so a story, which brings its own nodes and conf/.",
             path.display()
@@ -116,7 +120,7 @@ impl Replays {
             };
             let renamed =
                 self.map_queue.iter().map(|(old, new)| (old.as_str().into(), new.trim().into())).collect();
-            ReplaySetup { name, loaded: loaded.clone(), nodes, renamed }
+            ReplaySetup { name, loaded: loaded.clone(), nodes, renamed, keeps_timings: false }
         };
         configurations.iter().flat_map(|it| sizes.iter().map(|&size| setting(it, size))).collect()
     }
@@ -129,7 +133,7 @@ fn holds_other_than_a_page(path: &Path) -> bool {
     read.is_some_and(|read| read.is_err() || !start.is_empty() && !start.eq_ignore_ascii_case(START))
 }
 
-fn compare(file: &Path, replays: &Replays, json: bool) -> Outcome {
+fn compare(file: Option<&Path>, past: &Past, replays: &Replays, json: bool) -> Outcome {
     if replays.conf.len().max(1) * replays.nodes.len().max(1) > MAX_RUNS {
         return Err(format!("one comparison has at most {MAX_RUNS} runs.").into());
     }
@@ -140,8 +144,8 @@ fn compare(file: &Path, replays: &Replays, json: bool) -> Outcome {
         )
         .into());
     }
-    let (configurations, mut workload) =
-        (replays.configurations()?, Workload::read(file).map_err(|it| plain(&it.to_string()))?);
+    let configurations = replays.configurations()?;
+    let (file, mut workload) = workload::read(file, past, replays.conf.first().map(PathBuf::from))?;
     let is_named = |queue: &str| {
         workload.jobs.iter().any(|it| *it.queue == *queue || it.asked_for.as_deref() == Some(queue))
     };
@@ -158,7 +162,7 @@ fn compare(file: &Path, replays: &Replays, json: bool) -> Outcome {
     let runs = heddle_simulate::replay(&workload, &settings, &progress);
     progress.finish_and_clear();
     let runs = runs?;
-    let (file, Workload { source, estimates, .. }) = (file.display().to_string(), workload);
+    let Workload { source, estimates, .. } = workload;
     let comparison = Comparison { file, source, apps, containers, estimates, best: Best::of(&runs), runs };
     let text = if json { serde_json::to_string_pretty(&comparison)? + "\n" } else { comparison.to_string() };
     let printed = print(text.as_bytes())?;

@@ -65,8 +65,15 @@ pub async fn run(mut source: Source, data_dir: Option<PathBuf>, with_agent: bool
     let web_port = WebPort::bind(&mut server).await?;
     // One core is the allocator's.
     let shards = thread::available_parallelism().map_or(1, |cores| (cores.get() - 1).max(1));
-    let mut startup =
-        Startup { source, loaded, addresses: Addresses::of(&server), security, elector: None, shards };
+    let mut startup = Startup {
+        source,
+        loaded,
+        addresses: Addresses::of(&server),
+        security,
+        elector: None,
+        shards,
+        state_dir,
+    };
 
     let election = server.ha.map(|settings| standby::join_election(settings, &startup.source)).transpose()?;
     startup.elector = election.as_ref().map(|(elector, _)| elector.clone());
@@ -146,6 +153,7 @@ pub async fn run(mut source: Source, data_dir: Option<PathBuf>, with_agent: bool
     if let Err(why) = cluster.stored().await {
         tracing::error!("{why}");
     }
+    service.close_history().await;
     standby::resign(elector.as_deref(), deposed.as_mut()).await;
     web_handle.stop(true).await;
     cluster.stop();

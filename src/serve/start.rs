@@ -1,5 +1,6 @@
 //! From settings and a store to running actors.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use futures_util::future::OptionFuture;
@@ -7,6 +8,7 @@ use heddle_actors::clock::Clock;
 use heddle_actors::cluster::{Cluster, ClusterSetup, Threads};
 use heddle_actors::journal::{Change, ConfEdits, Journal, Recovery};
 use heddle_conf::{FORGET_SCHEDULER_CONF, Loaded, Source};
+use heddle_history::History;
 use heddle_service::takeover::{Takeover, read_settings};
 use heddle_service::{Addresses, Issuer, Parts, Security, Service};
 use heddle_store::disk::DiskStore;
@@ -28,6 +30,7 @@ pub struct Startup {
     pub security: Arc<Security>,
     pub elector: Option<Arc<Elector>>,
     pub shards: usize,
+    pub state_dir: Option<PathBuf>,
 }
 
 impl Startup {
@@ -76,6 +79,14 @@ impl Startup {
         let live = apps.iter().filter(|app| !app.record.state.is_final());
         let launches =
             live.map(|app| (app.record.id, app.record.user().clone(), app.launch.clone())).collect();
+        let history_settings =
+            self.loaded.server.history.clone().filter(|it| History::has_place(it, self.state_dir.as_deref()));
+        let activity = history_settings.as_ref().map(|_| Arc::default());
+        let recovered = apps
+            .iter()
+            .filter(|_| activity.is_some())
+            .map(|app| (Arc::new(app.record.clone()), app.saved_at))
+            .collect();
         let clock = Clock::running();
         let issuer = Issuer::new(&self.loaded.server, &keys, clock.now());
 
@@ -97,7 +108,7 @@ impl Startup {
             let (journal, knows_every_node) = (store.clone(), !follows_hadoop);
             recovery = Some(Recovery { journal, epoch, timestamp, apps, nodes, knows_every_node, labels });
         }
-        let Self { source, loaded, addresses, security, elector, shards } = self;
+        let Self { source, loaded, addresses, security, elector, shards, state_dir } = self;
         let cluster = Cluster::start(ClusterSetup {
             config: loaded.scheduler.clone(),
             settings: loaded.server.lifecycle.clone(),
@@ -105,9 +116,13 @@ impl Startup {
             clock,
             threads: Threads::Own { shards },
             shortcuts: true,
+            activity: activity.clone(),
             recovery,
         })
         .await?;
+        let history = history_settings.zip(activity).map(|(settings, reports)| {
+            History::start(&cluster, reports, recovered, settings, state_dir.as_deref())
+        });
         // Readers and ACLs need a snapshot with the queues that were made again on demand.
         cluster.fresh_view().await?;
         let parts = Parts {
@@ -117,6 +132,7 @@ impl Startup {
             issuer,
             store,
             elector,
+            history: history.transpose()?,
             issued_tokens: delegation,
             launches,
         };

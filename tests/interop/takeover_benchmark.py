@@ -17,15 +17,15 @@ def fill(pair: Pair, apps: int) -> None:
     """Hadoop stores them all. Each has an attempt, and all but one in ten have ended."""
 
     def submit(number: int) -> None:
-        app = pair.rest("apps/new-application?user.name=ann", "POST")["application-id"]
+        app = pair.rest("apps/new-application?user.name=root", "POST")["application-id"]
         spec = {"commands": {"command": "x" * 2000}}
         pair.rest(
-            "apps?user.name=ann", "POST", {"application-id": app, "unmanaged-AM": True, "am-container-spec": spec}
+            "apps?user.name=root", "POST", {"application-id": app, "unmanaged-AM": True, "am-container-spec": spec}
         )
         while pair.rest(f"apps/{app}/state")["state"] != "ACCEPTED":
             time.sleep(0.02)
         if number % LIVE_SHARE:
-            pair.rest(f"apps/{app}/state?user.name=ann", "PUT", {"state": "KILLED"})
+            pair.rest(f"apps/{app}/state?user.name=root", "PUT", {"state": "KILLED"})
 
     with ThreadPoolExecutor(16) as pool:
         list(pool.map(submit, range(apps)))

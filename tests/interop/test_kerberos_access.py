@@ -92,7 +92,7 @@ ROUTES = {
     **routes(
         ANYONE, "GET", OWN, "/openapi.json /cluster /queues /queues/{queue} /apps /apps/{app} /nodes /nodes/{node}"
     ),
-    **routes(ANYONE, "GET", OWN, "/preemptions /events"),
+    **routes(ANYONE, "GET", OWN, "/preemptions /events /queues/{queue}/history"),
     **routes(ANYONE, "GET", "", "/metrics /jmx /healthz /readyz /isActive / /login /logout /ui2 /ui2/{rest:.*}"),
     **routes(ANYONE, "GET", "/static/heddle", ".css .js .svg"),
     **routes(ANYONE, "GET", "/cluster", ". /cluster /scheduler /apps /apps/{state} /nodes /nodes/{state} /nodelabels"),
@@ -103,6 +103,8 @@ ROUTES = {
     **routes(USERS, "POST", WS, "/apps/new-application /delegation-token", {}),
     **routes(USERS, "POST", WS, "/apps", {"application-id": "{new}", "unmanaged-AM": True}),
     **routes(USERS, "POST", OWN, "/submissions", {}),
+    **routes(USERS, "GET", "", f"{OWN}/usage {OWN}/waste /cluster/usage /cluster/waste"),
+    **routes(OWNERS, "GET", OWN, "/apps/{app}/history"),
     **routes(OWNERS, "GET", WS + "/apps/{app}/appattempts/{attempt}", ". /containers /containers/{container}"),
     **routes(
         OWNERS,
@@ -134,7 +136,8 @@ ROUTES = {
     **routes(ADMINS, "PUT", WS, "/scheduler-conf", {}),
     **routes(ADMINS, "POST", WS, "/scheduler-conf/validate /nodes/{node}/resource /nodes/{node}/replace-labels", {}),
     **routes(ADMINS, "POST", WS, "/add-node-labels /remove-node-labels /replace-node-to-labels", {}),
-    **routes(ADMINS, "GET", OWN, "/audit /admin/conf-changes"),
+    **routes(ADMINS, "GET", OWN, "/audit /admin/conf-changes /admin/conf-versions /admin/conf-versions/{version}/diff"),
+    **routes(ADMINS, "POST", OWN + "/admin", "/workload /conf-versions/{version}/rollback", {}),
     **routes(
         ADMINS,
         "POST",

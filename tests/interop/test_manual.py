@@ -17,7 +17,8 @@ DAEMON = re.compile(r"^heddle (?:serve|agent)\b[^#&\n]*", re.MULTILINE)
 # Blocks that build, install, test or load a machine, or need TLS, a KDC or Hadoop, have tests of their own.
 # So has each synopsis.
 NOT_RUN = re.compile(
-    r"^(cargo|sudo|install|kinit|python3|prometheus|heddle-loadtest) |https://|--against|-transitionTo|^heddle import|^heddle .* \[-",
+    r"^(cargo|sudo|install|kinit|python3|prometheus|heddle-loadtest) |https://"
+    r"|--against|-transitionTo|^heddle import|^heddle .* \[-",
     re.MULTILINE,
 )
 

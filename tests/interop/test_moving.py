@@ -56,7 +56,9 @@ def labelled(pair):
 def set_limit(pair, limit):
     params = {"entry": [{"key": "maximum-applications", "value": str(limit)}]}
     pair.http(
-        "/ws/v1/cluster/scheduler-conf?user.name=root", "PUT", {"update-queue": [{"queue-name": "root.default", "params": params}]}
+        "/ws/v1/cluster/scheduler-conf?user.name=root",
+        "PUT",
+        {"update-queue": [{"queue-name": "root.default", "params": params}]},
     )
 
 

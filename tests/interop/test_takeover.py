@@ -140,8 +140,8 @@ def test_twenty_alternations_under_load_lose_no_acknowledged_application(pair):
                 app = submit(pair)
                 states[app] = None if kills else "ACCEPTED"
                 if kills and len(states) < 900:
-                    if pair.rest(f"apps/{app}/state?user.name=ann", "PUT", {"state": "KILLED"})["state"] == "KILLED":
-                        states[app] = "KILLED"
+                    reply = pair.rest(f"apps/{app}/state?user.name=ann", "PUT", {"state": "KILLED"})
+                    states[app] = "KILLED" if reply["state"] == "KILLED" else None
 
     with ThreadPoolExecutor(3) as pool:
         loads = [pool.submit(load, kills) for kills in (True, False, False)]

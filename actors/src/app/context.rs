@@ -9,6 +9,7 @@ use heddle_policy::view::SchedulerView;
 use heddle_policy::{AppId, Millis, Name};
 
 use super::asks::AskMemory;
+use crate::activity::ActivityReport;
 use crate::context::{AppStatus, Charge, RmContext};
 use crate::journal::Change;
 use crate::messages::{AppCall, AppCommand, Cause, Command, Event, NodeCall};
@@ -92,7 +93,11 @@ impl AppActorContext {
             self.shared.save(Change::Containers(self.id, events));
         }
         if let Some(record) = app.take_change() {
-            self.post_record(Arc::new(record.clone()));
+            let record = Arc::new(record.clone());
+            if let Some((queue, activity)) = self.shared.activity.as_ref().zip(app.take_activity()) {
+                queue.put(ActivityReport { at: self.now, record: record.clone(), activity });
+            }
+            self.post_record(record);
         }
         self.status.post_figures(app.deadline(self), app.runs());
         if let Some(am) = self.launch.take() {
@@ -130,6 +135,10 @@ impl AppContext for AppActorContext {
 
     fn has_store(&self) -> bool {
         self.shared.journal.is_some()
+    }
+
+    fn keeps_history(&self) -> bool {
+        self.shared.activity.is_some()
     }
 
     fn settings(&self) -> &LifecycleSettings {

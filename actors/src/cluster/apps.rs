@@ -199,12 +199,7 @@ impl Cluster {
     /// The record, if `who` has this access to it.
     pub fn app_for(&self, id: AppId, who: &Identity, access: Access) -> CallResult<Arc<AppRecord>> {
         let record = self.app(id).ok_or_else(|| CallError::unknown_app(id))?;
-        if record.allows(who, access, &self.view()) {
-            return Ok(record);
-        }
-        let operation = if access == Access::View { "VIEW_APP" } else { "MODIFY_APP" };
-        Err(ErrorKind::Denied
-            .because(format!("User {} cannot perform operation {operation} on {id}", who.user)))
+        record.require(who, access, &self.view()).map(|()| record)
     }
 
     /// Every application in order of id, ended ones too.

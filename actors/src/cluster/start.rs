@@ -11,6 +11,7 @@ use tokio::sync::{broadcast, mpsc};
 
 use super::time::SWEEP_INTERVAL;
 use super::{Cluster, HandleState};
+use crate::activity::ActivityQueue;
 use crate::allocator::{self, AllocatorSetup};
 use crate::clock::Clock;
 use crate::context::{
@@ -42,6 +43,8 @@ pub struct ClusterSetup {
     pub shortcuts: bool,
     /// `None` stores nothing.
     pub recovery: Option<Recovery>,
+    /// `None` keeps no history.
+    pub activity: Option<Arc<ActivityQueue>>,
 }
 
 impl ClusterSetup {
@@ -55,6 +58,7 @@ impl ClusterSetup {
             threads: Threads::Caller,
             shortcuts: true,
             recovery: None,
+            activity: None,
         }
     }
 }
@@ -72,7 +76,7 @@ async fn run_on<T: Send + 'static>(
 impl Cluster {
     /// Call it inside an actix `System`.
     pub async fn start(setup: ClusterSetup) -> CallResult<Self> {
-        let ClusterSetup { config, settings, hosts, clock, threads, shortcuts, recovery } = setup;
+        let ClusterSetup { config, settings, hosts, clock, threads, shortcuts, recovery, activity } = setup;
         let started = clock.now();
         let knows_every_node = recovery.as_ref().is_none_or(|it| it.knows_every_node);
         let (journal, (epoch, timestamp), (apps, nodes, labels)) = match recovery {
@@ -139,6 +143,7 @@ impl Cluster {
             epoch,
             settings,
             journal,
+            activity,
             backlogs,
             allocator,
             preemption,

@@ -35,6 +35,7 @@ use tokio::sync::{broadcast, mpsc};
 
 use self::change_log::ChangeLog;
 use self::completed_apps::Displaced;
+use crate::activity::ActivityQueue;
 use crate::allocator::AllocatorHandle;
 use crate::clock::Clock;
 use crate::journal::{Change, Journal};
@@ -48,6 +49,8 @@ pub(crate) struct RmContext {
     pub settings: LifecycleSettings,
     /// `None` if nothing is stored.
     pub journal: Option<Arc<dyn Journal>>,
+    /// `None` if no history is kept.
+    pub activity: Option<Arc<ActivityQueue>>,
     pub backlogs: Backlogs,
     pub allocator: AllocatorHandle,
     pub preemption: PreemptionHandle,

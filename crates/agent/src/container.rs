@@ -2,9 +2,11 @@
 
 use std::cell::{Cell, Ref, RefCell};
 use std::collections::BTreeMap;
+use std::time::Instant;
 
 use heddle_policy::ContainerId;
 use heddle_policy::lifecycle::exit;
+use heddle_wire::container_use::ContainerUse;
 use heddle_wire::messages::{self as pb, SignalContainerCommand};
 use rustix::process::{Pid, Signal, kill_process_group};
 use tokio::sync::Notify;
@@ -14,6 +16,7 @@ use tracing::Span;
 use crate::container_exit::ContainerExit;
 use crate::processes::{ProcessRoot, ProcessTable};
 use crate::state_store::NmContainerRecord;
+use crate::use_meter::UseMeter;
 
 /// Lets one container be followed through the log.
 pub fn container_span(id: ContainerId) -> Span {
@@ -24,6 +27,7 @@ pub struct Container {
     pub id: ContainerId,
     record: RefCell<NmContainerRecord>,
     pub stopping: Notify,
+    pub meter: RefCell<UseMeter>,
     /// Set while it is paused for filling a disk.
     pub is_paused: Cell<bool>,
     /// The resources that it has asked for since it started, by their links' names.
@@ -36,6 +40,7 @@ impl Container {
             id,
             record: RefCell::new(record),
             stopping: Notify::new(),
+            meter: RefCell::default(),
             is_paused: Cell::new(false),
             localizations: RefCell::default(),
         }
@@ -71,6 +76,24 @@ impl Container {
             exit_status: status,
             capability: Some(record.token.resource.clone()),
         }
+    }
+
+    /// What it has used since the last call.
+    pub fn take_use(&self) -> Option<ContainerUse> {
+        let record = self.record();
+        let report = ContainerUse {
+            container: record.token.container_id,
+            is_am: self.is_am(),
+            priority: record.token.priority.priority,
+            mb: record.token.resource.memory.try_into().unwrap_or(0),
+            vcores: record.token.resource.virtual_cores.try_into().unwrap_or(0),
+            ran_out_of_memory: record
+                .end
+                .as_ref()
+                .is_some_and(|end| end.status == exit::OVER_PHYSICAL_MEMORY),
+            ..ContainerUse::default()
+        };
+        self.meter.borrow_mut().take(report, record.end.is_some(), Instant::now())
     }
 
     pub fn is_am(&self) -> bool {

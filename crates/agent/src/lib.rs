@@ -50,6 +50,7 @@ mod security;
 mod shuffle;
 mod state_store;
 mod status_updater;
+mod use_meter;
 mod usercache;
 mod web;
 

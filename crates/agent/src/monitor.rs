@@ -2,15 +2,18 @@
 
 use std::collections::HashMap;
 use std::rc::Rc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use heddle_wire::messages::ResourceUtilization;
+use procfs::Current;
+use procfs::process::{Process, Stat, StatFlags};
 use tokio::task::spawn_blocking;
 
 use crate::container::Container;
 use crate::memory_limit::{Memory, MemoryLimits, ProcessSample, killed_by_cgroup, killed_by_monitor};
 use crate::node_manager::{NodeManager, Utilization};
 use crate::processes::{ProcessId, ProcessTable};
+use crate::use_meter::Sample;
 use crate::{cgroups, machine};
 
 /// The CPU ticks of each process at the last scan.
@@ -36,7 +39,11 @@ pub async fn run(node: Rc<NodeManager>) {
 
         let (mut now, mut all) = (Ticks::new(), Vec::new());
         for container in containers {
-            let tree = sample(&container, &mut table, &before, &mut now);
+            let processes = container.process_root().map(|root| table.take_tree(root)).unwrap_or_default();
+            if let Some(sample) = measure(&processes, &before, Duration::from_secs_f32(seconds)) {
+                container.meter.borrow_mut().add(&sample, scanned);
+            }
+            let tree = sample(processes, &before, &mut now);
             enforce_limits(&node, &container, &tree);
             all.extend(tree);
         }
@@ -50,14 +57,35 @@ pub async fn run(node: Rc<NodeManager>) {
     }
 }
 
-fn sample(
-    container: &Container,
-    table: &mut ProcessTable,
-    before: &Ticks,
-    now: &mut Ticks,
-) -> Vec<ProcessSample> {
-    let Some(root) = container.process_root() else { return Vec::new() };
-    let sample = |stat: procfs::process::Stat| {
+/// A process that has just forked shares its parent's memory, and so counts for none.
+fn measure(processes: &[Stat], before: &Ticks, interval: Duration) -> Option<Sample> {
+    let earlier = |stat: &Stat| before.get(&ProcessId::from(stat)).copied();
+    let is_copy = |stat: &&Stat| earlier(stat).is_none() && stat.flags & StatFlags::PF_FORKNOEXEC.bits() != 0;
+    let pages: u64 = processes.iter().filter(|stat| !is_copy(stat)).map(|stat| stat.rss).sum();
+    let mb = |pages: u64| (pages * procfs::page_size()) as f64 / f64::from(1 << 20);
+    let largest = processes.iter().max_by_key(|stat| stat.rss)?;
+    let highest_kb =
+        Process::new(largest.pid).and_then(|it| it.status()).ok().and_then(|it| it.vmhwm).unwrap_or(0);
+    let seconds = |ticks: u64| ticks as f64 / procfs::ticks_per_second() as f64;
+    let started = seconds(processes.iter().map(|stat| stat.starttime).min()?);
+    let age =
+        Duration::try_from_secs_f64(procfs::Uptime::current().ok()?.uptime - started).unwrap_or_default();
+    // After a restart of the agent, a process's earlier CPU time is of no one interval.
+    let is_known = age <= interval * 2 || !before.is_empty();
+    let ticks = processes
+        .iter()
+        .filter(|_| is_known)
+        .map(|it| (it.utime + it.stime).saturating_sub(earlier(it).unwrap_or(0)));
+    Some(Sample {
+        mb: mb(pages),
+        peak_mb: mb(pages) + (highest_kb as f64 / 1024.0 - mb(largest.rss)).max(0.0),
+        cpu_seconds: seconds(ticks.sum()),
+        age: age.min(interval),
+    })
+}
+
+fn sample(processes: Vec<Stat>, before: &Ticks, now: &mut Ticks) -> Vec<ProcessSample> {
+    let sample = |stat: Stat| {
         let id = ProcessId::from(&stat);
         now.insert(id, stat.utime + stat.stime);
         let physical = stat.rss * procfs::page_size();
@@ -69,7 +97,7 @@ fn sample(
             virtual_size: stat.vsize,
         }
     };
-    table.take_tree(root).into_iter().map(sample).collect()
+    processes.into_iter().map(sample).collect()
 }
 
 fn enforce_limits(node: &NodeManager, container: &Container, tree: &[ProcessSample]) {

@@ -8,10 +8,11 @@ use heddle_policy::lifecycle::exit;
 use heddle_policy::{AppId, ContainerId};
 use heddle_security::servers::Servers;
 use heddle_wire::client::{self, KerberosLogin, Login, Retry, RmProxy};
+use heddle_wire::container_use::ContainerUses;
 use heddle_wire::keys::NodeKeys;
 use heddle_wire::messages::{self as pb, NodeAction};
 use heddle_wire::protocols::tracker::{NodeHeartbeat, RegisterNodeManager, UnRegisterNodeManager};
-use heddle_wire::{HADOOP_VERSION, Method};
+use heddle_wire::{HADOOP_VERSION, Message, Method};
 use tokio::time::{sleep, timeout};
 
 use crate::container_exit::ContainerExit;
@@ -242,7 +243,10 @@ fn heartbeat(node: &NodeManager, response_id: i32) -> pb::NodeHeartbeatRequest {
     let rm = node.rm.borrow();
     // Only a key's id is read, so its bytes do not travel again.
     let id_of = |keys: &NodeKeys| pb::MasterKey { key_id: keys.newest().id(), bytes: Vec::new() };
+    let uses: Vec<_> =
+        node.containers.borrow().values().filter_map(|container| container.take_use()).collect();
     pb::NodeHeartbeatRequest {
+        container_uses: (!uses.is_empty()).then(|| ContainerUses { uses }.encode_to_vec()),
         node_status: status(node, response_id),
         token_sequence_no: node.context.security.token_sequence_number(),
         last_known_container_token_master_key: rm.as_ref().map(|rm| id_of(&rm.container_keys)),

@@ -34,6 +34,16 @@ pub fn span(millis: Millis) -> String {
     }
 }
 
+/// So many seconds, as hours: `0.03`, `12.5`, `1,200`.
+pub fn hours(seconds: f64) -> String {
+    match seconds / 3600.0 {
+        0.0 => "0".to_owned(),
+        hours @ ..10.0 => format!("{hours:.2}"),
+        hours @ ..100.0 => format!("{hours:.1}"),
+        hours => grouped(hours.round() as i64),
+    }
+}
+
 /// `2024-05-01 12:00:00 UTC`.
 pub fn moment(at: Millis) -> String {
     format!("{:.19} UTC", crate::time::iso8601(at).replace('T', " "))

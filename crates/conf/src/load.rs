@@ -34,6 +34,7 @@ pub struct Loaded {
     pub conf_changes: Vec<ConfChange>,
     /// Under Fair, the file to watch for changes. It need not exist.
     pub allocation_file: Option<PathBuf>,
+    pub allocation_text: Option<Arc<str>>,
     /// Every file that was read.
     pub files: BTreeSet<PathBuf>,
 }
@@ -147,7 +148,7 @@ fn validate(files: &ConfFiles<'_>, folder: &Path, source: &Source) -> Result<Loa
     }
 
     let user_metrics = reader.flag("yarn.scheduler.capacity.user-metrics.enable", false);
-    let mut allocation_file = None;
+    let (mut allocation_file, mut allocation_text) = (None, None);
     if is_readable {
         site::read_common(&reader, scheduler, &mut config);
         config.kind = match scheduler {
@@ -156,6 +157,7 @@ fn validate(files: &ConfFiles<'_>, folder: &Path, source: &Source) -> Result<Loa
             SchedulerType::Fair => {
                 let text;
                 (allocation_file, text) = files.allocation_file(&reader, config.rules);
+                allocation_text = text.as_ref().map(|file| file.text.as_str().into());
                 SchedulerKind::Fair(fair::read(&reader, &mut config, text.as_ref()))
             }
         };
@@ -177,6 +179,7 @@ fn validate(files: &ConfFiles<'_>, folder: &Path, source: &Source) -> Result<Loa
                 agent_security,
                 conf_changes,
                 allocation_file,
+                allocation_text,
                 files,
             })
         }

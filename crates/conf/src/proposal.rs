@@ -14,6 +14,7 @@ pub struct Proposal {
     pub files: BTreeMap<String, String>,
     /// An allocation file by itself, to stand in for the one in use whatever that is called.
     pub allocations: Option<String>,
+    pub diff: Option<String>,
 }
 
 impl Proposal {
@@ -21,7 +22,12 @@ impl Proposal {
     pub fn read(path: &Path) -> Result<Self, Report> {
         let mut proposal = Self::default();
         if !path.is_dir() {
-            let file = xml::read(path)?;
+            let file = xml::read(if path == Path::new("-") { Path::new("/dev/stdin") } else { path })?;
+            if !file.text.trim_start().starts_with('<')
+                && file.text.lines().any(|line| line.starts_with("+++ "))
+            {
+                return Ok(Self { diff: Some(file.text.clone()), ..proposal });
+            }
             let own = path.file_name().unwrap_or_default().to_string_lossy();
             let name = match ConfFiles::single(file.clone(), None).1 {
                 Some(SchedulerType::Fair) => {

@@ -13,7 +13,7 @@ use crate::report::{Problem, problem, quoted};
 use crate::rm_keys::RM;
 use crate::security::{Daemon, DelegationSettings, SecuritySettings};
 use crate::web::{HttpPolicy, WebSettings};
-use crate::{HadoopStores, LogAggregationSettings, NodeSettings, timeline, values};
+use crate::{HadoopStores, HistorySettings, LogAggregationSettings, NodeSettings, timeline, values};
 
 pub const FORGET_SCHEDULER_CONF: &str = "heddle.store.forget-scheduler-conf";
 
@@ -35,6 +35,7 @@ pub struct ServerSettings {
     pub cluster_id: Option<String>,
     pub ha: Option<HaSettings>,
     pub hadoop_stores: HadoopStores,
+    pub history: Option<HistorySettings>,
     /// Whether a server without a standby keeps a store.
     pub recovers: bool,
     /// Whether start-up drops the stored changes that were made through `scheduler-conf`.
@@ -85,6 +86,7 @@ impl Default for ServerSettings {
             cluster_id: None,
             ha: None,
             hadoop_stores: HadoopStores::default(),
+            history: None,
             recovers: true,
             forgets_scheduler_conf: false,
             lifecycle: LifecycleSettings::default(),
@@ -150,6 +152,7 @@ impl ServerSettings {
             lifecycle: lifecycle(reader, ha.is_some()),
             ha,
             hadoop_stores: HadoopStores::read(reader),
+            history: HistorySettings::read(reader),
             recovers: reader.flag(&rm("recovery.enabled"), default.recovers),
             forgets_scheduler_conf: reader.flag(FORGET_SCHEDULER_CONF, default.forgets_scheduler_conf),
             cluster_id: reader.word(&rm("cluster-id")),

@@ -1,12 +1,14 @@
 //! What a handler is given: the request, and who it comes from.
 
 use std::cell::Cell;
+use std::ops::Range;
 use std::str::FromStr;
 use std::sync::Arc;
 
 use actix_web::web::{self, Bytes};
 use actix_web::{HttpRequest, HttpResponse};
-use heddle_actors::cluster::{AppRecord, NodeRecord, NodeState};
+use heddle_actors::cluster::{AppRecord, CallError, NodeRecord, NodeState};
+use heddle_policy::Millis;
 use heddle_service::{
     Admin, Authorization, Caller, ClusterReader, HttpClaim, Service, User, ViewableApp, Viewer,
 };
@@ -123,15 +125,27 @@ impl Call {
     }
 
     /// The application that `{app}` names.
-    pub fn app(&self) -> Result<Arc<AppRecord>, Fault> {
+    pub async fn app(&self) -> Result<Arc<AppRecord>, Fault> {
         let id = self.id("app")?;
-        self.cluster().app(id).ok_or_else(|| Fault::not_found(format!("app with id: {id} not found")))
+        self.service.find_app(id).await.map_err(|why| {
+            Fault::not_found(
+                why.message
+                    .replace(&CallError::unknown_app(id).message, &format!("app with id: {id} not found")),
+            )
+        })
     }
 
     /// [`Self::app`], for a caller who may see its details.
     pub async fn viewable_app(&self) -> Result<ViewableApp, Fault> {
-        let id = self.app()?.id;
-        Ok(self.service.viewable_app(&self.user().await?, id)?)
+        let id = self.app().await?.id;
+        Ok(self.service.viewable_app(&self.user().await?, id).await?)
+    }
+
+    /// From `since` and `until`.
+    pub fn period(&self, usual_since: &str) -> Result<Range<Millis>, Fault> {
+        let since = self.query.one("since").unwrap_or(usual_since);
+        heddle_api::time::period(since, self.query.one("until"), self.cluster().wall())
+            .map_err(Fault::malformed)
     }
 
     /// The node that `{node}` names.

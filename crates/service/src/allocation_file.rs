@@ -5,6 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
+use crate::refresh::Author;
 use crate::service::Service;
 
 const POLL: Duration = Duration::from_secs(1);
@@ -27,7 +28,7 @@ pub fn watch_allocation_file(service: Arc<Service>) -> impl Future<Output = ()> 
             if latest.is_some() && latest == previous && latest != read {
                 read = latest;
                 // A refusal is logged and announced there, and leaves the queues as they are.
-                let _ = service.reload().await;
+                let _ = service.reload(Author { user: None, how: "refresh" }).await;
             }
             previous = latest;
         }

@@ -4,7 +4,9 @@ use std::borrow::Cow;
 use std::ops::Deref;
 use std::sync::Arc;
 
-use heddle_actors::cluster::{Access, AppRecord, AttemptState, CallError, CallResult, Signal, Submission};
+use heddle_actors::cluster::{
+    Access, AppRecord, AttemptState, CallError, CallResult, ErrorKind, Signal, Submission,
+};
 use heddle_policy::container::Container;
 use heddle_policy::view::SchedulerView;
 use heddle_policy::{AppId, AttemptId, ContainerId, Millis, Name};
@@ -29,6 +31,11 @@ impl Viewer {
     pub fn viewable(&self, app: &Arc<AppRecord>, view: &SchedulerView) -> Option<ViewableApp> {
         self.may_view(app, view).then(|| ViewableApp(app.clone()))
     }
+}
+
+/// An application that only the history knows has no actor, and holds nothing.
+pub(crate) fn or_nothing<T: Default>(answer: CallResult<T>) -> CallResult<T> {
+    answer.or_else(|error| if error.kind == ErrorKind::UnknownApp { Ok(T::default()) } else { Err(error) })
 }
 
 /// Changes.
@@ -77,13 +84,14 @@ impl Service {
 
 /// Details.
 impl Service {
-    pub fn viewable_app(&self, user: &User, app: AppId) -> CallResult<ViewableApp> {
-        self.actors().app_for(app, user.who(), Access::View).map(ViewableApp)
+    pub async fn viewable_app(&self, user: &User, app: AppId) -> CallResult<ViewableApp> {
+        let record = self.find_app(app).await?;
+        record.require(user.who(), Access::View, &self.cluster.view()).map(|()| ViewableApp(record))
     }
 
     /// Its live containers, oldest first.
     pub async fn containers(&self, app: &ViewableApp) -> CallResult<Vec<Arc<Container>>> {
-        self.actors().containers(app.id).await
+        or_nothing(self.actors().containers(app.id).await)
     }
 
     /// The current attempt holds every live container, those that it took over too.
@@ -105,7 +113,7 @@ impl Service {
 
     /// The hosts and racks that the current AM has blacklisted.
     pub async fn blacklist(&self, app: &ViewableApp) -> CallResult<Vec<Name>> {
-        self.actors().blacklist(app.id).await
+        or_nothing(self.actors().blacklist(app.id).await)
     }
 
     /// Why it waits or how it ended, and which of its tokens are not being renewed.

@@ -34,7 +34,9 @@ pub struct User {
 }
 
 /// Is in `yarn.admin.acl`.
-pub struct Admin(());
+pub struct Admin {
+    pub(crate) name: Name,
+}
 
 /// Where the web port takes tickets, the static user sees only summaries: the default ACLs would show it everything.
 fn lacks_ticket(service: &Service, caller: &Caller) -> bool {
@@ -75,7 +77,7 @@ impl Authorization for Admin {
     async fn grant(service: &Service, caller: &Caller) -> Result<Self, Error> {
         let user = User::grant(service, caller).await?;
         require_admin(&service.cluster.config().admin_acl, &user.who)?;
-        Ok(Self(()))
+        Ok(Self { name: user.who.user })
     }
 }
 

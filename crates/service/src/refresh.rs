@@ -5,6 +5,8 @@ use std::sync::Arc;
 use heddle_actors::cluster::ErrorKind;
 use heddle_actors::journal::ConfEdits;
 use heddle_conf::{Finding, Loaded, Source, last_valid};
+use heddle_policy::Name;
+use heddle_policy::config::keys;
 use tokio::sync::OwnedMutexGuard;
 
 use crate::authorization::Admin;
@@ -17,25 +19,37 @@ pub(crate) struct RefreshLock {
     _held: OwnedMutexGuard<()>,
 }
 
+/// Who changed the settings, and by what means.
+pub(crate) struct Author {
+    pub user: Option<Name>,
+    pub how: &'static str,
+}
+
+impl Author {
+    pub(crate) fn admin(admin: &Admin, how: &'static str) -> Self {
+        Self { user: Some(admin.name.clone()), how }
+    }
+}
+
 impl Service {
     /// Reads the files again. Changes made through `scheduler-conf` stay on top of them.
-    pub async fn refresh_queues(self: &Arc<Self>, _: &Admin) -> Result<(), Error> {
-        self.reload().await
+    pub async fn refresh_queues(self: &Arc<Self>, admin: &Admin) -> Result<(), Error> {
+        self.reload(Author::admin(admin, "refresh")).await
     }
 
     /// As in Hadoop, it is refused while `hadoop-policy.xml` is not in force.
-    pub async fn refresh_service_acls(self: &Arc<Self>, _: &Admin) -> Result<(), Error> {
+    pub async fn refresh_service_acls(self: &Arc<Self>, admin: &Admin) -> Result<(), Error> {
         if self.loaded().server.security.service_acls.is_none() {
             return Err(ErrorKind::WrongState
                 .because("Service Authorization (hadoop.security.authorization) not enabled.")
                 .into());
         }
-        self.reload().await
+        self.refresh_queues(admin).await
     }
 
-    pub(crate) async fn reload(self: &Arc<Self>) -> Result<(), Error> {
+    pub(crate) async fn reload(self: &Arc<Self>, author: Author) -> Result<(), Error> {
         let lock = self.lock_for_refresh().await;
-        let outcome = lock.refresh(self.source().capacity_edits).await;
+        let outcome = lock.refresh(self.source().capacity_edits, author).await;
         outcome.map_err(|mut error| {
             if let (Error::Configuration(report), false) = (&mut error, self.loaded().conf_changes.is_empty()) {
                 let message = "Changes made through scheduler-conf apply on top of the files. \
@@ -48,6 +62,22 @@ impl Service {
 
     pub(crate) async fn lock_for_refresh(self: &Arc<Self>) -> RefreshLock {
         RefreshLock { service: self.clone(), _held: self.refreshing.clone().lock_owned().await }
+    }
+
+    /// Tells the history which settings are in force.
+    pub(crate) fn note_settings(&self, Author { user, how }: Author) {
+        let Some(history) = &self.history else { return };
+        let loaded = self.loaded();
+        let own = loaded
+            .properties
+            .starting_with(keys::CAPACITY)
+            .filter(|_| loaded.scheduler.as_capacity().is_some());
+        let file = loaded.allocation_text.as_deref().map(|text| ("", text));
+        history.note_conf(
+            user,
+            how,
+            own.chain(file).map(|(key, value)| (key.to_owned(), value.to_owned())).collect(),
+        );
     }
 
     async fn apply(&self, source: Source) -> Result<(), Error> {
@@ -71,7 +101,7 @@ impl Service {
 impl RefreshLock {
     /// Reads the files again, with `edits` on top. A refused refresh changes nothing, and one whose caller hangs
     /// up goes on to its end.
-    pub(crate) async fn refresh(self, edits: ConfEdits) -> Result<(), Error> {
+    pub(crate) async fn refresh(self, edits: ConfEdits, author: Author) -> Result<(), Error> {
         let refresh = tokio::spawn(async move {
             let Self { service, _held } = self;
             let is_of_files_alone = edits == service.source().capacity_edits;
@@ -83,7 +113,10 @@ impl RefreshLock {
                 }
             }
             match &outcome {
-                Ok(()) => tracing::info!("queues refreshed"),
+                Ok(()) => {
+                    service.note_settings(author);
+                    tracing::info!("queues refreshed")
+                }
                 Err(why) => tracing::error!("the refresh was refused: {why}"),
             }
             outcome

@@ -9,6 +9,7 @@ use heddle_conf::{ConfChange, Loaded, Source};
 
 use crate::authorization::Admin;
 use crate::error::Error;
+use crate::refresh::Author;
 use crate::service::Service;
 
 const PREFIX: &str = "yarn.scheduler.capacity.";
@@ -54,11 +55,11 @@ impl Service {
 
     pub async fn update_scheduler_conf(
         self: &Arc<Self>,
-        _: &Admin,
+        admin: &Admin,
         update: &ConfUpdate,
     ) -> Result<(), Error> {
         let lock = self.lock_for_refresh().await;
-        lock.refresh(self.edits_after(update)?).await
+        lock.refresh(self.edits_after(update)?, Author::admin(admin, "scheduler-conf")).await
     }
 
     /// The changed settings that differ from the files as last read.
@@ -67,12 +68,12 @@ impl Service {
     }
 
     /// Drops every change, and reads the files again.
-    pub async fn drop_scheduler_conf_changes(self: &Arc<Self>, _: &Admin) -> Result<(), Error> {
-        self.lock_for_refresh().await.refresh(Vec::new()).await
+    pub async fn drop_scheduler_conf_changes(self: &Arc<Self>, admin: &Admin) -> Result<(), Error> {
+        self.lock_for_refresh().await.refresh(Vec::new(), Author::admin(admin, "refresh")).await
     }
 
     /// The update's changes, on top of those that were made before.
-    fn edits_after(&self, update: &ConfUpdate) -> CallResult<ConfEdits> {
+    pub(crate) fn edits_after(&self, update: &ConfUpdate) -> CallResult<ConfEdits> {
         let (source, mut draft) =
             (self.source(), Draft { settings: settings(&self.loaded())?, edits: BTreeMap::new() });
         draft.apply(update)?;

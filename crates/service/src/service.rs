@@ -6,6 +6,7 @@ use std::time::Duration;
 use arc_swap::{ArcSwap, Guard};
 use heddle_actors::cluster::{CallResult, Cluster, ErrorKind, Labels, Launch};
 use heddle_conf::{Loaded, Source};
+use heddle_history::History;
 use heddle_policy::config::ResourceTypes;
 use heddle_policy::{AppId, Name};
 use heddle_security::master_keys::MasterKeys;
@@ -22,6 +23,7 @@ use crate::log_statuses::LogStatuses;
 use crate::meters::{Meters, StoreFigures};
 use crate::racks::Racks;
 use crate::reader::ClusterReader;
+use crate::refresh::Author;
 use crate::renewal::Renewals;
 use crate::security::Security;
 use crate::timeline_backlog::TimelineBacklog;
@@ -34,6 +36,7 @@ pub struct Parts {
     pub issuer: Issuer,
     pub store: Option<Arc<Store>>,
     pub elector: Option<Arc<Elector>>,
+    pub history: Option<History>,
     pub issued_tokens: SavedTokens,
     /// The stored applications that have not ended, each with its user.
     pub launches: Vec<(AppId, Name, Arc<Launch>)>,
@@ -52,6 +55,7 @@ pub struct Service {
     pub timeline: TimelineBacklog,
     pub(crate) log_statuses: LogStatuses,
     pub(crate) store: Option<Arc<Store>>,
+    pub(crate) history: Option<History>,
     issuer: Issuer,
     pub(crate) issued_tokens: Mutex<IssuedTokens>,
     pub(crate) renewals: Renewals,
@@ -66,7 +70,8 @@ pub struct Service {
 
 impl Service {
     pub fn new(parts: Parts, source: Source, loaded: Loaded) -> Self {
-        let Parts { cluster, addresses, security, issuer, store, elector, issued_tokens, launches } = parts;
+        let Parts { cluster, addresses, security, issuer, store, elector, history, issued_tokens, launches } =
+            parts;
         let hostname = std::fs::read_to_string("/proc/sys/kernel/hostname");
         let service = Self {
             cluster: ClusterReader(cluster),
@@ -75,6 +80,7 @@ impl Service {
             hostname: hostname.as_deref().unwrap_or("localhost").trim().to_owned(),
             security,
             store,
+            history,
             election: elector.map(ElectionReader::new),
             issuer,
             racks: ArcSwap::from_pointee(Racks::new(loaded.server.nodes.racks.clone())),
@@ -89,6 +95,7 @@ impl Service {
             renewals: Renewals::default(),
         };
         launches.iter().for_each(|(app, user, launch)| service.recover_tokens(*app, user, launch));
+        service.note_settings(Author { user: None, how: "start" });
         service
     }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use heddle_actors::cluster::{CallResult, ErrorKind};
 use heddle_api::model::plan::{Plan, PlanRequest};
-use heddle_conf::{FileOverlay, Finding, Source};
+use heddle_conf::{FileOverlay, Finding, Loaded, Source};
 use heddle_policy::Millis;
 use heddle_simulate::Recorder;
 use tokio::sync::{Mutex, Semaphore, SemaphorePermit, oneshot};
@@ -65,6 +65,7 @@ impl Service {
             texts
                 .insert(name.map_or("fair-scheduler.xml".into(), |name| name.to_string_lossy().into()), text);
         }
+        texts.extend(request.diff.map(|diff| patched(&loaded, &diff)).transpose()?);
         let mut source = self.source();
         source.dir.get_or_insert_with(|| ".".into());
         source.overlay =
@@ -90,4 +91,29 @@ impl Service {
         let _turn = TURN.lock().await;
         self.actors().audit().await
     }
+}
+
+/// The name of the file in use that `diff` concerns, and its text afterwards.
+fn patched(loaded: &Loaded, diff: &str) -> CallResult<(String, String)> {
+    let invalid = |why: String| ErrorKind::Invalid.because(why);
+    let patch = diffy::Patch::from_str(diff)
+        .map_err(|cause| invalid(format!("The diff cannot be read: {cause}.")))?;
+    let name = patch
+        .modified()
+        .and_then(|path| path.trim().rsplit('/').next())
+        .ok_or_else(|| invalid("The diff names no file.".into()))?;
+    let in_use =
+        loaded.files.iter().filter(|path| path.file_name().is_some_and(|it| it == name)).cloned().collect();
+    let text = FileOverlay::copies_of(&in_use)
+        .into_values()
+        .next()
+        .ok_or_else(|| invalid(format!("The server uses no file called {name:.100}.")))?;
+    // A diff that has been mailed or pasted may have other line endings than the file.
+    let unix = diff.replace("\r\n", "\n");
+    let applied =
+        diffy::apply(&text.replace("\r\n", "\n"), &diffy::Patch::from_str(&unix).unwrap_or(patch.clone()));
+    Ok((
+        name.to_owned(),
+        applied.map_err(|cause| invalid(format!("The diff does not fit the server's {name}: {cause}.")))?,
+    ))
 }

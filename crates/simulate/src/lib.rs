@@ -10,6 +10,7 @@ mod recorder;
 mod replay;
 mod story;
 pub mod trace;
+mod tune;
 mod workload;
 
 pub use comparison::{Best, Comparison};
@@ -17,4 +18,5 @@ pub use plan::plan;
 pub use recorder::Recorder;
 pub use replay::{Figures, Outcome, ReplayError, ReplaySetup, replay};
 pub use story::*;
+pub use tune::{Answer, Goal, Question, TuneError, tune};
 pub use workload::{MAX_NODES, Workload, WorkloadError};

@@ -14,6 +14,14 @@ pub enum Record {
         at: Millis,
         scheduler: String,
     },
+    /// In place of the first record, where each application's records stand together.
+    HeddleHistory {
+        version: u32,
+    },
+    /// What the history did not know.
+    Estimate {
+        sentence: String,
+    },
     Label {
         at: Millis,
         label: Name,

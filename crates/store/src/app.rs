@@ -209,6 +209,22 @@ pub fn read(
     Ok((stored.restore(id, types)?, beside))
 }
 
+/// For the history: the record without the launch context or keys. `now` is on the clock of its meter.
+pub fn write_summary(record: &AppRecord, now: Millis, types: &ResourceTypes) -> String {
+    const MAX_BYTES: usize = 16 << 10;
+    let mut record = record.clone();
+    for attempt in record.attempts.iter_mut().filter(|attempt| attempt.client_key.is_some()) {
+        Arc::make_mut(attempt).client_key = None;
+    }
+    let (launch, am_asks, failures, suspect_hosts, tasks) = Default::default();
+    let saved = SavedApp { record, launch, am_asks, failures, suspect_hosts, saved_at: now, tasks };
+    String::from_utf8(write(saved, None, types, MAX_BYTES)).expect("JSON is text")
+}
+
+pub fn read_summary(id: AppId, text: &str, types: &ResourceTypes) -> Result<AppRecord, RecordError> {
+    Ok(read(id, text.as_bytes(), types)?.0.record)
+}
+
 impl StoredApp {
     fn of(saved: &SavedApp, types: &ResourceTypes) -> Self {
         let (record, details, launch) = (&saved.record, &saved.record.details, &saved.launch);

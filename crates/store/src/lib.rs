@@ -19,6 +19,7 @@ mod store;
 mod writer;
 pub mod zookeeper;
 
+pub use app::{read_summary, write_summary};
 pub use backend::{Backend, Batch};
 pub use codec::RecordError;
 pub use delegation::{DelegationKey, DelegationKeys, SavedToken, SavedTokens};

@@ -7,6 +7,7 @@
 pub mod schema;
 
 pub mod client;
+pub mod container_use;
 pub mod credentials;
 pub mod delegation;
 pub mod exceptions;

@@ -108,16 +108,10 @@ pub fn refused(cause: impl ToString) -> Failure {
 
 impl Server {
     /// With the options that the environment gives.
-    pub fn at(url: Url, source: &Source) -> Self {
+    pub fn at(url: Option<Url>, source: &Source) -> Self {
         let [token_file, ca_file] =
             [TOKEN_FILE_VARIABLE, CA_FILE_VARIABLE].map(|name| env::var_os(name).map(PathBuf::from));
-        Self {
-            url: Some(url),
-            conf: source.dir.clone(),
-            overrides: source.overrides.clone(),
-            token_file,
-            ca_file,
-        }
+        Self { url, conf: source.dir.clone(), overrides: source.overrides.clone(), token_file, ca_file }
     }
 
     pub fn connect(self) -> Result<Client, Failure> {

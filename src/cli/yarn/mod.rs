@@ -16,6 +16,7 @@ mod spelling;
 mod text;
 mod top;
 mod trace;
+mod usage;
 
 use std::process::ExitCode;
 
@@ -41,6 +42,10 @@ pub enum Command {
     Plan(plan::Arguments),
     /// Record the cluster's workload, for `heddle simulate`
     Trace(trace::Arguments),
+    /// Say who held, used and waited for how much, and what it cost
+    Usage(usage::Usage),
+    /// Rank recurring jobs by what they hold and do not use, and suggest sizes
+    Waste(usage::Waste),
     /// Draw the queue tree, with usage bars
     Scheduler(scheduler::Arguments),
     /// Watch the cluster and its applications
@@ -69,6 +74,8 @@ pub fn run(command: Command) -> ExitCode {
         Command::Explain(arguments) => explain::run(arguments),
         Command::Plan(arguments) => plan::run(arguments),
         Command::Trace(arguments) => trace::run(arguments),
+        Command::Usage(arguments) => usage::usage(arguments),
+        Command::Waste(arguments) => usage::waste(arguments),
         Command::Scheduler(arguments) => scheduler::run(arguments),
         Command::Top(arguments) => top::run(arguments),
         Command::Application(arguments) => application::run(arguments),

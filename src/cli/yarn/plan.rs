@@ -15,7 +15,7 @@ use crate::cli::values::read_seconds;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// A configuration folder, or one file. The server's own files stand for any that it lacks
+    /// A configuration folder, one file, or a diff from `heddle tune` (- reads it from standard input). The server's own files stand for any that it lacks
     #[arg(value_name = "NEW_CONF")]
     path: PathBuf,
     /// How far to look ahead for starts and preemption, at most 1h [default: 5m]
@@ -26,9 +26,9 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: Arguments) -> Done {
-    let Proposal { files, allocations } = Proposal::read(&arguments.path).map_err(refused)?;
+    let Proposal { files, allocations, diff } = Proposal::read(&arguments.path).map_err(refused)?;
     let client = arguments.target.connect()?;
-    let request = PlanRequest { files, allocations, ahead_seconds: arguments.ahead };
+    let request = PlanRequest { files, allocations, diff, ahead_seconds: arguments.ahead };
     let plan: Plan = client.api.consult(&["plan"], &request)?;
     client.show(&plan, words)?;
     match plan.errors.is_empty() {

@@ -3,12 +3,13 @@
 use std::time::Duration;
 
 use clap::ArgGroup;
-use heddle_api::model::{ConfChange, Node};
-use heddle_api::text::plain;
+use heddle_api::model::{ConfChange, ConfDifference, ConfVersion, Node};
+use heddle_api::text::{moment, plain};
 use serde_json::{Value, json};
 use ureq::http::Method;
 
 use super::client::{Client, Failure, Target};
+use super::text::paragraph;
 use super::{Done, failover};
 use crate::cli::values::BadValue;
 
@@ -24,6 +25,15 @@ pub struct Arguments {
     /// Drop the changes made through scheduler-conf, and read the files again
     #[arg(long, group = "action")]
     drop_conf_changes: bool,
+    /// List the versions of the queues' settings, with who changed what
+    #[arg(long, group = "action")]
+    list_conf_versions: bool,
+    /// Compare a version with another, or with the latest
+    #[arg(long, group = "action", num_args = 1..=2, value_names = ["FROM", "TO"])]
+    diff_conf_versions: Vec<u32>,
+    /// Put Capacity's settings back as they were in a version
+    #[arg(long, group = "action", value_name = "VERSION")]
+    rollback_conf: Option<u32>,
     /// Read the include and exclude lists again
     #[arg(long, group = "action")]
     refresh_nodes: bool,
@@ -99,6 +109,17 @@ pub fn run(arguments: Arguments) -> Done {
         return client.show(&json!({ "message": message }), |_| format!("{message}\n"));
     } else if arguments.list_conf_changes {
         return client.show(&conf_changes()?, |changes| describe(changes));
+    } else if arguments.list_conf_versions {
+        let versions: Vec<ConfVersion> = client.api.get(&["admin", "conf-versions"], &[])?;
+        return client.show(&versions, |versions| versions.iter().map(describe_version).collect());
+    } else if let [from, to @ ..] = &arguments.diff_conf_versions[..] {
+        let to = to.first().map(u32::to_string).unwrap_or_default();
+        let difference: ConfDifference =
+            client.api.get(&["admin", "conf-versions", &from.to_string(), "diff"], &[("to", &to)])?;
+        return client.show(&difference, |it| if it.diff.is_empty() { "No setting differs.".to_owned() } else { paragraph(&it.diff, "") } + "\n");
+    } else if let Some(version) = arguments.rollback_conf {
+        client.api.administer(&["conf-versions", &version.to_string(), "rollback"], &[])?;
+        "That version's settings are in force."
     } else if arguments.drop_conf_changes {
         client.api.administer(&["drop-conf-changes"], &[])?;
         "The changes are dropped, and the files are in force."
@@ -122,6 +143,13 @@ pub fn run(arguments: Arguments) -> Done {
         "Groups will be looked up afresh."
     };
     client.confirm(message)
+}
+
+fn describe_version(ConfVersion { version, at, user, how, diff }: &ConfVersion) -> String {
+    let by = user.as_ref().map(|user| format!(" by {}", plain(user))).unwrap_or_default();
+    // The first has every setting.
+    let diff = if *version == 1 { String::new() } else { format!("  {}\n", paragraph(diff, "  ")) };
+    format!("Version {version}, {}, {}{by}\n{diff}", moment(*at), plain(how))
 }
 
 fn describe(changes: &[ConfChange]) -> String {

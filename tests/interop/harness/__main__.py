@@ -5,11 +5,12 @@ import signal
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 from harness.cluster import ADDRESS_KEYS, SCHEDULERS, Cluster
 
-STARTERS = {
+STARTERS: dict[str, Callable[[Cluster], object]] = {
     "resourcemanager": Cluster.start_resourcemanager,
     "heddle": Cluster.start_heddle,
     "nodemanager": Cluster.start_nodemanager,

@@ -109,8 +109,8 @@ class Cluster:
         run([*tester, f"--write-config={self.conf}", f"--scheduler={scheduler}"])
         return [*tester, "--json"]
 
-    def start_heddle(self) -> Daemon:
-        daemon = self.start("heddle", [str(tools.binary()), "serve", "--data", str(self.folder / "data")])
+    def start_heddle(self, *flags: str) -> Daemon:
+        daemon = self.start("heddle", [str(tools.binary()), "serve", "--data", str(self.folder / "data"), *flags])
         daemon.wait_for("Heddle's web port", lambda: self.listens("web"))
         return daemon
 

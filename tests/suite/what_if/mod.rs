@@ -4,6 +4,7 @@ mod plan;
 mod reading;
 mod replay;
 mod trace;
+mod tune;
 
 use std::fs;
 use std::path::Path;

@@ -12,6 +12,9 @@ records! {
         pub files: BTreeMap<String, String>,
         /// Fair's allocation file, whatever it is called.
         pub allocations: Option<String>,
+        /// A unified diff of one of the server's files, as `heddle tune` prints it.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub diff: Option<String>,
         /// How far to look ahead. The default is 300, and the most 3600.
         pub ahead_seconds: Option<u32>,
     }

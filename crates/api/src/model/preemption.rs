@@ -2,6 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use heddle_policy::Millis;
+use heddle_policy::config::ResourceTypes;
+use heddle_policy::preemption::record;
+
 use super::Amount;
 
 records! {
@@ -35,5 +39,24 @@ records! {
     pub struct Losses {
         pub containers: u64,
         pub lost_millis: u64,
+    }
+}
+
+impl Victim {
+    /// The time of the kill is given on the steady clock, and on the wall clock.
+    pub fn of(victim: &record::Victim, at: Millis, wall: Millis, types: &ResourceTypes) -> Self {
+        Self {
+            at: wall,
+            container: victim.container.id.to_string(),
+            app: victim.container.id.app().to_string(),
+            queue: victim.queue.to_string(),
+            node: victim.container.node.id.to_string(),
+            size: Amount::of(victim.container.size, types),
+            rule: victim.rule.code().into(),
+            cause: victim.rule.cause().into(),
+            for_app: victim.beneficiary.as_ref().map(|party| party.app.to_string()),
+            for_queue: victim.beneficiary.as_ref().map(|party| party.queue.to_string()),
+            lost_millis: at.saturating_sub(victim.container.granted_at),
+        }
     }
 }

@@ -87,6 +87,23 @@ fn a_server_takes_its_own_acl_for_the_stores_root_before_the_common_one() {
 }
 
 #[test]
+fn a_wrong_price_or_address_of_the_history_is_named_and_no_password_is_quoted() {
+    for price in ["$0.05", "-1", "NaN", "0,05"] {
+        site(&format!("heddle.history.price.gib-hour={price}")).error("is not a price");
+    }
+    assert!(
+        !site("heddle.history.url=mysql://rm:hunter2@db/h")
+            .error("not a URL of PostgreSQL")
+            .to_string()
+            .contains("hunter2")
+    );
+    assert_eq!(
+        site("heddle.history.price.vcore-hour= 0.02 ").clean().server.history.unwrap().vcore_hour_price,
+        Some(0.02)
+    );
+}
+
+#[test]
 fn declared_resources_have_units_and_sizes_of_their_own() {
     let types = "yarn.resource-types=yarn.io/gpu, disk; yarn.resource-types.disk.units=Mi; \
         yarn.resource-types.yarn.io/gpu.maximum-allocation=4; yarn.resource-types.memory-mb.maximum-allocation=4096; \

@@ -70,6 +70,18 @@ pub fn write(out: &mut Exposition, service: &Service) {
             renewals.apps_with_faults as f64,
         );
     }
+    if let Some(history) = service.history_figures() {
+        out.single(
+            "heddle_history_healthy",
+            "0 while the history cannot be written.",
+            f64::from(history.is_healthy),
+        );
+        out.single(
+            "heddle_history_lost_records_total",
+            "Records that the history had to drop.",
+            history.lost_records as f64,
+        );
+    }
     if let Some(store) = service.store_figures() {
         let results = [("ok", store.commits), ("failed", store.failed_commits)]
             .map(|(result, count)| (label("result", result), count as f64));

@@ -2,6 +2,7 @@
 
 mod admin;
 mod events;
+mod history;
 mod openapi;
 mod reads;
 mod what_if;
@@ -21,15 +22,19 @@ pub static READS: Routes = Routes {
         GET "/cluster" => reads::cluster,
         GET "/queues" => reads::queues,
         GET "/queues/{queue}" => reads::queue,
+        GET "/queues/{queue}/history" => history::of_queue,
         GET "/apps" => reads::apps,
         GET "/apps/{app}" => reads::app,
         GET "/apps/{app}/explain" => reads::explain,
         GET "/apps/{app}/containers" => reads::containers,
+        GET "/apps/{app}/history" => history::of_app,
         GET "/apps/{app}/logs" => logs::list,
         GET "/containers/{container}/logs/{file}" => logs::download,
         GET "/nodes" => reads::nodes,
         GET "/nodes/{node}" => reads::node,
         GET "/preemptions" => reads::preemptions,
+        GET "/usage" => history::usage,
+        GET "/waste" => history::waste,
         GET "/audit" => reads::audit,
         GET "/events" => events::events,
     ],
@@ -42,11 +47,15 @@ pub static ADMIN: Routes = Routes {
         POST "/refresh-queues" => admin::refresh_queues,
         GET "/conf-changes" => admin::conf_changes,
         POST "/drop-conf-changes" => admin::drop_conf_changes,
+        GET "/conf-versions" => history::conf_versions,
+        GET "/conf-versions/{version}/diff" => history::conf_difference,
+        POST "/conf-versions/{version}/rollback" => history::roll_back,
         POST "/refresh-nodes" => admin::refresh_nodes,
         POST "/refresh-groups" => admin::refresh_groups,
         POST "/attempts/{attempt}/fail" => admin::fail_attempt,
         POST "/plan" => what_if::plan,
         POST "/trace" => what_if::trace,
+        POST "/workload" => history::workload,
     ],
 };
 

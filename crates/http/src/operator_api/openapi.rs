@@ -2,7 +2,7 @@
 
 use utoipa::OpenApi;
 
-use super::{admin, events, reads, what_if};
+use super::{admin, events, history, reads, what_if};
 use crate::call::{Call, Reply};
 use crate::{json_api, logs};
 
@@ -36,6 +36,14 @@ use crate::{json_api, logs};
         admin::fail_attempt,
         what_if::plan,
         what_if::trace,
+        history::usage,
+        history::waste,
+        history::of_queue,
+        history::of_app,
+        history::workload,
+        history::conf_versions,
+        history::conf_difference,
+        history::roll_back,
     )
 )]
 struct Description;

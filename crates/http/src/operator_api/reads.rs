@@ -1,6 +1,7 @@
 //! The routes that only read. The comment on each is its description in OpenAPI.
 
 use heddle_api::model::{App, AppPage, Audit, Container, Explanation, Node, Overview, Preemptions, Queue};
+use heddle_policy::preemption::record::KILLS_KEPT;
 use heddle_policy::view::{QueueView, SchedulerView};
 
 use crate::call::{Call, Reply};
@@ -14,7 +15,7 @@ pub async fn cluster(call: &Call) -> Reply {
     call.json(describe::overview).await
 }
 
-fn find<'a>(view: &'a SchedulerView, name: &str) -> Result<&'a QueueView, Fault> {
+pub(super) fn find<'a>(view: &'a SchedulerView, name: &str) -> Result<&'a QueueView, Fault> {
     view.queue_called(name.trim()).ok_or_else(|| {
         let named = view.queues.iter().filter(|queue| queue.name() == name).take(10);
         match named.map(|queue| &*queue.path).collect::<Vec<_>>().join(", ") {
@@ -71,7 +72,7 @@ pub async fn apps(call: &Call) -> Reply {
 /// One application.
 #[utoipa::path(get, path = "/heddle/v1/apps/{app}", params(("app" = String, Path)), responses((status = OK, body = App)))]
 pub async fn app(call: &Call) -> Reply {
-    let (app, reader) = (call.app()?, call.viewer().await?);
+    let (app, reader) = (call.app().await?, call.viewer().await?);
     call.json(move |service| describe::app(service, &service.cluster.view(), &app, &reader)).await
 }
 
@@ -116,7 +117,8 @@ pub async fn node(call: &Call) -> Reply {
 pub async fn preemptions(call: &Call) -> Reply {
     let app = call.query.one("app").map(str::parse).transpose()?;
     let limit = select::limit(&call.query)?.unwrap_or(1000);
-    call.json(move |service| describe::preemptions(&service.cluster, app, limit)).await
+    let earlier = call.service.earlier_preemptions(app, limit.min(KILLS_KEPT)).await;
+    call.json(move |service| describe::preemptions(&service.cluster, app, limit, earlier)).await
 }
 
 /// Checks the scheduler's accounts.

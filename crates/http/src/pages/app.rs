@@ -1,15 +1,17 @@
 //! `/cluster/app/ID`: one application, led by why it waits.
 
+use heddle_actors::cluster::CallResult;
 use heddle_api::links::proxy_base;
-use heddle_api::model::{App, Container, Explanation, Preemptions};
+use heddle_api::model::{App, AppHistory, Container, Explanation, Preemptions};
 use heddle_api::text::{counted, grouped, moment, span};
 use heddle_policy::AttemptId;
 use heddle_policy::view::MAX_WAITS;
+use heddle_service::Freshness;
 use maud::{Markup, html};
 
-use super::failure;
 use super::frame::{Place, Tab};
 use super::parts::{app_link, app_state, facts, head, pager, queue_link, shortened, state};
+use super::{charts, failure, usage};
 use crate::call::{Call, Reply};
 use crate::links::{app_logs, redirect};
 use crate::{describe, proxy};
@@ -22,6 +24,12 @@ pub async fn show(call: &Call) -> Reply {
     let (containers, offset) =
         (call.service.containers(&record).await?, call.query.number("offset")?.unwrap_or(0));
     let failure = call.service.failure(&record).await?;
+    let past = if call.service.keeps_history() {
+        Some(call.service.app_history(&record, Freshness::Written).await)
+    } else {
+        None
+    };
+    let earlier = call.service.earlier_preemptions(Some(record.id), KILLS_SHOWN).await;
     call.page(Tab::Apps, record.id.to_string(), move |service, place| {
         let (view, now) = (service.cluster.view(), service.cluster.wall());
         let (app, is_live) = (describe::app(service, &view, &record, &reader), !record.state.is_final());
@@ -45,6 +53,7 @@ pub async fn show(call: &Call) -> Reply {
             @if (app.waiting.is_none() || service.has_token_faults(record.id)) && !app.diagnostics.is_empty() {
                 section.card { h2 { "Diagnostics" } pre.padded { (app.diagnostics) } }
             }
+            @if let Some(past) = &past { (history(past)) }
             section.card #attempts { h2 { "Attempts" } (attempts(place, &app)) }
             @if !containers.is_empty() {
                 section.card {
@@ -53,7 +62,7 @@ pub async fn show(call: &Call) -> Reply {
                     (pager(place, offset, CONTAINERS_SHOWN, containers.len()))
                 }
             }
-            (preemptions(place, &app, &describe::preemptions(&service.cluster, Some(record.id), KILLS_SHOWN)))
+            (preemptions(place, &app, &describe::preemptions(&service.cluster, Some(record.id), KILLS_SHOWN, earlier)))
         }
     })
     .await
@@ -104,6 +113,24 @@ fn explanation(why: &Explanation) -> Markup {
                 }
                 @if why.waits.len() == MAX_WAITS { p.faint { "These are the first " (MAX_WAITS) " requests. More may wait." } }
                 @for (title, note) in why.notes() { p { strong { (title) ". " } (note) } }
+            }
+        }
+    }
+}
+
+fn history(past: &CallResult<AppHistory>) -> Markup {
+    html! {
+        section.card #past {
+            h2 { "Asked and used" }
+            @match past {
+                Err(why) => div.padded { p.notice.bad { (why.message) } },
+                Ok(past) => {
+                    div.padded {
+                        (charts::over_time(&past.series))
+                        @for wait in &past.waits { p { "Waited " (span(wait.millis)) ": " (wait.headline) " " code { (wait.reason) } } }
+                    }
+                    @if !past.containers.is_empty() { (usage::sizes(&past.containers, false)) }
+                }
             }
         }
     }

@@ -23,6 +23,8 @@ pub enum Tab {
     Queues,
     Apps,
     Nodes,
+    Usage,
+    Waste,
 }
 
 /// Where the reader is. A view's whole state is in its address, so it can be shared and reloaded.
@@ -87,6 +89,8 @@ fn document(place: &Place, tab: Option<Tab>, title: &str, content: Markup) -> Ma
         (Tab::Queues, "/cluster/scheduler", "Queues"),
         (Tab::Apps, "/cluster/apps", "Applications"),
         (Tab::Nodes, "/cluster/nodes", "Nodes"),
+        (Tab::Usage, "/cluster/usage", "Usage"),
+        (Tab::Waste, "/cluster/waste", "Waste"),
     ];
     html! {
         (DOCTYPE)

@@ -2,6 +2,7 @@
 
 mod app;
 mod apps;
+mod charts;
 mod failure;
 mod frame;
 mod labels;
@@ -11,6 +12,7 @@ mod overview;
 mod parts;
 mod scheduler;
 mod session;
+mod usage;
 
 use actix_web::HttpResponse;
 
@@ -36,6 +38,8 @@ pub static ROUTES: Routes = Routes {
         GET "/cluster/nodes" => nodes::show,
         GET "/cluster/nodes/{state}" => nodes::in_state,
         GET "/cluster/nodelabels" => labels::show,
+        GET "/cluster/usage" => usage::usage,
+        GET "/cluster/waste" => usage::waste,
         GET "/ui2" => home,
         GET "/ui2/{rest:.*}" => home,
         GET "/login" => session::form,

@@ -4,6 +4,7 @@ use heddle_api::model::{Overview, Queue};
 use heddle_api::text::{counted, grouped, memory, span};
 use maud::{Markup, html};
 
+use super::charts;
 use super::frame::{Place, Tab};
 use super::parts::{amount_cell, app_table, head, meter, more, queue_gauge, queue_link};
 use crate::call::{Call, Reply};
@@ -17,6 +18,7 @@ pub async fn show(call: &Call) -> Reply {
     let mut selection = Selection::read(call).await?;
     selection.only_waiting = true;
     let waiting = selection.page(call, Paging::first("wait", SHOWN)).await?;
+    let past = charts::recall(call, "root").await?;
     call.page(Tab::Overview, "Overview".into(), move |service, place| {
         let (cluster, view) = (describe::overview(service), service.cluster.view());
         let mut busy = describe::queue_tree(&view, view.root(), cluster.now, |_| true);
@@ -28,6 +30,7 @@ pub async fn show(call: &Call) -> Reply {
         html! {
             h1.unseen { "Overview" }
             (tiles(place, &cluster))
+            @if let Some(past) = &past { (charts::past_of_queue(place, "Over time", past)) }
             div.pair {
                 section.card {
                     h2 { "Fullest queues" a href=(place.to("/cluster/scheduler", &[])) { "All queues" } }

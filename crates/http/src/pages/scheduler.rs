@@ -10,6 +10,7 @@ use heddle_policy::view::{QueueView, SchedulerView};
 use heddle_service::{Service, Viewer};
 use maud::{Markup, html};
 
+use super::charts;
 use super::frame::{Place, Tab};
 use super::overview::tiles;
 use super::parts::{amount_cell, app_table, count_cell, facts, head, more, queue_gauge, state};
@@ -80,6 +81,12 @@ impl<'a> Tree<'a> {
 pub async fn show(call: &Call) -> Reply {
     let reader = call.viewer().await?;
     let apps = Selection::live(call).await?.select(call).await?;
+    let chosen =
+        call.query.one("queue").and_then(|name| Some(call.cluster().view().queue_called(name)?.path.clone()));
+    let past = match chosen {
+        Some(path) => charts::recall(call, &path).await?.map(|series| (path, series)),
+        None => None,
+    };
     call.page(Tab::Queues, "Queues".into(), move |service, place| {
         let (cluster, view) = (describe::overview(service), service.cluster.view());
         let tree = Tree::new(&view, place);
@@ -88,6 +95,7 @@ pub async fn show(call: &Call) -> Reply {
         rows.retain(|queue| !tree.is_search || tree.found.contains(&*queue.path));
         html! {
             (tiles(place, &cluster))
+            @if let Some((path, past)) = &past { (charts::past_of_queue(place, path, past)) }
             section.card {
                 div.tools {
                     h1 { "Queues" small { (cluster.scheduler) " scheduler, " (counted(view.queues.len(), "queue")) } }
@@ -185,7 +193,9 @@ fn inside(
             (more(queue.users.len() - users.len(), "smaller user"))
         }
         @if apps.total > 0 { (app_table(place, &apps.apps)) (more(apps.total - apps.apps.len(), "other application")) }
-        p.more { a href=(place.to("/cluster/apps", &[("queue", &queue.path)])) { "All applications in " (queue.path) } }
+        p.more { a href=(place.to("/cluster/apps", &[("queue", &queue.path)])) { "All applications in " (queue.path) }
+            @if service.keeps_history() { " · " a href={ (place.to("/cluster/scheduler", &[("queue", &queue.path)])) "#past" } { "Its use over time" } }
+        }
     }
 }
 

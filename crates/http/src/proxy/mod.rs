@@ -74,7 +74,7 @@ fn relocated(location: &Url, page: &Url, base: &str) -> String {
 }
 
 pub async fn pass(call: &Call) -> Reply {
-    let (app, path) = (call.app()?, call.request.uri().path());
+    let (app, path) = (call.app().await?, call.request.uri().path());
     let path = path.strip_prefix("/proxy/redirect/").or_else(|| path.strip_prefix("/proxy/")).unwrap_or(path);
     let request = PageRequest {
         call,
@@ -111,7 +111,7 @@ impl PageRequest<'_> {
     async fn at_console(&self) -> Reply {
         let Self { call, app, .. } = self;
         let user = call.user().await?;
-        let viewable = call.service.viewable_app(&user, app.id)?;
+        let viewable = call.service.viewable_app(&user, app.id).await?;
         // One that has a pass was sent on already, and a gateway has brought it back here.
         let is_sent_on = is_navigation(call.request.head()) && call.query.one(PASS).is_none();
         let is_fetched = page_of_app(app).is_some_and(|page| self.is_fetched(&page));

@@ -14,7 +14,7 @@ use crate::query::choose;
 const LIFETIME: &str = "LIFETIME";
 
 pub async fn state(call: &Call) -> Reply {
-    show_state(call, &*call.app()?)
+    show_state(call, &*call.app().await?)
 }
 
 fn show_state(call: &Call, app: &AppRecord) -> Reply {
@@ -22,7 +22,7 @@ fn show_state(call: &Call, app: &AppRecord) -> Reply {
 }
 
 pub async fn set_state(call: &Call) -> Reply {
-    let (app, body) = (call.app()?, call.fields("appstate")?);
+    let (app, body) = (call.app().await?, call.fields("appstate")?);
     match AppState::parse(&body.required::<String>("state")?) {
         Some(AppState::Killed) => show_state(
             call,
@@ -34,7 +34,7 @@ pub async fn set_state(call: &Call) -> Reply {
 }
 
 pub async fn queue(call: &Call) -> Reply {
-    show_queue(call, &*call.app()?)
+    show_queue(call, &*call.app().await?)
 }
 
 fn show_queue(call: &Call, app: &AppRecord) -> Reply {
@@ -42,7 +42,7 @@ fn show_queue(call: &Call, app: &AppRecord) -> Reply {
 }
 
 pub async fn set_queue(call: &Call) -> Reply {
-    let (app, queue) = (call.app()?, call.fields("appqueue")?.required::<String>("queue")?);
+    let (app, queue) = (call.app().await?, call.fields("appqueue")?.required::<String>("queue")?);
     call.subject.set(queue.clone());
     if queue == queue_name(&call.cluster().view(), &app) {
         return show_queue(call, &app);
@@ -51,7 +51,7 @@ pub async fn set_queue(call: &Call) -> Reply {
 }
 
 pub async fn priority(call: &Call) -> Reply {
-    show_priority(call, &*call.app()?)
+    show_priority(call, &*call.app().await?)
 }
 
 fn show_priority(call: &Call, app: &AppRecord) -> Reply {
@@ -59,18 +59,18 @@ fn show_priority(call: &Call, app: &AppRecord) -> Reply {
 }
 
 pub async fn set_priority(call: &Call) -> Reply {
-    let (app, priority) = (call.app()?, call.fields("applicationpriority")?.required("priority")?);
+    let (app, priority) = (call.app().await?, call.fields("applicationpriority")?.required("priority")?);
     show_priority(call, &*call.service.set_priority(&call.user().await?, app.id, priority).await?)
 }
 
 pub async fn timeouts(call: &Call) -> Reply {
-    let app = call.app()?;
+    let app = call.app().await?;
     call.answer(Root::Wrapped("timeouts"), |doc| write_timeouts(doc, &app, call.cluster().wall()))
 }
 
 pub async fn timeout(call: &Call) -> Reply {
     choose("timeout type", &call.segment("type"), &[LIFETIME])?;
-    show_timeout(call, &*call.app()?)
+    show_timeout(call, &*call.app().await?)
 }
 
 fn show_timeout(call: &Call, app: &AppRecord) -> Reply {
@@ -78,7 +78,7 @@ fn show_timeout(call: &Call, app: &AppRecord) -> Reply {
 }
 
 pub async fn set_timeout(call: &Call) -> Reply {
-    let (app, body) = (call.app()?, call.fields("timeout")?);
+    let (app, body) = (call.app().await?, call.fields("timeout")?);
     choose("timeout type", &body.required::<String>("type")?, &[LIFETIME])?;
     let expires = parse_iso8601(&body.required::<String>("expiryTime")?).map_err(Fault::malformed)?;
     show_timeout(call, &*call.service.set_expiry(&call.user().await?, app.id, expires).await?)

@@ -38,7 +38,7 @@ pub async fn list(call: &Call) -> Reply {
 }
 
 pub async fn one(call: &Call) -> Reply {
-    let (reader, app) = (Reader::of(call).await?, call.app()?);
+    let (reader, app) = (Reader::of(call).await?, call.app().await?);
     call.answer(Root::Wrapped("app"), |doc| reader.write(doc, &call.service, &app))
 }
 

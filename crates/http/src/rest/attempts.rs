@@ -15,7 +15,7 @@ use crate::query::choose;
 const NOT_KNOWN: &str = "N/A";
 
 pub async fn list(call: &Call) -> Reply {
-    let app = call.app()?;
+    let app = call.app().await?;
     let viewable = call.viewer().await?.viewable(&app, &call.cluster().view());
     let blacklist = match &viewable {
         Some(app) => call.service.blacklist(app).await?,

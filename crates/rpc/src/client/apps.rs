@@ -19,7 +19,7 @@ pub async fn app(
     request: pb::GetApplicationReportRequest,
 ) -> RpcResult<pb::GetApplicationReportResponse> {
     let id = AppId::from_wire(request.application_id);
-    let app = service.cluster.app(id).ok_or_else(|| CallError::unknown_app(id)).or_throw()?;
+    let app = service.find_app(id).await.or_throw()?;
     Ok(pb::GetApplicationReportResponse {
         application_report: AppReporter::new(service, viewer).report(&app),
     })
@@ -58,7 +58,7 @@ pub async fn attempt(
     request: pb::GetApplicationAttemptReportRequest,
 ) -> RpcResult<pb::GetApplicationAttemptReportResponse> {
     let id = AttemptId::from_wire(request.application_attempt_id);
-    let app = service.viewable_app(&user, id.app).or_throw()?;
+    let app = service.viewable_app(&user, id.app).await.or_throw()?;
     let attempt = app.find_attempt(id).ok_or_else(|| CallError::unknown_attempt(id)).or_throw()?;
     Ok(pb::GetApplicationAttemptReportResponse {
         application_attempt_report: reports::attempt(service, attempt),
@@ -70,7 +70,7 @@ pub async fn attempts(
     user: User,
     request: pb::GetApplicationAttemptsRequest,
 ) -> RpcResult<pb::GetApplicationAttemptsResponse> {
-    let app = service.viewable_app(&user, AppId::from_wire(request.application_id)).or_throw()?;
+    let app = service.viewable_app(&user, AppId::from_wire(request.application_id)).await.or_throw()?;
     let attempts = app.attempts.iter().map(|attempt| reports::attempt(service, attempt));
     Ok(pb::GetApplicationAttemptsResponse { application_attempts: attempts.collect() })
 }
@@ -81,7 +81,7 @@ pub async fn container(
     request: pb::GetContainerReportRequest,
 ) -> RpcResult<pb::GetContainerReportResponse> {
     let id = ContainerId::from_wire(request.container_id);
-    let app = service.viewable_app(&user, id.app()).or_throw()?;
+    let app = service.viewable_app(&user, id.app()).await.or_throw()?;
     let container = service.container(&app, id).await.or_throw()?;
     Ok(pb::GetContainerReportResponse {
         container_report: reports::container(service, &container, app.user()),
@@ -94,7 +94,7 @@ pub async fn containers(
     request: pb::GetContainersRequest,
 ) -> RpcResult<pb::GetContainersResponse> {
     let id = AttemptId::from_wire(request.application_attempt_id);
-    let app = service.viewable_app(&user, id.app).or_throw()?;
+    let app = service.viewable_app(&user, id.app).await.or_throw()?;
     let live = service.containers_of_attempt(&app, id).await.or_throw()?;
     let containers = live.iter().map(|container| reports::container(service, container, app.user()));
     Ok(pb::GetContainersResponse { containers: containers.collect() })

@@ -71,6 +71,7 @@ impl TrackerProtocol {
         }
 
         self.heartbeats.count();
+        request.container_uses.iter().for_each(|uses| self.service.note_container_uses(&node, uses));
         self.service.note_log_aggregation(&node, request.log_aggregation_reports_for_apps, &[]);
         self.service.keep_tokens_alive(&node, &request.node_status.keep_alive_applications);
         let known_tokens = request.token_sequence_no;

@@ -17,6 +17,7 @@ use heddle_actors::cluster::{CallResult, ContainerRun, ErrorKind, exit};
 use heddle_api::logs::{self, LogFile, NodeLogs};
 use heddle_api::model::{Absence, AppLogs, ContainerLogs, Missing};
 use heddle_policy::acl::Acl;
+use heddle_policy::container::Container;
 use heddle_policy::{AppId, ContainerId, Name, NodeId};
 use tokio::sync::{Semaphore, SemaphorePermit};
 
@@ -80,8 +81,10 @@ impl Service {
     /// The aggregated files of a forgotten application say whose it was, and who else may view it.
     pub async fn viewable_logs(self: &Arc<Self>, user: &User, app: AppId) -> Result<ViewableLogs, Error> {
         let (unknown, settings) =
-            match (self.viewable_app(user, app), self.loaded().server.log_aggregation.clone()) {
-                (Err(unknown), Some(settings)) if self.cluster.app(app).is_none() => (unknown, settings),
+            match (self.viewable_app(user, app).await, self.loaded().server.log_aggregation.clone()) {
+                (Err(unknown), Some(settings)) if unknown.kind == ErrorKind::UnknownApp => {
+                    (unknown, settings)
+                }
                 (known, _) => return Ok(known?.into()),
             };
         let (who, caller) = (user.who(), user.who().user.clone());
@@ -151,6 +154,7 @@ impl Service {
     async fn gather(self: &Arc<Self>, app: &ViewableLogs, choice: Choice) -> CallResult<(AppLogs, Vec<Row>)> {
         let only = choice.containers.first().copied().filter(|_| choice.containers.len() == 1);
         let (runs, forgotten) = match app.app {
+            Some(ref record) if self.cluster.app(app.id).is_none() => (am_runs(record), 0),
             Some(_) => self.actors().history(app.id, only).await.map(|it| (it.runs, it.forgotten))?,
             None => Default::default(),
         };
@@ -236,6 +240,19 @@ impl Service {
         }
         Ok(())
     }
+}
+
+/// Of an application that only the history knows, these are the containers whose nodes are on record.
+fn am_runs(app: &ViewableApp) -> Vec<ContainerRun> {
+    let masters =
+        app.attempts.iter().filter_map(|attempt| Some((attempt.am_container.as_ref()?, attempt.exit_status)));
+    let run = |(am, status): (&Arc<Container>, Option<i32>)| ContainerRun {
+        container: am.id,
+        node: am.node.clone(),
+        is_am: true,
+        exit_status: status.or(Some(exit::NONE)),
+    };
+    masters.map(run).collect()
 }
 
 /// How many containers match, how many of all are known only from their aggregated logs, and the page.

@@ -61,7 +61,7 @@ impl Measure<Figures> {
     }
 }
 
-fn time(millis: f64) -> String {
+pub(crate) fn time(millis: f64) -> String {
     if millis > 0.0 && millis < 9950.0 {
         format!("{:.1}s", millis / 1000.0)
     } else {

@@ -29,7 +29,7 @@ use nodes::SimulatedNodes;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use stats::Stats;
-pub use stats::{Figures, Outcome, Sample};
+pub use stats::{Figures, Outcome, Sample, Timing};
 use ticks::{TickSchedule, TickWork};
 
 use crate::workload::{NodeSpec, Workload};
@@ -44,6 +44,8 @@ pub struct ReplaySetup {
     pub nodes: Vec<NodeSpec>,
     /// Queues of the workload that go by another name here.
     pub renamed: BTreeMap<Name, Name>,
+    /// Whether the outcome has each job's own times.
+    pub keeps_timings: bool,
 }
 
 /// The replay of this name could not be finished.
@@ -131,7 +133,7 @@ impl<'a> Replay<'a> {
             workload,
             setup,
             ticks: TickSchedule::new(&config, span, setup.nodes.len()),
-            stats: Stats::default(),
+            stats: Stats::new(if setup.keeps_timings { workload.jobs.len() } else { 0 }),
             events: [Reverse((0, Event::Submit(0)))].into(),
             masters: FxHashMap::default(),
             cluster,

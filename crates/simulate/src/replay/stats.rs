@@ -37,6 +37,16 @@ pub struct Outcome {
     pub users: BTreeMap<Name, Figures>,
     pub timeline: Vec<Sample>,
     pub notes: Vec<String>,
+    /// By job, if they were asked for.
+    #[serde(skip)]
+    pub timings: Vec<Timing>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Timing {
+    /// One for each container.
+    pub waits: Vec<Millis>,
+    pub completion: Option<Millis>,
 }
 
 /// A figure with nothing to measure is `None`.
@@ -100,6 +110,7 @@ pub struct Stats {
     /// Each is a time, the memory in use, and the containers that wait.
     samples: Vec<(Millis, i64, usize)>,
     notes: BTreeMap<String, Note>,
+    timings: Vec<Timing>,
 }
 
 fn mean_and_p95(times: impl Iterator<Item = Millis>) -> (Option<f64>, Option<f64>) {
@@ -136,6 +147,11 @@ impl Figures {
 }
 
 impl Stats {
+    /// It keeps the own times of the first `timed` jobs.
+    pub fn new(timed: usize) -> Self {
+        Self { timings: vec![Timing::default(); timed], ..Self::default() }
+    }
+
     fn group(&mut self, job: &Job) -> &mut GroupStats {
         self.by_group.entry((job.queue.clone(), job.user.clone())).or_default()
     }
@@ -149,6 +165,7 @@ impl Stats {
     }
 
     pub fn received(&mut self, job: &Job, waited: Millis, locality: Option<Locality>) {
+        self.timings.get_mut(job.number).into_iter().for_each(|timing| timing.waits.push(waited));
         let group = self.group(job);
         group.waits.push(waited);
         locality.into_iter().for_each(|level| group.by_locality[level as usize] += 1);
@@ -168,6 +185,10 @@ impl Stats {
     }
 
     pub fn finished(&mut self, job: &Job, now: Millis) {
+        self.timings
+            .get_mut(job.number)
+            .into_iter()
+            .for_each(|timing| timing.completion = Some(now - job.submitted));
         self.group(job).completions.push(now - job.submitted);
     }
 
@@ -251,6 +272,7 @@ impl Stats {
                 .collect(),
             timeline: self.timeline(millis, view.total.mb().max(1)),
             notes: self.notes.iter().map(note).collect(),
+            timings: self.timings.clone(),
         }
     }
 }

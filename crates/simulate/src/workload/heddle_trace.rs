@@ -24,6 +24,7 @@ struct Reader {
     containers: FxHashMap<ContainerId, usize>,
     size_counter: SizeCounter,
     cut_short: usize,
+    is_by_app: bool,
     now: Millis,
 }
 
@@ -49,7 +50,9 @@ impl Reader {
             Record::HeddleTrace { version: VERSION, .. } => {
                 return Err(WorkloadError::SecondTrace);
             }
-            Record::HeddleTrace { version, .. } => {
+            Record::HeddleHistory { version: VERSION } => self.is_by_app = true,
+            Record::Estimate { sentence } => self.workload.estimates.push(heddle_api::text::plain(&sentence)),
+            Record::HeddleTrace { version, .. } | Record::HeddleHistory { version } => {
                 return Err(WorkloadError::TraceVersion(version));
             }
             Record::Label { label, exclusive, .. } => drop(self.workload.labels.insert(label, exclusive)),
@@ -71,6 +74,9 @@ impl Reader {
             }
             Record::App(app) => {
                 self.size_counter.take(1, 0)?;
+                if self.is_by_app {
+                    self.now = app.at;
+                }
                 let (id, at) = (app.app, self.at(app.at));
                 self.apps.entry(id).or_insert_with(|| History::new(trace::App { at, ..*app }));
             }
@@ -139,7 +145,10 @@ impl Reader {
         }
         self.workload.jobs.extend(self.apps.into_values().map(|history| history.into_job(self.now)));
         self.workload.jobs.sort_by(|a, b| (a.id.len(), &a.id).cmp(&(b.id.len(), &b.id)));
-        Workload { source: "a Heddle trace", ..self.workload }
+        Workload {
+            source: if self.is_by_app { "the server's history" } else { "a Heddle trace" },
+            ..self.workload
+        }
     }
 }
 

@@ -32,7 +32,7 @@ pub struct Unreadable {
     cause: WorkloadError,
 }
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Workload {
     /// What kind of file it was.
     pub source: &'static str,
@@ -183,7 +183,7 @@ impl Workload {
         })?;
         let keys: BTreeMap<String, serde::de::IgnoredAny> = first.parse().unwrap_or_default();
         let has = |key: &str| keys.contains_key(key);
-        let mut workload = if has("heddleTrace") {
+        let mut workload = if has("heddleTrace") || has("heddleHistory") {
             heddle_trace::read(JsonRecords::of(text))?
         } else if has("apps") {
             hadoop::read(JsonRecords::of(text))?

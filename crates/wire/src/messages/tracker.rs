@@ -50,6 +50,8 @@ messages! {
         4 node_labels: Option<NodeLabels>,
         5 log_aggregation_reports_for_apps: Vec<LogAggregationReport>,
         8 token_sequence_no: Option<i64>,
+        // Heddle's own: an encoded `ContainerUses`.
+        1000 container_uses: Option<Bytes>,
     }
     struct LogAggregationReport {
         1 application_id: ApplicationId,

@@ -56,7 +56,7 @@ fn text(value: &Value) -> &str {
 
 impl Live {
     fn read(url: Url, source: &Source) -> Result<Self, Box<dyn Error>> {
-        let api = Server::at(url.clone(), source).connect()?.api;
+        let api = Server::at(Some(url.clone()), source).connect()?.api;
         let get = |path: &str, query| {
             api.get_of_hadoop(&[path], query)
                 .map_err(|why| format!("{url}ws/v1/cluster/{path} cannot be read: {why}"))

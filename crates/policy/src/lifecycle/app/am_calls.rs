@@ -124,7 +124,8 @@ impl RmApp {
         request: &mut AllocateRequest,
         context: &mut impl AppContext,
     ) -> Result<Allocation, CallError> {
-        let state = self.registered_state(attempt)?;
+        let (state, pause) =
+            (self.registered_state(attempt)?, context.now().saturating_sub(self.session.last_contact.at));
         if state == AttemptState::Running {
             self.session.note_contact(context);
         }
@@ -146,6 +147,11 @@ impl RmApp {
         }
         self.note_early_releases(&request.scheduler_request.releases);
         let mut scheduler_request = mem::take(&mut request.scheduler_request);
+        let has_news = !scheduler_request.asks.is_empty() || self.live.unfetched().next().is_some();
+        if let Some(activity) = self.activity.as_mut().filter(|_| has_news) {
+            activity.note_call(&scheduler_request.asks, pause, context.now());
+            self.figures_changed = true;
+        }
         scheduler_request.gang = self.gang_update(request, &scheduler_request);
         request.scheduler_request.gang = scheduler_request.gang;
         request.scheduler_request.blacklist_additions.clone_from(&scheduler_request.blacklist_additions);

@@ -4,8 +4,8 @@ use std::mem;
 use std::sync::Arc;
 
 use super::{AppContext, AppEffect, AppState, AttemptRecord, AttemptState, FinalStatus, RmApp};
+use crate::Name;
 use crate::lifecycle::{NEVER, exit, tail};
-use crate::{Name, Resources};
 
 /// An AM that is preempted costs no attempt, so an application may make any number of them.
 const ATTEMPTS_KEPT: usize = 100;
@@ -67,7 +67,7 @@ impl RmApp {
                 self.history.note(container.id, &container.node, exit::KILLED_AFTER_APP);
                 self.events.ended((!container.is_am).then_some((container.id, exit::KILLED_AFTER_APP)));
             }
-            self.meter(Resources::NONE - container.size, context.now());
+            self.meter_end(&container, false, context.now());
         }
         let ended = mem::take(&mut self.session);
         if keep_tasks {

@@ -130,6 +130,10 @@ impl<W: AppContext> AppContext for NoEffects<'_, W> {
         false
     }
 
+    fn keeps_history(&self) -> bool {
+        false
+    }
+
     fn updated_nodes(&mut self) -> Vec<Arc<NodeRecord>> {
         Vec::new()
     }

@@ -19,6 +19,7 @@ pub trait AppContext {
         self.now().saturating_add_signed(self.wall_offset())
     }
     fn has_store(&self) -> bool;
+    fn keeps_history(&self) -> bool;
     fn settings(&self) -> &LifecycleSettings;
     /// For how long, in all, the server has been too busy to listen.
     fn paused(&self) -> Millis;

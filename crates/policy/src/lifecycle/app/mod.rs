@@ -1,5 +1,6 @@
 //! The life of an application.
 
+pub mod activity;
 mod am_calls;
 mod attempts;
 mod calls;

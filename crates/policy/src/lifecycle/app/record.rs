@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::acl::{Acl, Identity};
 use crate::container::Container;
-use crate::lifecycle::named_states;
+use crate::lifecycle::{CallError, ErrorKind, named_states};
 use crate::request::Admitted;
 use crate::spec::Right;
 use crate::view::SchedulerView;
@@ -274,6 +274,15 @@ impl AppRecord {
             Some(wait) => wait.sentence(&view.config.types).into(),
             None => Cow::Borrowed(&self.outcome),
         }
+    }
+
+    pub fn require(&self, who: &Identity, access: Access, view: &SchedulerView) -> Result<(), CallError> {
+        if self.allows(who, access, view) {
+            return Ok(());
+        }
+        let operation = if access == Access::View { "VIEW_APP" } else { "MODIFY_APP" };
+        Err(ErrorKind::Denied
+            .because(format!("User {} cannot perform operation {operation} on {}", who.user, self.id)))
     }
 
     /// The owner, administrators of the cluster or of the queue, and those the submission names.

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::activity::Adoption;
 use super::submission::bytes_of;
 use super::{AppContext, AppEffect, AppRecord, AttemptState, Launch, Meter, RmApp, SavedTasks};
 use crate::container::{Container, NodeInfo};
@@ -105,6 +106,7 @@ impl RmApp {
             let (released, awaited, ended) = Default::default();
             app.recovered = Some(Box::new(Recovered { epoch, metered_until, released, awaited, ended }));
         }
+        app.activity.iter_mut().for_each(|activity| activity.note_restart(context.now()));
         app.recover_tasks(tasks);
         // Its node will say whether it was launched. If the node stays away too, it expires.
         if app.record.attempt().state == AttemptState::Allocated {
@@ -201,6 +203,14 @@ impl RmApp {
         }
         self.stop_awaiting(id, &container.node);
         self.meter(container.size, since);
+        if let Some(activity) = &mut self.activity {
+            activity.note_grant(&container, context.now());
+            activity.adoptions.push(Adoption {
+                size: container.size,
+                granted_at: container.granted_at,
+                metered_from: since,
+            });
+        }
         self.live.adopt(container);
     }
 

@@ -3,6 +3,7 @@
 use std::mem;
 use std::sync::Arc;
 
+use super::activity::Activity;
 use super::am_calls::AmSession;
 use super::container_events::ContainerEvents;
 use super::history::EndedContainers;
@@ -34,6 +35,8 @@ pub struct RmApp {
     /// A change that is on its way to the store.
     pub(super) proposed: Option<Box<AppChange>>,
     pub(super) events: ContainerEvents,
+    /// `None` unless the server keeps a history.
+    pub(super) activity: Option<Activity>,
     pub(super) launch: Arc<Launch>,
     pub(super) am_asks: Arc<[Ask]>,
     /// The containers that have ended.
@@ -75,6 +78,7 @@ impl RmApp {
             saved_at: context.now(),
             proposed: None,
             events: ContainerEvents::new(context.has_store()),
+            activity: context.keeps_history().then(Activity::default),
             record,
             live: LiveContainers::default(),
             session: AmSession::default(),
@@ -100,6 +104,10 @@ impl RmApp {
         let changed = mem::take(&mut self.record_changed);
         self.figures_changed &= !changed;
         changed.then_some(&self.record)
+    }
+
+    pub fn take_activity(&mut self) -> Option<Activity> {
+        self.activity.as_mut().map(mem::take)
     }
 
     /// Oldest first.
@@ -207,6 +215,10 @@ impl RmApp {
             context.emit(AppEffect::Launch(AmLaunch { container: container.clone(), user, launch }));
         }
         self.meter(container.size, container.granted_at);
+        if let Some(activity) = &mut self.activity {
+            activity.note_grant(&container, container.granted_at);
+            activity.grants += 1;
+        }
         self.live.add(container, context.now());
     }
 
@@ -227,7 +239,7 @@ impl RmApp {
         // A second node may claim a container after a restart, and is told to stop it.
         let is_its_node = |held: &LiveContainer| held.container.node.generation == container.node.generation;
         let Some(held) = self.live.remove_if(container.id, is_its_node) else { return };
-        self.meter(Resources::NONE - held.container.size, context.now());
+        self.meter_end(&held.container, exit.status == exit::PREEMPTED, context.now());
         if held.is_fetched() {
             self.history.note(container.id, &container.node, exit.status);
         }
@@ -253,6 +265,13 @@ impl RmApp {
             exit.diagnostics.as_deref().unwrap_or("none")
         );
         self.fail(&why, exit.status, context);
+    }
+
+    pub(super) fn meter_end(&mut self, container: &Container, was_preempted: bool, now: Millis) {
+        self.meter(Resources::NONE - container.size, now);
+        if let Some(activity) = &mut self.activity {
+            activity.note_end(container, was_preempted, now);
+        }
     }
 
     pub(super) fn meter(&mut self, change: Resources, when: Millis) {
