@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use heddle_policy::Millis;
-use heddle_policy::lifecycle::app::AppRecord;
 use heddle_policy::lifecycle::app::activity::Activity;
+use heddle_policy::lifecycle::app::{AppRecord, ContainerHistory};
 use parking_lot::Mutex;
 
 /// An application sends one whenever its record changes, and each second in which it does anything.
@@ -13,6 +13,8 @@ pub struct ActivityReport {
     pub at: Millis,
     pub record: Arc<AppRecord>,
     pub activity: Activity,
+    /// Once it has ended.
+    pub containers: Option<ContainerHistory>,
 }
 
 /// Its reader must never wait for a database.

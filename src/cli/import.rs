@@ -85,7 +85,7 @@ pub fn run(Arguments { from, daemon }: Arguments) -> Outcome {
 fn summary(contents: &Contents, from: &str, place: &str) -> String {
     let live = contents.apps.iter().filter(|app| app.is_live()).count();
     format!(
-        "Imported {}, of which {live} have not ended, {} and {} from {from} to the store {place}.\n",
+        "Imported {} ({live} not ended), {} and {} from {from} to the store {place}.\n",
         counted(contents.apps.len(), "application"),
         counted(contents.delegation.tokens.len(), "delegation token"),
         counted(contents.labels.declared.len(), "label"),

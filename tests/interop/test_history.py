@@ -38,7 +38,7 @@ def shut_down(server):
 
 
 def holding(mb):
-    return ["--", "/usr/bin/python3", "-Sc", f"import time; held = b'x' * ({mb} << 20); time.sleep(8)"]
+    return ["--", "/usr/bin/python3", "-Sc", f"import time; held = b'x' * ({mb} << 20); print('ready'); time.sleep(8)"]
 
 
 def assert_agrees_with_the_tester(cluster, tester, crash):
@@ -120,6 +120,7 @@ def test_jobs_are_measured_sized_found_and_replayed_after_the_server_has_forgott
     assert first not in [app["id"] for app in cluster.apps()]
     assert "=etl 2024-05-01" in cluster.heddle("application", "-status", first).stdout
     assert "ended as FINISHED" in cluster.heddle("explain", first).stdout
+    assert "ready" in cluster.heddle("logs", "-applicationId", first).stdout
     assert "--mb=384" in cluster.http(f"/cluster/app/{first}")
     assert json.loads(cluster.http("/heddle/v1/queues/root/history?since=1h"))["points"]
     assert ask(cluster, "usage")["gaps"] == []

@@ -15,7 +15,7 @@ SITE = {
 }
 QUEUES = {"root.queues": "batch,production", "root.batch.capacity": 84, "root.production.capacity": 16}
 CASES = {
-    "limits": (CAPACITY, QUEUES | {"root.production.maximum-capacity": 17}, 6),
+    "limits": (CAPACITY, QUEUES | {"root.production.maximum-capacity": 17}, 12),
     "shares": (CAPACITY, QUEUES | {"root.production.user-limit-factor": 10}, 36),
     "weights": (FAIR, {}, 36),
 }

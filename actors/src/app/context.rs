@@ -95,7 +95,8 @@ impl AppActorContext {
         if let Some(record) = app.take_change() {
             let record = Arc::new(record.clone());
             if let Some((queue, activity)) = self.shared.activity.as_ref().zip(app.take_activity()) {
-                queue.put(ActivityReport { at: self.now, record: record.clone(), activity });
+                let containers = record.attempt().state.is_final().then(|| app.history(None));
+                queue.put(ActivityReport { at: self.now, record: record.clone(), activity, containers });
             }
             self.post_record(record);
         }

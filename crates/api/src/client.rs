@@ -159,6 +159,9 @@ impl Client {
         }
         let bytes = self.read(body)?;
         let refusal = serde_json::from_slice::<Value>(&bytes).unwrap_or_default();
+        if api[0] == "heddle" && reply.status == StatusCode::NOT_FOUND && refusal["code"].is_null() {
+            return Err(self.not_heddle(&"if Hadoop's ResourceManager leads, use the yarn command"));
+        }
         let message = refusal["message"].as_str().or(refusal["RemoteException"]["message"].as_str());
         Err(message.map_or_else(
             || self.not_heddle(&reply.status),

@@ -35,8 +35,8 @@ pub enum BadPeriod {
         "{0} {1:.100?} is neither a time ago, such as 30d or 12h, nor a time in UTC, such as 2024-05-01 or 2024-05-01T20:00."
     )]
     Time(&'static str, String),
-    #[error("since must be before until, and not in the future.")]
-    Empty,
+    #[error("since {0:.100} is not before until, or is in the future. Give an earlier one.")]
+    Empty(String),
 }
 
 /// Without `until` it ends now.
@@ -55,7 +55,7 @@ pub fn period(since: &str, until: Option<&str>, now: Millis) -> Result<Range<Mil
             .ok_or_else(|| BadPeriod::Time(name, given.to_owned()))
     };
     let period = moment("since", since)?..until.map_or(Ok(now), |text| moment("until", text))?.min(now);
-    if period.is_empty() { Err(BadPeriod::Empty) } else { Ok(period) }
+    if period.is_empty() { Err(BadPeriod::Empty(since.to_owned())) } else { Ok(period) }
 }
 
 fn millis(span: Duration) -> Millis {
@@ -84,6 +84,6 @@ mod tests {
         for wrong in ["30", "", "-1d", "1970-13-01", "yesterday", "1970-01-0é"] {
             assert_eq!(period(wrong, None, DAY), Err(BadPeriod::Time("since", wrong.into())));
         }
-        assert_eq!(period("1h", Some("2h"), DAY), Err(BadPeriod::Empty));
+        assert_eq!(period("1h", Some("2h"), DAY), Err(BadPeriod::Empty("1h".into())));
     }
 }

@@ -23,9 +23,14 @@ impl Proposal {
         let mut proposal = Self::default();
         if !path.is_dir() {
             let file = xml::read(if path == Path::new("-") { Path::new("/dev/stdin") } else { path })?;
-            if !file.text.trim_start().starts_with('<')
-                && file.text.lines().any(|line| line.starts_with("+++ "))
-            {
+            if file.text.trim_start().starts_with(|first| first != '<') {
+                if !file.text.lines().any(|line| line.starts_with("+++ ")) {
+                    let neither = problem(
+                        "The file is neither XML nor a diff.",
+                        "If `heddle tune` wrote it, that proposed no change of settings.",
+                    );
+                    return Err(Box::new(neither.at(&Place::file(path), None)).into());
+                }
                 return Ok(Self { diff: Some(file.text.clone()), ..proposal });
             }
             let own = path.file_name().unwrap_or_default().to_string_lossy();

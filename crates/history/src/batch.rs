@@ -42,6 +42,7 @@ pub(crate) struct Batch {
     pub containers: FxHashMap<(AppId, Name, ContainerKind), (Arc<Labels>, ContainerMeasures)>,
     pub wait_seconds: FxHashMap<(AppId, Reason), f64>,
     pub events: FxHashMap<AppId, Vec<u8>>,
+    pub container_nodes: FxHashMap<AppId, String>,
     pub preemptions: Vec<Victim>,
     /// The most nodes that there were, and their size.
     pub cluster: (usize, Resources),
@@ -92,7 +93,12 @@ impl Batch {
 
     pub(crate) fn bytes(&self) -> usize {
         (self.records() + 4 * self.apps.len()) * ENTRY_BYTES
-            + self.events.values().map(Vec::len).sum::<usize>()
+            + self
+                .events
+                .values()
+                .map(Vec::len)
+                .chain(self.container_nodes.values().map(String::len))
+                .sum::<usize>()
     }
 
     /// Replaces all that grows with the workload by a gap.
@@ -118,6 +124,8 @@ impl Batch {
         )?;
         APP_EVENTS
             .add(database, self.events.iter().map(|(&app, events)| values![now, app, events.clone()]))?;
+        APP_NODES
+            .add(database, self.container_nodes.iter().map(|(&app, nodes)| values![app, now, &**nodes]))?;
         let kill = |it: &Victim| {
             let Victim {
                 at, container, app, queue, node, size, rule, for_app, for_queue, lost_millis, ..
@@ -168,7 +176,7 @@ impl Batch {
             ]
         };
         APPS.add(database, self.apps.values().map(row))?;
-        let sql = "UPDATE apps SET state = 'FAILED', final_status = 'FAILED', finished_at = $2 WHERE app = $1 AND finished_at IS NULL";
+        let sql = "UPDATE apps SET state = 'FINISHED', final_status = 'UNDEFINED', finished_at = $2 WHERE app = $1 AND finished_at IS NULL";
         self.lost_apps.iter().try_for_each(|&(app, at)| database.execute(sql, &values![app, at]).map(drop))
     }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, RecvTimeoutError, Sender, bounded};
 use heddle_actors::activity::ActivityQueue;
@@ -29,7 +29,8 @@ use crate::writer::Writer;
 const COLLECTING_PAUSE: Duration = Duration::from_secs(1);
 /// The writer rests this many times as long as it worked, so a busy server writes fewer and larger batches.
 const REST_FACTOR: u32 = 500;
-const WRITING_PAUSES: [Duration; 2] = [Duration::from_secs(1), Duration::from_secs(15)];
+const WRITING_PAUSES: [Duration; 2] = [Duration::from_secs(1), Duration::from_secs(5)];
+const RECOVERY_TIME: Duration = Duration::from_secs(10);
 const FLUSH_PATIENCE: Duration = Duration::from_secs(3);
 const READERS: usize = 2;
 const MAX_WAITING: usize = 64;
@@ -97,7 +98,7 @@ impl Shared {
         flushes: &Receiver<Flush>,
     ) {
         let [shortest, longest] = WRITING_PAUSES;
-        let (mut pause, mut written_at) = (Duration::ZERO, cluster.wall());
+        let (mut pause, mut written_at, started) = (Duration::ZERO, cluster.wall(), Instant::now());
         loop {
             let waiting: Vec<_> = match flushes.recv_timeout(pause) {
                 Err(RecvTimeoutError::Disconnected) => return,
@@ -108,7 +109,13 @@ impl Shared {
             }
             let (is_last, began) = (waiting.iter().any(|flush| flush.is_last), processor_time());
             let outcome = writer.write(is_last);
-            pause = ((processor_time() - began) * REST_FACTOR).clamp(shortest, longest);
+            // What is rebuilt after a restart would not outlast another, so it is written soon.
+            let is_recovering = started.elapsed() < RECOVERY_TIME;
+            pause = if is_recovering {
+                shortest
+            } else {
+                ((processor_time() - began) * REST_FACTOR).clamp(shortest, longest)
+            };
             written_at = if outcome.is_ok() { cluster.wall() } else { written_at };
             self.note_fault(outcome.err().map(|why| (written_at, why.to_string())));
             waiting.into_iter().for_each(|flush| _ = flush.done.send(()));

@@ -5,6 +5,7 @@
 
 mod batch;
 mod collector;
+mod container_nodes;
 mod database;
 mod error;
 mod history;

@@ -30,6 +30,7 @@ pub(crate) const MINUTES: Tier = Tier {
         ("user_usage", OF_A_MINUTE),
         ("queue_usage", OF_A_MINUTE),
         ("app_events", "written_at < $1"),
+        ("app_nodes", "written_at < $1"),
     ],
 };
 pub(crate) const APPS: Tier = Tier {

@@ -146,7 +146,8 @@ async fn runs_of_a_job_add_up_to_its_waste_whatever_its_name_holds() {
     let [row] = &rows[..] else { panic!("{rows:?}") };
     assert_eq!((&*row.name, row.runs, row.peak_mb, row.mean_mb), ("'); DROP TABLE apps; $#", 2, 500, 96));
     assert_eq!((row.unused_mb_seconds, row.suggested_mb, row.suggested_vcores), (480_000, 1024, 1));
-    assert_eq!(story.usage(0, START + HOUR, &[])[0].used_mb_seconds, Some(11_520));
+    // A quarter of what the agent spoke of was allocated here.
+    assert_eq!(story.usage(0, START + HOUR, &[])[0].used_mb_seconds, Some(11_520 / 4));
 }
 
 #[actix::test]

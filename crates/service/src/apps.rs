@@ -34,7 +34,7 @@ impl Viewer {
 }
 
 /// An application that only the history knows has no actor, and holds nothing.
-pub(crate) fn or_nothing<T: Default>(answer: CallResult<T>) -> CallResult<T> {
+fn or_nothing<T: Default>(answer: CallResult<T>) -> CallResult<T> {
     answer.or_else(|error| if error.kind == ErrorKind::UnknownApp { Ok(T::default()) } else { Err(error) })
 }
 

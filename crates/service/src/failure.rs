@@ -6,7 +6,7 @@ use std::time::Duration;
 use heddle_actors::cluster::{AppState, CallResult, ContainerRun, FinalStatus, exit};
 use heddle_policy::ContainerId;
 
-use crate::apps::{ViewableApp, or_nothing};
+use crate::apps::ViewableApp;
 use crate::logs::Choice;
 use crate::service::Service;
 
@@ -41,7 +41,7 @@ impl Service {
         if app.final_status != FinalStatus::Failed {
             return Ok(None);
         }
-        let mut runs = or_nothing(self.actors().history(app.id, None).await)?.runs;
+        let mut runs = self.container_history(app.id, None).await?.runs;
         runs.retain(|run| !run.is_am || run.container.attempt == app.attempt().id);
         let culprit = culprit(runs, app.state == AppState::Failed);
         let log = async { self.last_words(app, culprit.as_ref()?.container).await };

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
-use heddle_actors::cluster::{AppRecord, CallError, CallResult, ErrorKind};
+use heddle_actors::cluster::{AppRecord, CallError, CallResult, ContainerHistory, ErrorKind};
 use heddle_api::model::{Amount, AppHistory, Series, UsageReport, Victim, WasteReport};
 use heddle_convert::{AGENT_MARK, Wired};
 use heddle_history::{
@@ -111,6 +111,21 @@ impl Service {
             ))
         });
         found?.ok_or_else(|| CallError::unknown_app(id))
+    }
+
+    /// Where its containers run and ran: all of them, or at least `only`.
+    pub(crate) async fn container_history(
+        &self,
+        app: AppId,
+        only: Option<ContainerId>,
+    ) -> CallResult<ContainerHistory> {
+        match self.actors().history(app, only).await {
+            Err(error) if error.kind == ErrorKind::UnknownApp && self.keeps_history() => Ok(self
+                .ask_history(Freshness::Latest, SHORT_PATIENCE, move |reader| reader.containers(app))
+                .await
+                .unwrap_or_default()),
+            known => known,
+        }
     }
 
     /// The user's own applications, and those in the queues that they administer.

@@ -64,7 +64,9 @@ fn faults(
                     .map(|why| finding(key, format!("It cannot be used: {why}."), advice(&why))),
             ),
         }
-        if fs::metadata(file).is_ok_and(|found| found.permissions().mode() & WORLD_READS != 0) {
+        if fs::metadata(file)
+            .is_ok_and(|found| found.is_file() && found.permissions().mode() & WORLD_READS != 0)
+        {
             warn(finding(
                 key,
                 format!("Every account can read {}, and so be this daemon.", file.display()),

@@ -31,7 +31,7 @@ pub(super) fn open_secret_files(web: &WebSettings, report: &mut Report) {
 pub(super) fn not_checked(key: &str, file: &Path, why: &str) -> Finding {
     let message =
         format!("{} {why}, so it was not checked. The daemon will not start without it.", file.display());
-    let fix = Some("Run the check on the daemon's machine, as its account.".to_owned());
+    let fix = Some("On the daemon's machine, its account must be able to read the file. Run the check there, as that account.".to_owned());
     Finding { key: Some(key.to_owned()), message, fix, ..Finding::default() }
 }
 

@@ -107,7 +107,16 @@ fn call<M: Method>(
             .map_err(|error| error.cause)
     });
     outcome.map_err(|error| match error {
-        Error::Remote(refusal) => Failure::Refused(refusal.message),
+        Error::Remote(refusal) => {
+            // A Java ResourceManager sends its stack too.
+            let words = refusal.message.split("\n\tat ").next().unwrap_or_default();
+            let advice = if words.contains("Manual failover for this ResourceManager is disallowed") {
+                " Add --forcemanual."
+            } else {
+                ""
+            };
+            Failure::Refused(format!("{words}{advice}"))
+        }
         failure @ Error::Kerberos(_) => Failure::Refused(failure.to_string()),
         cause => Failure::NoServer(format!("{} does not answer at {} ({cause}).", peer.id, peer.admin)),
     })

@@ -118,8 +118,17 @@ pub fn run(arguments: Arguments) -> Done {
             client.api.get(&["admin", "conf-versions", &from.to_string(), "diff"], &[("to", &to)])?;
         return client.show(&difference, |it| if it.diff.is_empty() { "No setting differs.".to_owned() } else { paragraph(&it.diff, "") } + "\n");
     } else if let Some(version) = arguments.rollback_conf {
+        let latest =
+            || client.api.get::<Vec<ConfVersion>>(&["admin", "conf-versions"], &[("limit", "1")]).ok()?.pop();
+        let before = latest().map(|it| it.version);
         client.api.administer(&["conf-versions", &version.to_string(), "rollback"], &[])?;
-        "That version's settings are in force."
+        let made = latest()
+            .filter(|it| Some(it.version) != before)
+            .as_ref()
+            .map(describe_version)
+            .unwrap_or_default();
+        let message = format!("The settings of version {version} are in force.\n{made}");
+        return client.show(&json!({ "message": message }), |_| message.clone());
     } else if arguments.drop_conf_changes {
         client.api.administer(&["drop-conf-changes"], &[])?;
         "The changes are dropped, and the files are in force."

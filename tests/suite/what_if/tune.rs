@@ -7,7 +7,8 @@ use serde_json::{Value, json};
 
 use crate::support::heddle;
 
-const TWO_QUEUES: &str = "root.queues=batch,production; root.batch.capacity=90; root.production.capacity=10";
+const TWO_QUEUES: &str =
+    "C.root.queues=batch,production; C.root.batch.capacity=90; C.root.production.capacity=10";
 const GOAL: &str = "production waits under 20s for 95% of its containers";
 
 /// Ten nodes of 10 GiB. Every two minutes a production job wants 40 containers for a minute.
@@ -39,7 +40,7 @@ fn added(answer: &Value) -> String {
 fn two_limits_that_hide_each_other_are_both_lifted_and_nothing_else_changes() {
     let found = answer(
         Folder::capacity(&format!(
-            "{TWO_QUEUES}; root.production.maximum-capacity=10; maximum-am-resource-percent=0.4"
+            "{TWO_QUEUES}; C.root.production.maximum-capacity=10; C.maximum-am-resource-percent=0.4"
         )),
         &["--goal", GOAL],
     );
@@ -69,17 +70,20 @@ fn under_fair_it_raises_a_maximum() {
 
 #[test]
 fn it_says_when_nothing_is_better_and_finds_the_fewest_nodes() {
-    let roomy = || Folder::capacity(&format!("{TWO_QUEUES}; root.production.user-limit-factor=10"));
+    let roomy = || Folder::capacity(&format!("{TWO_QUEUES}; C.root.production.user-limit-factor=10"));
     for (goal, why) in
         [(GOAL, "met already"), ("production finishes under 30s on average", "no change that it tried")]
     {
         let found = answer(roomy(), &["--goal", goal]);
         assert!(found["verdict"].as_str().unwrap().contains(why) && found["diff"] == "", "{found}");
     }
-    assert_eq!(
-        answer(roomy(), &["--goal", GOAL, "--fewest-nodes"])["nodes"],
-        json!({"before": 10, "after": 5})
-    );
+    // On four nodes, one of a job's 41 containers waits.
+    for (goal, nodes) in [(GOAL, 4), ("production waits under 20s for 100%", 5)] {
+        assert_eq!(
+            answer(roomy(), &["--goal", goal, "--fewest-nodes"])["nodes"],
+            json!({"before": 10, "after": nodes})
+        );
+    }
 }
 
 #[test]

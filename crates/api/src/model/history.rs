@@ -215,9 +215,9 @@ impl UsageReport {
             Value::String(text)
                 if text.trim_start().starts_with(['=', '+', '-', '@']) || text.starts_with(['\t', '\r']) =>
             {
-                format!("'{text}")
+                format!("'{}", text::plain(&text))
             }
-            Value::String(text) => text,
+            Value::String(text) => text::plain(&text),
             number => number.to_string(),
         };
         let titles = fields(self.rows.first().unwrap_or(&UsageRow::default()))
@@ -247,13 +247,13 @@ impl WasteReport {
 
 impl WasteRow {
     pub const TITLES: [&str; 7] =
-        ["Containers", ">Asked", ">Peak", ">Mean", ">Unused GiB-hours", ">Unused vcore-hours", ">Suggested"];
+        ["Role", ">Asked", ">Peak", ">Mean", ">Unused GiB-hours", ">Unused vcore-hours", ">Suggested"];
 
     pub fn cells(&self) -> [String; 7] {
         let size = |mb, vcores| format!("{}, {}", text::memory(mb), text::counted(vcores, "vcore"));
-        let used = |mb, vcores: f64| format!("{}, {vcores:.1}", text::memory(mb));
+        let used = |mb, vcores: f64| format!("{}, {vcores:.1} vcores", text::memory(mb));
         [
-            if self.is_am { "AM".to_owned() } else { format!("priority {}", self.priority) },
+            if self.is_am { "AM".to_owned() } else { format!("tasks, priority {}", self.priority) },
             size(self.mb, self.vcores),
             used(self.peak_mb, self.peak_vcores),
             used(self.mean_mb, self.mean_vcores),

@@ -52,7 +52,9 @@ fn spnego(reader: &ConfReader, daemon: Daemon) -> Option<SpnegoSettings> {
     let own = [daemon.key("webapp.spnego-principal"), daemon.key("webapp.spnego-keytab-file")];
     let [has_common, has_own] =
         [&common, &own].map(|keys| keys.each_ref().map(|key| reader.word(key))[1].is_some());
+    let named = Some(common[0].clone()).filter(|key| is_kerberos(reader) && reader.word(key).is_some());
     let [principal, keytab] = if is_kerberos(reader) && (has_common || !has_own) { common } else { own };
+    let principal = named.unwrap_or(principal);
     let principal = reader
         .word(&principal)
         .filter(|name| name != "*")

@@ -150,7 +150,8 @@ impl AppAccount {
             used_mb_seconds: sane(used.mean_mb) * seconds,
             used_vcore_seconds: sane(used.mean_cores) * seconds,
             memory_kills: u8::from(used.ran_out_of_memory).into(),
-            peak_mb: used.peak_mb.into(),
+            // The kill may have come between two samples.
+            peak_mb: used.peak_mb.max(if used.ran_out_of_memory { used.mb } else { 0 }).into(),
             peak_vcores: sane(used.peak_cores),
             last_at: wall as f64,
         };

@@ -17,6 +17,7 @@ use restart::Restart;
 use rustc_hash::FxHashMap;
 
 use crate::batch::Batch;
+use crate::container_nodes;
 
 /// An application that has changed reports within this time, so its silence says nothing about a later one.
 const REPORT_DELAY: Millis = 2500;
@@ -87,7 +88,11 @@ impl Collector {
         }
     }
 
-    fn take_report(&mut self, ActivityReport { at, record, activity }: ActivityReport, offset: i64) {
+    fn take_report(
+        &mut self,
+        ActivityReport { at, record, activity, containers }: ActivityReport,
+        offset: i64,
+    ) {
         let id = record.id;
         let account = match self.accounts.get_mut(&id) {
             Some(account) => account,
@@ -105,6 +110,7 @@ impl Collector {
             self.restart.adopt(id, *adoption, &mut self.batch);
         }
         account.update(record, at, offset, &mut self.batch);
+        self.batch.container_nodes.extend(containers.map(|it| (id, container_nodes::write(it))));
         if !activity.events.is_empty() {
             account.minute(at.saturating_add_signed(offset), &mut self.batch).containers +=
                 f64::from(activity.grants);

@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
-use heddle_actors::cluster::{AppRecord, AppState, AttemptState, FinalStatus};
+use heddle_actors::cluster::{AppRecord, AppState, AttemptState, ContainerHistory, FinalStatus};
 use heddle_api::model::{Amount, AppHistory, PastWait, Victim};
 use heddle_policy::preemption::record::Rule;
 use heddle_policy::reason::Reason;
 use heddle_policy::{AppId, Millis};
 
 use super::Reader;
+use crate::container_nodes;
 use crate::database::{IntoValue, Row, values};
 use crate::error::Outcome;
 use crate::labels::Labels;
@@ -30,7 +31,7 @@ impl Reader<'_> {
         };
         if !app.state.is_final() {
             (app.state, app.final_status, app.finished) =
-                (AppState::Failed, FinalStatus::Failed, Some(row.millis().max(app.details.submitted)));
+                (AppState::Finished, FinalStatus::Undefined, Some(row.millis().max(app.details.submitted)));
             app.outcome = "The history has no record of how it ended.".into();
         }
         for attempt in app.attempts.iter_mut().filter(|attempt| !attempt.state.is_final()) {
@@ -40,10 +41,18 @@ impl Reader<'_> {
         Ok(Some(Arc::new(app)))
     }
 
+    /// Empty once the minutes of that time have gone.
+    pub fn containers(&mut self, app: AppId) -> Outcome<ContainerHistory> {
+        let row = self.database.first("SELECT containers FROM app_nodes WHERE app = $1", &values![app])?;
+        Ok(row.map(|mut row| container_nodes::read(&row.text())).unwrap_or_default())
+    }
+
     pub fn app_history(&mut self, app: &AppRecord) -> Outcome<AppHistory> {
         let period = app.details.submitted..app.attempt().finished.max(app.finished).unwrap_or(self.now);
-        let series =
+        let mut series =
             self.series("app_usage WHERE app", app.id.into_value(), period, |_, sums| sums.seconds)?;
+        series.coverage.since = app.details.submitted;
+        series.coverage.gaps.retain(|gap| gap.until > app.details.submitted);
 
         let (keys, labels) = ("is_am, priority, mb, vcores", Labels::of(app));
         let sql = format!(

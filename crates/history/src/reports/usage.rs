@@ -121,6 +121,8 @@ impl Reader<'_> {
     fn usage_row(&self, [day, user, queue, tag, name]: [Option<String>; 5], sums: &Measures) -> UsageRow {
         let whole = |figure: f64| figure.round().max(0.0) as i64;
         let known = |figure: f64| sums.is_measured().then_some(figure);
+        // An agent's report may come a moment before the allocation is counted.
+        let counted = (sums.allocated_mb_seconds / sums.measured_mb_seconds.max(1.0)).clamp(0.0, 1.0);
         let (gib_price, vcore_price) = (self.settings.gib_hour_price, self.settings.vcore_hour_price);
         let cost = (sums.allocated_mb_seconds / 1024.0 * gib_price.unwrap_or(0.0)
             + sums.allocated_vcore_seconds * vcore_price.unwrap_or(0.0))
@@ -138,9 +140,9 @@ impl Reader<'_> {
             containers: whole(sums.containers),
             allocated_mb_seconds: whole(sums.allocated_mb_seconds),
             allocated_vcore_seconds: whole(sums.allocated_vcore_seconds),
-            measured_mb_seconds: whole(sums.measured_mb_seconds),
-            used_mb_seconds: known(sums.used_mb_seconds).map(whole),
-            used_vcore_seconds: known((sums.used_vcore_seconds * 100.0).round() / 100.0),
+            measured_mb_seconds: whole(sums.measured_mb_seconds * counted),
+            used_mb_seconds: known(sums.used_mb_seconds * counted).map(whole),
+            used_vcore_seconds: known((sums.used_vcore_seconds * counted * 100.0).round() / 100.0),
             peak_mb: known(sums.peak_mb).map(whole),
             wait_seconds: whole(sums.wait_seconds),
             preempted_containers: whole(sums.preempted_containers),

@@ -91,6 +91,9 @@ CREATE TABLE app_events (written_at BIGINT NOT NULL, app TEXT NOT NULL, events B
 CREATE INDEX app_events_by_app ON app_events (app, written_at);
 CREATE INDEX app_events_by_time ON app_events (written_at);
 
+CREATE TABLE app_nodes (app TEXT PRIMARY KEY, written_at BIGINT NOT NULL, containers TEXT NOT NULL);
+CREATE INDEX app_nodes_by_time ON app_nodes (written_at);
+
 CREATE TABLE preemptions (
   killed_at BIGINT NOT NULL, container TEXT NOT NULL, app TEXT NOT NULL, queue TEXT NOT NULL, node TEXT NOT NULL,
   mb BIGINT NOT NULL, vcores BIGINT NOT NULL, rule TEXT NOT NULL, for_app TEXT, for_queue TEXT,

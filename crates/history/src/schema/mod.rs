@@ -9,7 +9,7 @@ const MIGRATIONS: [&str; 1] = [include_str!("1.sql")];
 pub(crate) const VERSION: i64 = MIGRATIONS.len() as i64;
 
 /// Those that grow.
-pub(crate) const TABLE_NAMES: [&str; 11] = [
+pub(crate) const TABLE_NAMES: [&str; 12] = [
     APPS.name,
     APP_USAGE.name,
     USER_USAGE.name,
@@ -19,6 +19,7 @@ pub(crate) const TABLE_NAMES: [&str; 11] = [
     JOB_CONTAINERS.name,
     APP_WAITS.name,
     APP_EVENTS.name,
+    APP_NODES.name,
     PREEMPTIONS.name,
     CONF_VERSIONS.name,
 ];
@@ -96,6 +97,7 @@ pub(crate) const JOB_CONTAINERS: Table = of_containers(
 pub(crate) const APP_WAITS: Table =
     Table { sums: &["seconds"], ..plain("app_waits", &["app", "reason"], &[]) };
 pub(crate) const APP_EVENTS: Table = plain("app_events", &[], &["written_at", "app", "events"]);
+pub(crate) const APP_NODES: Table = plain("app_nodes", &["app"], &["written_at", "containers"]);
 pub(crate) const PREEMPTIONS: Table = plain(
     "preemptions",
     &[],

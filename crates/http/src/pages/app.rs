@@ -127,7 +127,7 @@ fn history(past: &CallResult<AppHistory>) -> Markup {
                 Ok(past) => {
                     div.padded {
                         (charts::over_time(&past.series))
-                        @for wait in &past.waits { p { "Waited " (span(wait.millis)) ": " (wait.headline) " " code { (wait.reason) } } }
+                        @for wait in past.waits.iter().filter(|wait| wait.millis >= 1000) { p { "Waited " (span(wait.millis)) ": " (wait.headline) " " code { (wait.reason) } } }
                     }
                     @if !past.containers.is_empty() { (usage::sizes(&past.containers, false)) }
                 }

@@ -2,7 +2,7 @@
 
 use heddle_actors::cluster::CallResult;
 use heddle_api::model::{Coverage, Point, Series};
-use heddle_api::text::{memory, moment};
+use heddle_api::text::{memory, moment, span};
 use heddle_service::Freshness;
 use maud::{Markup, html};
 
@@ -55,20 +55,20 @@ impl Chart {
         let Series { coverage: Coverage { since, until, gaps }, step_millis: step, points } = series;
         let most =
             points.iter().map(self.of).map(|(held, used)| held.max(used.unwrap_or(0.0))).fold(0.0, f64::max);
-        let end = (*until).max(since + 1).next_multiple_of(*step);
+        let end = (*until).max(since + 1);
         let across = |millis: u64| millis as f64 * 100.0 / (end - since) as f64;
         let bar = |tone: &str, at: u64, figure: f64| {
             let height = if most > 0.0 { figure * 100.0 / most } else { 0.0 };
+            let [from, to] = [at, at + step].map(|it| across(it.clamp(*since, end) - since));
             let [x, width, y, height] =
-                [across(at.saturating_sub(*since)), across(*step) * 0.88, 100.0 - height, height]
-                    .map(|it| format!("{it:.2}%"));
+                [from, (to - from - 0.15).max(0.5), 100.0 - height, height].map(|it| format!("{it:.2}%"));
             html! { rect.(tone) x=(x) y=(y) width=(width) height=(height) {} }
         };
         let length = if end - since > 86_400_000 { 10 } else { 16 };
         html! {
             figure.chart {
-                figcaption { (self.title) small { "at most " ((self.shown)(most)) } }
-                svg role="img" aria-label={ (self.title) " over time, at most " ((self.shown)(most)) } {
+                figcaption { (self.title) small { "highest mean " ((self.shown)(most)) } }
+                svg role="img" aria-label={ (self.title) " over time, with a highest mean of " ((self.shown)(most)) } {
                     @for gap in gaps {
                         @let start = gap.since.max(*since);
                         rect.gap x={ (across(start - since)) "%" } width={ (across(gap.until.saturating_sub(start)).max(0.3)) "%" } height="100%" { title { (gap.sentence()) } }
@@ -96,10 +96,11 @@ pub fn over_time(series: &Series) -> Markup {
     let is_measured = series.points.iter().any(|point| point.used_mb.is_some());
     html! {
         div.charts { @for chart in &CHARTS { (chart.draw(series)) } }
-        ul.legend aria-label="Key to the charts" {
+        ul.legend.of-charts aria-label="Key to the charts" {
             li.promised { "allocated" }
             @if is_measured { li.within { "used" } } @else { li.room { "use is unknown: no agent has measured it" } }
             @if !series.coverage.gaps.is_empty() { li.gap { "a gap in the history" } }
+            li.plain { "each bar is the mean of " (span(series.step_millis).split(' ').next().unwrap_or_default()) }
         }
     }
 }

@@ -16,7 +16,7 @@ fn periods(place: &Place) -> Markup {
     choices(
         place,
         &["since", "until"],
-        &[("Day", "since", "1d"), ("Week", "since", "7d"), ("Month", "since", "")],
+        &[("Hour", "since", "1h"), ("Day", "since", "1d"), ("Week", "since", "7d"), ("Month", "since", "")],
     )
 }
 

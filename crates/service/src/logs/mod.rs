@@ -17,7 +17,6 @@ use heddle_actors::cluster::{CallResult, ContainerRun, ErrorKind, exit};
 use heddle_api::logs::{self, LogFile, NodeLogs};
 use heddle_api::model::{Absence, AppLogs, ContainerLogs, Missing};
 use heddle_policy::acl::Acl;
-use heddle_policy::container::Container;
 use heddle_policy::{AppId, ContainerId, Name, NodeId};
 use tokio::sync::{Semaphore, SemaphorePermit};
 
@@ -154,8 +153,7 @@ impl Service {
     async fn gather(self: &Arc<Self>, app: &ViewableLogs, choice: Choice) -> CallResult<(AppLogs, Vec<Row>)> {
         let only = choice.containers.first().copied().filter(|_| choice.containers.len() == 1);
         let (runs, forgotten) = match app.app {
-            Some(ref record) if self.cluster.app(app.id).is_none() => (am_runs(record), 0),
-            Some(_) => self.actors().history(app.id, only).await.map(|it| (it.runs, it.forgotten))?,
+            Some(_) => self.container_history(app.id, only).await.map(|it| (it.runs, it.forgotten))?,
             None => Default::default(),
         };
         let ended = app.app.as_ref().is_none_or(|app| app.state.is_final() && app.attempt().state.is_final());
@@ -240,19 +238,6 @@ impl Service {
         }
         Ok(())
     }
-}
-
-/// Of an application that only the history knows, these are the containers whose nodes are on record.
-fn am_runs(app: &ViewableApp) -> Vec<ContainerRun> {
-    let masters =
-        app.attempts.iter().filter_map(|attempt| Some((attempt.am_container.as_ref()?, attempt.exit_status)));
-    let run = |(am, status): (&Arc<Container>, Option<i32>)| ContainerRun {
-        container: am.id,
-        node: am.node.clone(),
-        is_am: true,
-        exit_status: status.or(Some(exit::NONE)),
-    };
-    masters.map(run).collect()
 }
 
 /// How many containers match, how many of all are known only from their aggregated logs, and the page.

@@ -31,7 +31,7 @@ fn list(
 /// `folder` may be the root itself, or the one that holds it.
 pub(super) fn read(files: &dyn FileSystem, folder: &Path) -> io::Result<HadoopRecords> {
     let root = if folder.ends_with(ROOT) { folder.to_owned() } else { folder.join(ROOT) };
-    files.find(&root)?.ok_or_else(|| io::Error::other(format!("there is no {ROOT} in it")))?;
+    files.find(&root)?.ok_or_else(|| io::Error::other(format!("{} does not exist", root.display())))?;
     let (mut found, mut znodes, layout) = (BTreeMap::new(), BTreeMap::new(), Layout::default());
     list(files, &root, DEPTH, &mut found)?;
     // A file that ends in `.new` is a whole update, and sorts after the one that it replaces. One in `.tmp` is torn.
@@ -39,8 +39,11 @@ pub(super) fn read(files: &dyn FileSystem, folder: &Path) -> io::Result<HadoopRe
         let name = path.strip_prefix(&root).unwrap_or(path).with_extension("");
         let parts: Vec<_> = name.iter().filter_map(|part| part.to_str()).collect();
         if let Some((znode, in_name)) = path_of_file(&parts) {
-            znodes
-                .insert(znode, in_name.map_or_else(|| files.read_whole(path, *status, MAX_FILE_BYTES), Ok)?);
+            let read = in_name.map_or_else(|| files.read_whole(path, *status, MAX_FILE_BYTES), Ok);
+            znodes.insert(
+                znode,
+                read.map_err(|cause| io::Error::new(cause.kind(), format!("{}: {cause}", path.display())))?,
+            );
         }
     }
     znodes.get(&layout.version()).map(|it| check_version(it)).transpose().map_err(io::Error::other)?;

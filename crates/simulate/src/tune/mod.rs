@@ -36,13 +36,17 @@ pub struct Question {
 #[derive(Debug, thiserror::Error)]
 pub enum TuneError {
     #[error(
-        "the goal {goal:?} needs two applications in one queue, one to search on and one to judge by. The workload's queues are {queues}."
+        "the goal {goal:?} names no queue with at least two applications, one to search on and one to judge by. The workload's queues are {queues}."
     )]
     TooFewJobs { goal: String, queues: String },
     #[error(
         "there is no capacity-scheduler.xml or allocation file to tune. Give their folder with --conf, or use --fewest-nodes."
     )]
     NoFile,
+    #[error(
+        "one replay takes so much of --budget that nothing could be tried. Give more time, or a shorter workload."
+    )]
+    NoTime,
     #[error(transparent)]
     Replay(#[from] ReplayError),
 }
@@ -152,7 +156,11 @@ pub fn tune(question: &Question, progress: &ProgressBar) -> Result<Answer, TuneE
         (false, _) if has_proposal => {
             "Nothing is better: what the search found did not hold for the held-out jobs.".to_owned()
         }
-        (false, true) => "Nothing is better: the goals are met already.".to_owned(),
+        (false, true) => "The goals are met already, and it found nothing better.".to_owned(),
+        (false, false) if search.ran_out_of_time && search.replays == 1 => return Err(TuneError::NoTime),
+        (false, false) if question.fewest_nodes => {
+            "Nothing is better: no number of nodes that it tried meets the goals.".to_owned()
+        }
         (false, false) => "Nothing is better: no change that it tried comes closer to the goals.".to_owned(),
     };
     verdict

@@ -40,7 +40,7 @@ pub enum WorkloadError {
     BadField(JsonError),
     #[error("A workload has from 1 to {MAX_NODES} nodes, and this has {0}.")]
     NodeCount(usize),
-    #[error("The file has no application to replay.")]
+    #[error("It has no application to replay.")]
     NoJobs,
     #[error("A workload has at most {MAX_JOBS} applications.")]
     TooManyJobs,

@@ -185,7 +185,7 @@ impl Builder {
         };
         nodes.extend(nodes.is_empty().then(|| spec((&"node0".into(), &"/rack0".into()))));
         let estimates = vec![format!(
-            "Cluster: the trace {named}, taken to have SLS's 10 GiB and 10 vcores. Change that with --nodes, \
+            "Cluster: the trace {named}, taken to have SLS's 10 GiB and 10 vcores. `heddle simulate` can change that with --nodes, \
              --node-mb and --node-vcores."
         )];
         Workload { source, estimates, nodes, jobs: self.jobs, ..Workload::default() }

@@ -5,6 +5,7 @@ mod queues;
 
 use std::error::Error;
 
+use heddle_api::client::ClientError;
 use heddle_api::text::{counted, plain};
 use heddle_conf::{LabelFolder, Loaded, Source, StateStore};
 use heddle_policy::Resources;
@@ -55,11 +56,19 @@ fn text(value: &Value) -> &str {
 }
 
 impl Live {
-    fn read(url: Url, source: &Source) -> Result<Self, Box<dyn Error>> {
+    fn read(mut url: Url, source: &Source) -> Result<Self, Box<dyn Error>> {
+        // People copy the address of one of its pages.
+        if url.path().starts_with("/cluster") || url.path().starts_with("/ui2") {
+            url.set_path("");
+        }
         let api = Server::at(Some(url.clone()), source).connect()?.api;
         let get = |path: &str, query| {
-            api.get_of_hadoop(&[path], query)
-                .map_err(|why| format!("{url}ws/v1/cluster/{path} cannot be read: {why}"))
+            api.get_of_hadoop(&[path], query).map_err(|why| match why {
+                ClientError::NotHeddle(_, cause) => {
+                    format!("{url} does not answer as a ResourceManager's web port does ({cause}).")
+                }
+                why => format!("{path} cannot be read from the ResourceManager: {why}"),
+            })
         };
         let apps = get("apps", &[("states", LIVE_STATES), ("deSelects", "resourceRequests")])?;
         Ok(Self {

@@ -102,7 +102,7 @@ impl Choice {
         Err(Failure::Refused(match self.unknown_container(logs) {
             Some(id) => format!("{id} is not among the matching containers of {app}."),
             None if !logs.containers.is_empty() => return Ok(()),
-            None if logs.ended => format!("{app} had no matching container."),
+            None if logs.ended => format!("{app} had no matching container that the server still knows of."),
             None => format!("{app} has had no matching container yet. See `heddle explain {app}`."),
         }))
     }
