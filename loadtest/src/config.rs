@@ -35,7 +35,13 @@ pub fn write_config(options: &Options, folder: &Path) -> Result<(), Error> {
     let tree = options.queues.clone().unwrap_or(QueueTree(vec![10, 10]));
     let mut files = vec![(folder.join("yarn-site.xml"), site(options)?)];
     let mut core = Properties::default();
-    options.login.keys.server_settings().iter().for_each(|(key, value)| core.set(key, value));
+    options
+        .login
+        .keys
+        .server_settings()
+        .iter()
+        .filter(|(key, _)| !is_yarns(key))
+        .for_each(|(key, value)| core.set(key, value));
     files.extend((!core.0.is_empty()).then(|| (folder.join("core-site.xml"), core.into_xml())));
     match options.scheduler {
         Scheduler::Fifo => {}
@@ -56,6 +62,11 @@ pub fn write_config(options: &Options, folder: &Path) -> Result<(), Error> {
     })
 }
 
+/// In `core-site.xml`, YARN's defaults would override such a key.
+fn is_yarns(key: &str) -> bool {
+    key.starts_with("yarn.")
+}
+
 fn site(options: &Options) -> Result<String, Error> {
     let mut site = Properties::default();
     let class = match options.scheduler {
@@ -65,6 +76,13 @@ fn site(options: &Options) -> Result<String, Error> {
     };
     site.set("yarn.resourcemanager.scheduler.class", format!("{SCHEDULERS}.{class}"));
     options.address_settings()?.into_iter().for_each(|(key, address)| site.set(&key, address));
+    options
+        .login
+        .keys
+        .server_settings()
+        .iter()
+        .filter(|(key, _)| is_yarns(key))
+        .for_each(|(key, value)| site.set(key, value));
     if options.workload == Workload::Ordinary {
         site.set("hadoop.prometheus.endpoint.enabled", true);
     }

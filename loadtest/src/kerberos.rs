@@ -50,7 +50,7 @@ impl Keys {
         Protection::ALL[self.rpc_protection as usize]
     }
 
-    /// What a server needs in `core-site.xml` in order to use them. Empty without a principal.
+    /// What a server needs in order to use them. Empty without a principal.
     pub(crate) fn server_settings(&self) -> Vec<(String, String)> {
         let Some((principal, keytab)) = self.principal.as_ref().zip(self.keytab.as_ref()) else {
             return Vec::new();
