@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import os
 import sqlite3
 import tempfile
 import time
@@ -65,6 +66,7 @@ def main() -> None:
         database = sqlite3.connect(file)
         fill(database, arguments.apps, arguments.jobs, int(time.time() * 1000) - MONTH)
         database.close()
+        os.sync()
         cluster.start_heddle()
         print(f"{arguments.apps:,} applications in {file.stat().st_size / 2**30:.1f} GiB")
         for question in QUESTIONS:
