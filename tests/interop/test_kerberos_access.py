@@ -245,6 +245,7 @@ def test_each_route_lets_in_exactly_those_whom_the_table_names(realm, app):
                 "type": "LIFETIME",
                 "command": "OUTPUT_THREAD_DUMP",
                 "rest": "x",
+                "version": "1",
             }
             path = route.replace(":.*", "").format(**values)
             url = (
