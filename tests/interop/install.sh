@@ -14,7 +14,7 @@ old_spark=pyspark==2.4.8
 flink=apache-flink-libraries==1.20.1
 rclone=rclone=1.73.3
 debian_packages="chromium fonts-wqy-microhei maven openjdk-17-jdk-headless procps prometheus python3-venv shellcheck"
-debian_packages="$debian_packages bash-static busybox-static curl jq libfaketime podman runc time zookeeper"
+debian_packages="$debian_packages bash-static busybox-static curl jq libfaketime openssl podman runc time zookeeper"
 debian_packages="$debian_packages krb5-admin-server krb5-kdc krb5-user ldap-utils postgresql slapd"
 
 install_debian_packages() {

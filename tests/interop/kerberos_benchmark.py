@@ -14,7 +14,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder, Cluster(Path(folder)) as cluster:
         realm = Realm(cluster)
         login = [f"--principal={NODE}@{REALM}", f"--keytab={realm.keytab(NODE)}"]
-        command = [tools.binary("heddle-loadtest"), "compare", "--workload=ordinary", *login, *flags]
+        command = [str(tools.binary("heddle-loadtest")), "compare", "--workload=ordinary", *login, *flags]
         done = run(command, realm.env, seconds=1800, check=False)
     print(done.stdout, end="")
     raise SystemExit(done.stderr if done.returncode else 0)

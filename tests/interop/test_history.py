@@ -151,6 +151,25 @@ def test_an_absent_database_delays_nothing_and_loses_nothing(tmp_path):
         assert PASSWORD not in server.output()
 
 
+def test_over_tls_the_database_must_show_a_trusted_certificate_for_its_own_name(tmp_path):
+    with Cluster(reachable(tmp_path)) as cluster:
+        postgres = Postgres(cluster)
+        url = postgres.url.replace("127.0.0.1", "localhost") + "?sslmode=require"
+
+        def usage(*flags):
+            server = cluster.start_heddle(*postgres.flags, f"-Dheddle.history.url={url}", *flags)
+            done = cluster.heddle("usage", check=False)
+            shut_down(server)
+            return done
+
+        assert "does not support TLS" in usage().stderr
+        foreign = postgres.offer_tls("elsewhere")
+        assert "not valid for name" in usage(f"-Dheddle.history.ca-file={foreign}").stderr
+        own = postgres.offer_tls("localhost")
+        assert "UnknownIssuer" in usage().stderr
+        assert usage(f"-Dheddle.history.ca-file={own}").returncode == 0
+
+
 def test_the_manuals_query_runs_on_both_databases_and_its_tables_are_the_real_ones(tmp_path):
     page = (tools.REPOSITORY / "docs/history.md").read_text()
     (sql,) = re.findall(r"```sql\n(.*?)```", page, re.DOTALL)

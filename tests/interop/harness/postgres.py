@@ -4,6 +4,7 @@ import shutil
 import signal
 from pathlib import Path
 
+from harness import tools
 from harness.cluster import Cluster
 from harness.conf import free_port
 from harness.process import run
@@ -39,6 +40,19 @@ class Postgres:
         options = ["-D", str(self.folder / "data"), "-h", "127.0.0.1", "-p", str(self.port), "-k", ""]
         self.daemon = self.cluster.start(f"postgres{len(self.cluster.daemons)}", [*_program("postgres"), *options])
         self.daemon.wait_for("PostgreSQL", lambda: "ready to accept" in self.daemon.output())
+
+    def offer_tls(self, name: str) -> Path:
+        """Restarts it with a certificate for the host `name`, and returns that in PEM."""
+        data = self.folder / "data"
+        key, certificate = data / "server.key", data / "server.crt"
+        extensions = ["-addext", f"subjectAltName=DNS:{name}", "-addext", "basicConstraints=CA:FALSE"]
+        files = ["-keyout", str(key), "-out", str(certificate)]
+        run([tools.program("openssl"), "req", "-x509", "-noenc", "-subj", f"/CN={name}", *extensions, *files])
+        shutil.chown(key, "postgres")
+        self.query("ALTER SYSTEM SET ssl = on")
+        self.stop()
+        self.start()
+        return Path(shutil.copy(certificate, self.cluster.folder / f"{name}.pem"))
 
     def stop(self) -> None:
         """It does not wait for its clients."""
