@@ -15,11 +15,10 @@ NOT_SERVED = {
     "cluster_submit_reservation": ({},),
     "cluster_update_reservation": ({},),
     "cluster_delete_reservation": ("reservation_1_1",),
-    "cluster_new_delegation_token": ("ann",),
     "scheduler_activities": (),
     "application_activities": ("application_1_1",),
 }
-# Not served either, but the client raises TypeError before it sends them.
+# The client raises TypeError before it sends them.
 BROKEN = ["cluster_renew_delegation_token", "cluster_cancel_delegation_token"]
 
 
@@ -123,6 +122,11 @@ def test_the_schedulers_settings(rm):
         rm.cluster_modify_scheduler_conf_mutation({"global-updates": {"entry": [{"key": key, "value": "5000"}]}})
 
     assert {"name": key, "value": "5000"} in rm.cluster_scheduler_conf_mutation().data["property"]
+
+
+def test_a_delegation_token_needs_kerberos_as_in_hadoop(rm):
+    with pytest.raises(APIError, match="status: 403.*only with kerberos"):
+        rm.cluster_new_delegation_token("ann")
 
 
 @pytest.mark.parametrize("method", NOT_SERVED)

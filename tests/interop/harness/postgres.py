@@ -47,7 +47,7 @@ class Postgres:
         key, certificate = data / "server.key", data / "server.crt"
         extensions = ["-addext", f"subjectAltName=DNS:{name}", "-addext", "basicConstraints=CA:FALSE"]
         files = ["-keyout", str(key), "-out", str(certificate)]
-        run([tools.program("openssl"), "req", "-x509", "-noenc", "-subj", f"/CN={name}", *extensions, *files])
+        run([tools.program("openssl"), "req", "-x509", "-noenc", "-subj", "/CN=history", *extensions, *files])
         shutil.chown(key, "postgres")
         self.query("ALTER SYSTEM SET ssl = on")
         self.stop()
