@@ -146,6 +146,7 @@ def test_the_executors_file_says_whose_containers_run(new_cluster):
     assert "min.user.id" in said("lp")
 
 
+@pytest.mark.long_on("monitor")
 def test_a_thousand_containers_leave_nothing_behind(node):
     daemon = "setsid sh -c '(trap \"\" TERM; sleep 600 &)'"
     kinds = f"case $((HEDDLE_COPY % 10)) in 1) kill -KILL 0;; 2) {daemon};; 3) {daemon}; kill -KILL $$;; esac"

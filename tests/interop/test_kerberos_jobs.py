@@ -161,6 +161,7 @@ def test_either_half_may_move_first(new_cluster, half):
             cluster.wait_for_aggregation(job.report()["id"])
 
 
+@pytest.mark.long
 def test_a_job_outlives_its_hdfs_token_and_the_servers_ticket_across_a_failover(tmp_path):
     with Pair(reachable(tmp_path)) as pair:
         lives = {"namenode.delegation.token.renew-interval": 8000, "namenode.delegation.token.max-lifetime": 40_000}

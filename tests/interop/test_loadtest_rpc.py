@@ -37,6 +37,7 @@ def test_compare_drives_both_servers_and_an_echo_and_gives_the_ratio_of_their_co
     assert both["echo"]["ratio"] == pytest.approx(heddle / both["echo"]["messages_per_cpu_second"])
 
 
+@pytest.mark.long
 def test_on_an_ordinary_day_both_do_the_same_work_and_the_ratio_is_that_of_their_processor_time():
     flags = ["--workload=ordinary", "--nodes=40", "--apps=12", "--queues=2x2", "--warm-up=5s", "--duration=15s"]
 

@@ -106,6 +106,7 @@ def test_the_chosen_theme_is_remembered(page, load):
     expect(page.locator("html")).to_have_attribute("data-theme", "dark")
 
 
+@pytest.mark.long
 def test_1000_queues_and_10000_apps_make_small_pages(page, cluster):
     teams, leaves = [f"team{n}" for n in range(20)], [f"q{n}" for n in range(50)]
     queues = {"root.queues": ",".join(teams), "maximum-applications": 100_000, "maximum-am-resource-percent": 1}

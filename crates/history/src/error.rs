@@ -3,8 +3,6 @@
 use std::error::Error;
 use std::io;
 
-use crate::schema::VERSION;
-
 #[derive(Debug, thiserror::Error)]
 pub enum HistoryError {
     #[error("SQLite: {0}")]
@@ -16,8 +14,8 @@ pub enum HistoryError {
     Url,
     #[error(transparent)]
     Io(#[from] io::Error),
-    #[error("its tables have version {0}, and this release knows only up to {VERSION}")]
-    Newer(i64),
+    #[error("its tables have version {found}, and this release knows only up to {known}")]
+    Newer { found: i64, known: i64 },
     #[error("another server has begun to write it")]
     Fenced,
     #[error("its database has not answered in time")]

@@ -221,7 +221,7 @@ async fn nothing_is_lost_or_doubled_while_the_database_fails_and_newer_tables_ar
         story.place.clone(),
         story.settings.clone(),
     );
-    assert!(matches!(next.write(false), Err(HistoryError::Newer(99))));
+    assert!(matches!(next.write(false), Err(HistoryError::Newer { found: 99, .. })));
 }
 
 #[actix::test]

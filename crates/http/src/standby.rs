@@ -43,7 +43,7 @@ async fn answer(standby: web::Data<Standby>, request: HttpRequest) -> HttpRespon
     if matches!(path, Some(rest::PREFIX | "/ws/v1/cluster/info" | "/metrics" | "/jmx")) {
         let (query, token) = (Query::parse(request.query_string().as_bytes()), claim::token(&request));
         if let Err(why) =
-            security.check_standby_login(&claim::claim(&request, &query, token.as_deref(), security))
+            claim::claim(&request, &query, token.as_deref(), security).check_on_standby(security)
         {
             return refuse(&request, &why.into());
         }

@@ -65,6 +65,17 @@ pub struct HttpClaim<'a> {
     pub needs_login: bool,
 }
 
+impl HttpClaim<'_> {
+    /// A standby shows little but its own state, so it only asks that a login be there.
+    pub fn check_on_standby(&self, security: &Security) -> Result<(), Error> {
+        let has_token = self.token.is_some_and(|token| security.holder_of(token).is_some());
+        let has_name = security.spnego.is_none()
+            && (security.is_open || self.user.is_some() && security.accounts.trusts_names);
+        let is_known = !self.needs_login || self.ticket.is_some() || has_token || has_name;
+        Ok(is_known.then_some(()).ok_or_else(|| security.missing_login())?)
+    }
+}
+
 impl Caller {
     /// One who has shown nothing but a socket. A gateway's account says nothing of those whom it has `forwarded`.
     pub async fn new(security: &Security, peer: Peer, from: Option<IpAddr>, is_forwarded: bool) -> Self {

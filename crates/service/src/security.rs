@@ -19,7 +19,6 @@ use heddle_security::watched::Watched;
 use heddle_wire::server::{Offer, WithoutToken};
 
 use crate::audit::{AuditLog, Entry};
-use crate::caller::HttpClaim;
 use crate::error::{Error, Unauthenticated};
 use crate::exposure;
 use crate::privacy::Privacy;
@@ -145,15 +144,6 @@ impl Security {
 
     pub(crate) fn missing_login(&self) -> Unauthenticated {
         if self.spnego.is_some() { Unauthenticated::NeedsTicket } else { Unauthenticated::NeedsName }
-    }
-
-    /// A standby shows little but its own state, so it only asks that a login be there.
-    pub fn check_standby_login(&self, claim: &HttpClaim<'_>) -> Result<(), Error> {
-        let has_token = claim.token.is_some_and(|token| self.holder_of(token).is_some());
-        let has_name =
-            self.spnego.is_none() && (self.is_open || claim.user.is_some() && self.accounts.trusts_names);
-        let is_known = !claim.needs_login || claim.ticket.is_some() || has_token || has_name;
-        Ok(is_known.then_some(()).ok_or_else(|| self.missing_login())?)
     }
 
     pub fn has_tokens(&self) -> bool {

@@ -27,7 +27,7 @@ pub(crate) const TABLE_NAMES: [&str; 12] = [
 pub(crate) fn version(database: &mut dyn Database) -> Outcome<i64> {
     match database.first("SELECT MAX(version) FROM schema_versions", &[])?.map_or(0, |mut row| row.integer())
     {
-        newer if newer > VERSION => Err(HistoryError::Newer(newer)),
+        found if found > VERSION => Err(HistoryError::Newer { found, known: VERSION }),
         known => Ok(known),
     }
 }

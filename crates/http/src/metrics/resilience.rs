@@ -51,25 +51,20 @@ pub fn write(out: &mut Exposition, service: &Service) {
         "Delegation tokens that this server has issued and still keeps.",
         service.issued_token_count() as f64,
     );
-    if let Some(renewals) = service.renewal_figures() {
-        let results = [("ok", renewals.succeeded), ("failed", renewals.failed)]
-            .map(|(result, count)| (label("result", result), count as f64));
-        out.family(
-            "heddle_token_renewals_total",
-            "Tries to renew or replace an application's token.",
-            results,
-        );
-        out.single(
-            "heddle_app_tokens",
-            "Applications' tokens that the server keeps renewed.",
-            renewals.tokens as f64,
-        );
-        out.single(
-            "heddle_token_failing_apps",
-            "Applications with a token that cannot be renewed.",
-            renewals.apps_with_faults as f64,
-        );
-    }
+    let renewals = service.renewal_figures();
+    let results = [("ok", renewals.succeeded), ("failed", renewals.failed)]
+        .map(|(result, count)| (label("result", result), count as f64));
+    out.family("heddle_token_renewals_total", "Tries to renew or replace an application's token.", results);
+    out.single(
+        "heddle_app_tokens",
+        "Applications' tokens that the server keeps renewed.",
+        renewals.tokens as f64,
+    );
+    out.single(
+        "heddle_token_failing_apps",
+        "Applications with a token that cannot be renewed.",
+        renewals.apps_with_faults as f64,
+    );
     if let Some(history) = service.history_figures() {
         out.single(
             "heddle_history_healthy",

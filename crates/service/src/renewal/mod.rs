@@ -251,15 +251,10 @@ impl Service {
     }
 
     /// `None` without Kerberos.
-    pub fn renewal_figures(&self) -> Option<RenewalFigures> {
+    pub fn renewal_figures(&self) -> RenewalFigures {
         let (tokens, apps_with_faults) = self.renewals.schedule.lock().counts(self.cluster.wall());
         let [succeeded, failed] =
             [&self.renewals.succeeded, &self.renewals.failed].map(|it| it.load(Ordering::Relaxed));
-        self.security.uses_kerberos().then_some(RenewalFigures {
-            tokens,
-            apps_with_faults,
-            succeeded,
-            failed,
-        })
+        RenewalFigures { tokens, apps_with_faults, succeeded, failed }
     }
 }

@@ -86,11 +86,16 @@ public final class Sleeper {
     for (int i = 0; i < tasks; i++) {
       scheduler.addContainerRequest(task);
     }
+    int started = 0;
     for (int i = 0; i < 2 * LIFE_SECONDS; i++) {
       for (Container granted : scheduler.allocate(0.5f).getAllocatedContainers()) {
-        // Otherwise it is asked for again after a failover.
-        scheduler.removeContainerRequest(task);
         nodes.startContainer(granted, launch("sleep " + LIFE_SECONDS, Map.of()));
+        // Otherwise they are asked for again after a failover. A count sent sooner could cross a grant, and add one.
+        if (++started == tasks) {
+          for (int removed = 0; removed < tasks; removed++) {
+            scheduler.removeContainerRequest(task);
+          }
+        }
       }
       Thread.sleep(500);
     }
