@@ -6,6 +6,7 @@ use heddle_policy::Millis;
 use crate::database::{Database, values};
 use crate::error::Outcome;
 use crate::measures::{DAY, HOUR, MINUTE};
+use crate::schema::TABLE_NAMES;
 
 /// Under the cap, minutes give way to applications until this much of them is left, which lets a week be replayed.
 const MINUTES_WANTED: Millis = 8 * DAY;
@@ -93,7 +94,7 @@ pub(crate) fn trim(database: &mut dyn Database, settings: &HistorySettings, now:
     if begins + HOUR <= limit {
         return tier.delete_before(database, (begins + HOUR).next_multiple_of(MINUTE)).map(|()| true);
     }
-    if database.bytes()? <= settings.max_bytes {
+    if database.bytes(&TABLE_NAMES)? <= settings.max_bytes {
         return Ok(false);
     }
     let [minutes, apps, totals] = &tiers;

@@ -16,8 +16,8 @@ use heddle_wire::peer::Peer;
 use heddle_wire::server::Caller as RpcCaller;
 
 use crate::audit::Entry;
-use crate::delegation::TokenError;
 use crate::error::{Error, Unauthenticated};
+use crate::issued_tokens::TokenError;
 use crate::node_login::NodeLogin;
 use crate::security::{Protocol, Security};
 use crate::service::Service;

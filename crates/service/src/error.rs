@@ -7,7 +7,7 @@ use heddle_security::accounts::Refusal;
 use heddle_security::proxy_users::ImpersonationError;
 use heddle_security::service_acls::NotAuthorized;
 
-use crate::delegation::TokenError;
+use crate::issued_tokens::TokenError;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {

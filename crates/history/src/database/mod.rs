@@ -26,8 +26,8 @@ pub(crate) trait Database {
     fn rows_at_once(&self) -> usize;
     /// A script that makes tables, in this database's own words.
     fn translate(&self, script: &str) -> String;
-    /// The size of the rows and indexes, without space that deleting has freed.
-    fn bytes(&mut self) -> Outcome<u64>;
+    /// The size of the rows and indexes, without space that deleting has freed. `tables` are those that grow.
+    fn bytes(&mut self, tables: &[&str]) -> Outcome<u64>;
 }
 
 impl Place {

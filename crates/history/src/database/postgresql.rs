@@ -13,7 +13,6 @@ use tokio_postgres_rustls::MakeRustlsConnect;
 
 use super::{Database, IntoValue, Row, Value};
 use crate::error::{HistoryError, Outcome};
-use crate::schema::TABLE_NAMES;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const SILENCE: Duration = Duration::from_secs(30);
@@ -105,8 +104,8 @@ impl Database for Client {
     }
 
     /// Its files do not shrink when rows are deleted, so the rows are sampled. Indexes take about half as much again.
-    fn bytes(&mut self) -> Outcome<u64> {
-        TABLE_NAMES.iter().try_fold(0, |sum, table| {
+    fn bytes(&mut self, tables: &[&str]) -> Outcome<u64> {
+        tables.iter().try_fold(0, |sum, table| {
             let file: i64 =
                 self.query_one(&format!("SELECT pg_relation_size('{table}')"), &[])?.try_get(0)?;
             let percent = (100.0 * SAMPLE_BYTES / file as f64).min(100.0);

@@ -46,7 +46,7 @@ impl Database for Connection {
         script.to_owned()
     }
 
-    fn bytes(&mut self) -> Outcome<u64> {
+    fn bytes(&mut self, _: &[&str]) -> Outcome<u64> {
         let sql = "SELECT (page_count - freelist_count) * page_size FROM pragma_page_count, pragma_freelist_count, pragma_page_size";
         Ok(self.query_row(sql, [], |row| row.get::<_, i64>(0))? as u64)
     }

@@ -10,7 +10,7 @@ use heddle_wire::delegation::RESOURCE_MANAGER;
 use heddle_wire::messages::Token;
 use tokio::sync::Semaphore;
 
-use super::schedule::{Failure, Renewable};
+use crate::app_tokens::{Failure, Renewable};
 use crate::service::{Service, blocking};
 
 const PATIENCE: Duration = Duration::from_secs(20);

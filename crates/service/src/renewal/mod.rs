@@ -2,14 +2,10 @@
 //! scheduling waits for it.
 
 mod calls;
-mod schedule;
-mod system_credentials;
-#[cfg(test)]
-mod tests;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use futures_util::future::try_join_all;
@@ -18,11 +14,8 @@ use heddle_convert::Wired;
 use heddle_policy::{AppId, Millis, Name};
 use heddle_wire::messages::{self as pb, LogAggregationStatus};
 use heddle_wire::{Malformed, Message};
-use parking_lot::Mutex;
-use schedule::{Failure, HolderId, Progress, Renewable, Schedule, Work};
-use system_credentials::SystemCredentials;
-use tokio::sync::Semaphore;
 
+use crate::app_tokens::{Failure, HolderId, Progress, Renewable, Renewals, Work};
 use crate::nodes::AuthorizedNode;
 use crate::service::Service;
 
@@ -30,27 +23,11 @@ const TICK: Duration = Duration::from_millis(500);
 const MAX_TOKENS_PER_APP: usize = 1000;
 const SUBMISSION_TIMEOUT: Duration = Duration::from_secs(50);
 
-#[derive(Default)]
-pub(crate) struct Renewals {
-    schedule: Mutex<Schedule>,
-    system_credentials: SystemCredentials,
-    turns: Mutex<HashMap<Name, Arc<Semaphore>>>,
-    succeeded: AtomicU64,
-    failed: AtomicU64,
-}
-
 pub struct RenewalFigures {
     pub tokens: usize,
     pub apps_with_faults: usize,
     pub succeeded: u64,
     pub failed: u64,
-}
-
-impl Renewals {
-    /// Its submission was refused, so its tokens are still their owner's.
-    pub fn forget(&self, id: HolderId) {
-        self.schedule.lock().remove(id);
-    }
 }
 
 /// `None` for a token that nobody renews.
@@ -250,7 +227,6 @@ impl Service {
         !self.token_faults(app).is_empty()
     }
 
-    /// `None` without Kerberos.
     pub fn renewal_figures(&self) -> RenewalFigures {
         let (tokens, apps_with_faults) = self.renewals.schedule.lock().counts(self.cluster.wall());
         let [succeeded, failed] =

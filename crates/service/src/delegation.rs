@@ -1,7 +1,5 @@
 //! The server's own delegation tokens: getting, renewing, cancelling, and logging in with one.
 
-mod issued;
-
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,13 +8,11 @@ use heddle_policy::{Millis, Name};
 use heddle_security::accounts::{Sender, Trust};
 use heddle_store::{Entry, SavedToken};
 use heddle_wire::messages::{Token, YarnDelegationTokenIdentifier};
-use issued::Issued;
-pub(crate) use issued::IssuedTokens;
-pub use issued::TokenError;
 
 use crate::authorization::{Authorization, User};
 use crate::caller::{Caller, Credential};
 use crate::error::Error;
+use crate::issued_tokens::{Issued, TokenError};
 use crate::service::Service;
 
 const MAX_RENEWER_BYTES: usize = 1024;

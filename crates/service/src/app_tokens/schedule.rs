@@ -17,11 +17,11 @@ const ARRIVAL_TIMEOUT: Millis = 600_000;
 /// Two submissions may claim one id, so each also has a number.
 pub(crate) type HolderId = (AppId, u64);
 /// With the password, so that nobody shares a token who does not have it.
-pub(super) type TokenId = Arc<(String, Vec<u8>, Vec<u8>)>;
+pub(crate) type TokenId = Arc<(String, Vec<u8>, Vec<u8>)>;
 
 /// What a call about a token needs.
 #[derive(Clone)]
-pub(super) struct Renewable {
+pub(crate) struct Renewable {
     pub token: Token,
     pub issued: Millis,
     pub last_day: Millis,
@@ -30,7 +30,7 @@ pub(super) struct Renewable {
     pub settings: Arc<BTreeMap<String, String>>,
 }
 
-pub(super) enum Failure {
+pub(crate) enum Failure {
     /// No later try will do better, and the submitter is not to blame.
     Unsupported(String),
     Other(String),
@@ -66,14 +66,14 @@ struct Holder {
 
 /// What has become of an application.
 #[derive(Clone, Copy)]
-pub(super) enum Progress {
+pub(crate) enum Progress {
     Unknown,
     Live,
     UploadingLogs,
     Done,
 }
 
-pub(super) enum Work {
+pub(crate) enum Work {
     Renew(Renewable),
     Cancel(Renewable),
     Fetch(HolderId, Name),
@@ -82,7 +82,7 @@ pub(super) enum Work {
 }
 
 #[derive(Default)]
-pub(super) struct Schedule {
+pub(crate) struct Schedule {
     tokens: HashMap<TokenId, Watched>,
     holders: BTreeMap<HolderId, Holder>,
     last_number: u64,

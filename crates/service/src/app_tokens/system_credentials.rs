@@ -9,7 +9,7 @@ use heddle_wire::messages::{Credentials, SystemCredentialsForApps};
 use parking_lot::RwLock;
 
 #[derive(Default)]
-pub(super) struct SystemCredentials {
+pub(crate) struct SystemCredentials {
     by_app: RwLock<BTreeMap<AppId, Vec<u8>>>,
     /// 0 until there have been any.
     sequence_number: AtomicI64,
