@@ -129,7 +129,7 @@ def test_a_single_resourcemanager_is_imported_and_its_store_is_left_as_it_was(ne
     (store / f"FSRMStateRoot/RMAppRoot/{running}/{running}.new.tmp").write_bytes(b"torn")
     files = {path: path.read_bytes() for path in store.rglob("*") if path.is_file()}
 
-    assert "Imported 2 applications, of which 1" in follow(cluster, "heddle import")
+    assert "Imported 2 applications (1 not ended)" in follow(cluster, "heddle import")
 
     assert files == {path: path.read_bytes() for path in store.rglob("*") if path.is_file()}
     assert "already" in cluster.heddle("import", f"--data={cluster.folder}/data", check=False).stderr
