@@ -5,6 +5,7 @@ import socket
 import struct
 import threading
 import time
+from collections.abc import Callable
 
 
 class Link:
@@ -20,6 +21,8 @@ class Link:
         # The first request that holds one of these is delivered, and its connection is reset in place of the reply.
         self.lose_reply_to: list[bytes] = []
         self.lost_replies_to: list[bytes] = []
+        # It sees each request first, and may close the connection by raising `OSError`.
+        self.on_request: Callable[[bytes], None] = lambda _: None
         self._doomed: set[socket.socket] = set()
         self._clients: set[socket.socket] = set()
         self._listener = socket.create_server(("127.0.0.1", 0))
@@ -39,6 +42,7 @@ class Link:
             threading.Thread(target=self._pass_replies, args=(server, client), daemon=True).start()
             with contextlib.suppress(OSError):
                 while data := self._receive(client):
+                    self.on_request(data)
                     if marker := next((it for it in self.lose_reply_to if it in data), None):
                         self.lose_reply_to.remove(marker)
                         self.lost_replies_to.append(data)

@@ -13,6 +13,7 @@ from harness.process import run
 JAR = Path("/usr/share/java/zookeeper.jar")
 # TLS needs them, and the manifest of that jar leaves them out.
 NETTY = [JAR.with_name(f"netty-{name}.jar") for name in ("codec", "resolver", "transport-native-unix-common")]
+LOG_HEADER = 16
 
 
 class ZooKeeper:
@@ -31,7 +32,7 @@ class ZooKeeper:
         (folder / "myid").write_text(str(number))
         own = {"dataDir": folder, "clientPortAddress": "127.0.0.1", "clientPort": self.port}
         every = {"tickTime": 500, "admin.enableServer": "false", **own, **(settings or {})}
-        self._file = folder / "zoo.cfg"
+        self._file, self.data = folder / "zoo.cfg", folder / "version-2"
         self._file.write_text("".join(f"{key}={value}\n" for key, value in every.items()))
         self.start()
 
@@ -58,6 +59,19 @@ class ZooKeeper:
         with socket.create_connection(("127.0.0.1", self.port), timeout=2) as probe:
             probe.sendall(b"srvr")
             return probe.makefile().read().partition("Mode: ")[2].partition("\n")[0]
+
+    def lose_write(self, marker: bytes) -> None:
+        """Restarts without the one transaction that holds `marker`, as a server does after ZOOKEEPER-4712."""
+        self.daemon.crash()
+        (log,) = self.data.glob("log.*")
+        logged, start, end = log.read_bytes(), 0, LOG_HEADER
+        found = logged.index(marker)
+        # Each has a checksum of eight bytes, a length of four, its body and a closing byte.
+        while end <= found:
+            start, end = end, end + 13 + int.from_bytes(logged[end + 8 : end + 12])
+        log.write_bytes(logged[:start] + logged[end:])
+        self.start()
+        self.wait_until_serving()
 
     def created_ms(self, path: str) -> int:
         """When a znode was made, by ZooKeeper's clock. Its shell prints only whole seconds."""

@@ -51,7 +51,7 @@ async fn run(elector: Arc<Elector>, yields: bool, won: oneshot::Sender<Leadershi
             Ok(client) => {
                 let mut leader = Leader::new(&elector, &znodes, &lease, client);
                 let why = tokio::select! {
-                    Err(why) = lead(&mut leader, |store| announce.take().map_or((), |it| it(Ok(store)))) => why,
+                    Err(why) = lead(&elector, &mut leader, |store| announce.take().map_or((), |it| it(Ok(store)))) => why,
                     () = elector.withdrawn() => StepDownReason::Resigned,
                 };
                 leader.step_down().await;
@@ -164,6 +164,7 @@ async fn replace_lock(
 
 /// The server answers as a standby until the store is read, however long that takes.
 async fn lead(
+    elector: &Elector,
     leader: &mut Leader<'_>,
     hand_over: impl FnOnce(ZooKeeperStore),
 ) -> Result<Infallible, StepDownReason> {
@@ -171,7 +172,7 @@ async fn lead(
     let mut holding = pin!(leader.hold());
     tokio::select! {
         why = &mut holding => return Err(why),
-        read = store.read() => read?,
+        read = store.read(&elector.configured_address) => read?,
     }
     hand_over(store);
     Err(holding.await)

@@ -1,6 +1,8 @@
 //! Failover. ZooKeeper elects the leader and holds the store. `docs/recovery.md` describes it.
 
+mod checksum;
 mod election;
+mod ensemble;
 mod leader;
 mod relay;
 mod session;

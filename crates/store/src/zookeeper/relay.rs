@@ -21,6 +21,8 @@ use tokio::sync::Semaphore;
 use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsConnector;
 
+use super::session;
+
 const DEFAULT_PORT: u16 = 2181;
 const SASL_OPERATION: i32 = 102;
 const MAX_HANDSHAKE_FRAME: u32 = 1 << 20;
@@ -59,11 +61,10 @@ pub fn start(settings: &ZooKeeperSettings, reached_at: &[&str]) -> io::Result<St
         sasl: settings.sasl.clone().map(log_in).transpose()?,
         patience: settings.session_timeout,
     });
-    let (servers, chroot) =
-        settings.address.split_at(settings.address.find('/').unwrap_or(settings.address.len()));
+    let (servers, chroot) = session::servers(&settings.address);
     let (runtime, mut ports) =
         (tokio::runtime::Builder::new_current_thread().enable_all().build()?, Vec::new());
-    for server in servers.split(',') {
+    for server in servers {
         let split = server.rsplit_once(':').and_then(|(host, port)| Some((host, port.parse().ok()?)));
         let (host, port) = split.unwrap_or((server, DEFAULT_PORT));
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;

@@ -41,6 +41,20 @@ pub async fn open(settings: &ZooKeeperSettings, connect_timeout: ConnectTimeout)
     }
 }
 
+/// It gives up after one try.
+pub async fn open_with_one(settings: &ZooKeeperSettings, server: &str) -> Result<Client, Error> {
+    connector(settings, settings.session_timeout, ConnectTimeout::Short)
+        .with_fail_eagerly()
+        .connect(server)
+        .await
+}
+
+/// The servers in an address, and the path that follows them.
+pub fn servers(address: &str) -> (Vec<&str>, &str) {
+    let (servers, chroot) = address.split_at(address.find('/').unwrap_or(address.len()));
+    (servers.split(',').collect(), chroot)
+}
+
 /// The client gives a session up after 7/5 of its timeout without a server. But ZooKeeper expires no
 /// session while it has no leader, so only a server can say that one is over.
 pub async fn resume(settings: &ZooKeeperSettings, given_up: &Client) -> Result<Client, Error> {

@@ -6,6 +6,7 @@ use std::collections::{BTreeMap, VecDeque};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use zookeeper_client::{Client, Error};
 
+use super::checksum::{CHECKSUM, Digests};
 use super::znodes::Znodes;
 use crate::hadoop::{HadoopRecords, LastLeader};
 use crate::records::RUN;
@@ -73,8 +74,23 @@ impl Snapshot {
         }
     }
 
+    pub fn digests(&self, znodes: &Znodes) -> Digests {
+        let (prefix, mut digests) = (znodes.record(""), Digests::default());
+        for (path, bytes) in self.znodes.iter().filter(|&(path, _)| *path != znodes.records) {
+            digests.set(path.strip_prefix(&prefix).unwrap_or(path), Some(bytes));
+        }
+        digests
+    }
+
+    /// As far as can be told: Hadoop keeps no checksum, nor did Heddle's first format.
+    pub fn is_whole(&self, digests: &Digests, znodes: &Znodes) -> bool {
+        self.last_leader() == LastLeader::Hadoop
+            || self.znodes.get(&znodes.record(CHECKSUM)).is_none_or(|stated| *stated == digests.checksum())
+    }
+
     /// Heddle's records go by their names, and Hadoop's by their paths.
     pub fn into_records(mut self, znodes: &Znodes) -> (Vec<(String, Vec<u8>)>, HadoopRecords) {
+        self.znodes.remove(&znodes.record(CHECKSUM));
         let prefix = znodes.record("");
         let own = self.znodes.extract_if(.., |path, _| path.starts_with(&prefix));
         let own = own.map(|(path, bytes)| (path[prefix.len()..].to_owned(), bytes)).collect();

@@ -3,7 +3,6 @@
 //! Every write checks the fence. It also names the version of `records` that it replaces, and after any
 //! failure that version is raised first. So a request that is still on its way can never land after a later one.
 
-use std::collections::HashSet;
 use std::{io, mem};
 
 use futures_util::{StreamExt, TryStreamExt, stream};
@@ -12,9 +11,11 @@ use tokio::runtime::Handle;
 use tokio::time::sleep;
 use zookeeper_client::{Client, CreateMode, Error, MultiWriteError, MultiWriteResult, MultiWriter};
 
+use super::checksum::{CHECKSUM, Digests};
+use super::ensemble::find_whole_copy;
 use super::session::{self, ConnectTimeout, MAX_TRIES, RETRY_PAUSE};
 use super::snapshot::{CALLS_AT_ONCE, Snapshot};
-use super::znodes::{self, FENCE_CHECKS, Znodes, is_hadoops};
+use super::znodes::{self, FENCE_CHECKS, Znodes, is_hadoops, value_of};
 use crate::hadoop::{HadoopRecords, LastLeader};
 use crate::{Backend, Batch, Lease};
 
@@ -83,8 +84,8 @@ pub struct ZooKeeperStore {
     session: Option<(Client, ConnectTimeout)>,
     /// That of `records`. `None` after a failure.
     version: Option<i32>,
-    /// The keys that exist, though those in `unconfirmed` have yet to be looked up.
-    keys: HashSet<String>,
+    /// Of what is stored, though the keys in `unconfirmed` have yet to be looked up.
+    digests: Digests,
     unconfirmed: Vec<String>,
     /// Since the last call that got somewhere.
     failures: u32,
@@ -96,7 +97,7 @@ pub struct ZooKeeperStore {
 
 impl ZooKeeperStore {
     pub(super) fn new(settings: ZooKeeperSettings, znodes: Znodes, fence: i32, lease: Lease) -> Self {
-        let (session, version, keys, unconfirmed, failures, records) = Default::default();
+        let (session, version, digests, unconfirmed, failures, records) = Default::default();
         let (runtime, snapshot) = (Handle::current(), Snapshot::of(&znodes));
         let (_, hadoop_records) = Snapshot::default().into_records(&znodes);
         Self {
@@ -107,7 +108,7 @@ impl ZooKeeperStore {
             lease,
             session,
             version,
-            keys,
+            digests,
             unconfirmed,
             failures,
             snapshot,
@@ -117,19 +118,20 @@ impl ZooKeeperStore {
     }
 
     /// Reads every record. After a failure it goes on from where it was.
-    pub(super) async fn read(&mut self) -> Result<(), ZooKeeperStoreError> {
+    pub(super) async fn read(&mut self, configured_address: &str) -> Result<(), ZooKeeperStoreError> {
         self.retry(async |it, client| {
             Ok(it.snapshot.read_rest(client, &it.znodes, || it.failures = 0).await?)
         })
         .await?;
-        (self.records, self.hadoop_records) = mem::take(&mut self.snapshot).into_records(&self.znodes);
-        self.keys = self
-            .records
-            .iter()
-            .map(|(key, _)| key)
-            .chain(self.hadoop_records.znodes.keys())
-            .cloned()
-            .collect();
+        let mut snapshot = mem::take(&mut self.snapshot);
+        self.digests = snapshot.digests(&self.znodes);
+        if !snapshot.is_whole(&self.digests, &self.znodes)
+            && let Some(whole) =
+                find_whole_copy(&self.settings, configured_address, &self.znodes, self.fence).await
+        {
+            (self.digests, snapshot) = (whole.digests(&self.znodes), whole);
+        }
+        (self.records, self.hadoop_records) = snapshot.into_records(&self.znodes);
         if !self.settings.is_readable_by_anyone() {
             self.retry(async |it, client| it.restrict_acls(client).await).await?;
         }
@@ -155,7 +157,7 @@ impl ZooKeeperStore {
         let is_secret = |key: &&String| {
             if is_hadoops(key) { key.starts_with(&format!("{}/", hadoop.root)) } else { was_open }
         };
-        let paths = self.keys.iter().filter(is_secret).map(|key| self.znodes.record(key));
+        let paths = self.digests.keys().filter(is_secret).map(|key| self.znodes.record(key));
         let closing = async {
             stream::iter(paths.chain([records, lease, fence, format].map(String::clone)))
                 .map(|path| client.set_acl(&path, store_acl, None))
@@ -194,21 +196,27 @@ impl ZooKeeperStore {
     }
 
     async fn send(&mut self, client: &Client, request: &[Record<'_>]) -> Result<(), ZooKeeperStoreError> {
-        self.unconfirmed.extend(request.iter().map(|&(key, _)| key.clone()));
         let mut writer = self.begin(client)?;
         for &(key, value) in request {
-            let path = self.znodes.record(key);
-            let options = self.znodes.options(&path, CreateMode::Persistent);
-            match value {
-                Some(value) if self.keys.insert(key.clone()) => writer.add_create(&path, value, &options)?,
-                Some(value) => writer.add_set_data(&path, value, None)?,
-                None if self.keys.remove(key) => writer.add_delete(&path, None)?,
-                None => {}
-            }
+            self.add(&mut writer, key, value.as_deref())?;
         }
+        self.add(&mut writer, CHECKSUM, Some(&self.digests.checksum()))?;
         self.finish(writer).await?;
         self.unconfirmed.clear();
         Ok(())
+    }
+
+    fn add(&mut self, writer: &mut MultiWriter<'_>, key: &str, value: Option<&[u8]>) -> Result<(), Error> {
+        self.unconfirmed.push(key.to_owned());
+        let path = self.znodes.record(key);
+        match (self.digests.set(key, value), value) {
+            (false, Some(value)) => {
+                writer.add_create(&path, value, &self.znodes.options(&path, CreateMode::Persistent))
+            }
+            (true, Some(value)) => writer.add_set_data(&path, value, None),
+            (true, None) => writer.add_delete(&path, None),
+            (false, None) => Ok(()),
+        }
     }
 
     fn begin<'a>(&self, client: &'a Client) -> Result<MultiWriter<'a>, Error> {
@@ -248,13 +256,10 @@ impl ZooKeeperStore {
         while self.version.is_none() {
             self.finish(self.begin(&client)?).await?;
         }
-        let stats = stream::iter(&self.unconfirmed).map(|key| client.check_stat(&self.znodes.record(key)));
-        let stats: Vec<_> = stats.buffered(CALLS_AT_ONCE).try_collect().await?;
-        for (key, stat) in self.unconfirmed.drain(..).zip(stats) {
-            match stat {
-                Some(_) => self.keys.insert(key),
-                None => self.keys.remove(&key),
-            };
+        let values = stream::iter(&self.unconfirmed).map(|key| value_of(&client, self.znodes.record(key)));
+        let values: Vec<_> = values.buffered(CALLS_AT_ONCE).try_collect().await?;
+        for (key, value) in self.unconfirmed.drain(..).zip(values) {
+            self.digests.set(&key, value.as_deref());
         }
         Ok(client)
     }
@@ -293,7 +298,7 @@ fn length_of((key, value): Record<'_>) -> (&String, usize) {
 fn bytes_per_operation(settings: &ZooKeeperSettings, znodes: &Znodes) -> usize {
     const KEY_AND_HEADERS: usize = 192;
     const PER_IDENTITY: usize = 64;
-    let chroot = settings.address.find('/').map_or(0, |at| settings.address.len() - at);
+    let chroot = session::servers(&settings.address).1.len();
     // The server replaces an entry of the scheme `auth` with one for each login.
     let logins: usize = settings.auth.iter().map(|(_, secret)| secret.len() + PER_IDENTITY).sum();
     let acl = settings.store_acl.iter().map(|[scheme, id, _]| match &**scheme {
@@ -338,8 +343,8 @@ impl Backend for ZooKeeperStore {
     }
 
     fn max_record(&self) -> usize {
-        // Beside the checks, a request has the version of `records` and the record.
-        let needed = (FENCE_CHECKS + 2) * bytes_per_operation(&self.settings, &self.znodes);
+        // Beside the checks, a request has the version of `records`, the record and the checksum.
+        let needed = (FENCE_CHECKS + 3) * bytes_per_operation(&self.settings, &self.znodes);
         self.settings.max_request.saturating_sub(needed.max(OVERHEAD))
     }
 

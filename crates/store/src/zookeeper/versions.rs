@@ -2,7 +2,7 @@
 
 use zookeeper_client::{Client, Error};
 
-use super::znodes::Znodes;
+use super::znodes::{Znodes, value_of};
 use crate::FormatError;
 use crate::format::{ZOOKEEPER_FORMAT, check_format};
 use crate::hadoop::check_version;
@@ -22,12 +22,8 @@ pub enum UnusableStore {
 
 /// It writes nothing. False for a store of an earlier format, or none.
 pub async fn check_versions(client: &Client, znodes: &Znodes) -> Result<Result<bool, UnusableStore>, Error> {
-    let read = async |path: &str| match client.get_data(path).await {
-        Err(Error::NoNode) => Ok(None),
-        found => Ok(Some(found?.0)),
-    };
-    let (own, hadoops): (Result<_, Error>, _) =
-        (read(&znodes.format).await, read(&znodes.hadoop.version()).await?);
+    let own = value_of(client, znodes.format.clone()).await;
+    let hadoops = value_of(client, znodes.hadoop.version()).await?;
     let refusal = |root: &str, cause| UnusableStore::Format { root: root.to_owned(), cause };
     if let Some(Err(cause)) = hadoops.as_deref().map(check_version) {
         return Ok(Err(refusal(&znodes.hadoop.root, cause)));

@@ -53,6 +53,13 @@ pub fn is_hadoops(key: &str) -> bool {
     key.starts_with('/')
 }
 
+pub async fn value_of(client: &Client, path: String) -> Result<Option<Vec<u8>>, Error> {
+    match client.get_data(&path).await {
+        Err(Error::NoNode) => Ok(None),
+        found => Ok(Some(found?.0)),
+    }
+}
+
 pub fn lets_anyone_read(acl: &[Acl]) -> bool {
     acl.iter().any(|entry| entry.scheme() == "world" && entry.permission().has(Permission::READ))
 }
