@@ -146,6 +146,12 @@ def test_promtool_accepts_the_configuration_and_tests_the_alerts():
     run([tools.program("promtool"), "test", "rules", RULES / "alerts.test.yml"])
 
 
+def check_queries(folder, series, checks):
+    test = {"tests": [{"interval": "1m", "input_series": series, "promql_expr_test": checks}]}
+    (folder / "test.yml").write_text(json.dumps(test))
+    run([tools.program("promtool"), "test", "rules", folder / "test.yml"])
+
+
 @pytest.mark.parametrize("name", ["cluster", "queue", "scheduler"])
 def test_a_dashboard_follows_the_leader_through_a_failover(name, tmp_path):
     [servers] = [variable for variable in DASHBOARDS[name]["templating"]["list"] if variable["name"] == "instance"]
@@ -155,10 +161,26 @@ def test_a_dashboard_follows_the_leader_through_a_failover(name, tmp_path):
     nodes = f"sum(heddle_nodes{{{selector.replace('$instance', '(rm1|rm2)')}}})"
     series = [{"series": f'heddle_nodes{{instance="{rm}"}}', "values": values} for rm, values in BEFORE_AND_AFTER]
     checks = [{"expr": nodes, "eval_time": at, "exp_samples": [{"labels": "{}", "value": 9}]} for at in ("1m", "3m")]
-    test = {"tests": [{"interval": "1m", "input_series": series, "promql_expr_test": checks}]}
-    (tmp_path / "test.yml").write_text(json.dumps(test))
+    check_queries(tmp_path, series, checks)
 
-    run([tools.program("promtool"), "test", "rules", tmp_path / "test.yml"])
+
+@pytest.mark.parametrize(
+    ("name", "title", "labels"),
+    [("cluster", "Fullest queues", '{instance="rm", queue="root.a"}'), ("queue", "Of its maximum", "{}")],
+)
+def test_a_queue_that_is_full_on_one_label_shows_as_full(name, title, labels, tmp_path):
+    [[target]] = [panel["targets"] for panel in DASHBOARDS[name]["panels"] if panel["title"] == title]
+    query = target["expr"].replace("$instance", "rm").replace("$queue", "root.a")
+    figures = {"": (100, 1000), "gpu": (10, 10), "closed": (0, 0)}
+    series = [{"series": 'heddle_queue_info{instance="rm",queue="root.a",kind="leaf"}', "values": "1"}] + [
+        {
+            "series": f'heddle_queue_{what}_memory_bytes{{instance="rm",queue="root.a",partition="{label}"}}',
+            "values": str(value),
+        }
+        for label, values in figures.items()
+        for what, value in zip(("used", "maximum"), values, strict=True)
+    ]
+    check_queries(tmp_path, series, [{"expr": query, "exp_samples": [{"labels": labels, "value": 1}]}])
 
 
 def lost(written, kept, path=""):

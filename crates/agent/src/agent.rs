@@ -189,9 +189,22 @@ async fn listen(
         )
     };
     let limits = Limits::with_frame(settings.max_frame);
-    let rpc_listener = Listener::bind(preferred(settings.port, last.rpc).listen_on(), limits)
-        .or_else(|_| Listener::bind(at(settings.port).listen_on(), limits))
-        .map_err(|cause| failed("address", settings.port, cause))?;
+    let rpc_listener = match Listener::bind(preferred(settings.port, last.rpc).listen_on(), limits) {
+        Err(cause) if settings.port == 0 && last.rpc != 0 => {
+            let (address, running) = (at(last.rpc), recovery::left_running(state_store));
+            if running > 0 {
+                let why = format!(
+                    "cannot listen on {address} again: {cause}. On another port this would be a new node, and lose \
+                     the containers that still run here ({running}). Free the port, and start the agent again."
+                );
+                return Err(io::Error::new(cause.kind(), why));
+            }
+            tracing::warn!("cannot listen on {address} again, so this will be a new node: {cause}");
+            Listener::bind(at(0).listen_on(), limits)
+        }
+        listening => listening,
+    };
+    let rpc_listener = rpc_listener.map_err(|cause| failed("address", settings.port, cause))?;
     let web_listener = match heddle_web::listen(&preferred(settings.http_port, last.http)).await {
         Err(_) => heddle_web::listen(&at(settings.http_port)).await,
         listening => listening,

@@ -9,13 +9,24 @@ use tracing::Instrument;
 use crate::clock::now;
 use crate::container::{Container, container_span};
 use crate::node_manager::NodeManager;
-use crate::state_store::{NmAppRecord, NmContainerRecord};
+use crate::state_store::{NmAppRecord, NmContainerRecord, NmStateStore};
 use crate::{app_cleanup, folders, launcher, processes, usercache};
+
+fn has_rebooted(record: &NmContainerRecord) -> bool {
+    record.boot.as_deref().zip(processes::boot_id()).is_some_and(|(a, b)| a != b)
+}
+
+/// How many of an earlier agent's containers still run.
+pub fn left_running(state_store: &NmStateStore) -> usize {
+    let runs =
+        |record: &NmContainerRecord| !has_rebooted(record) && record.keeper.is_some_and(|it| it.is_alive());
+    state_store.all::<ContainerId, NmContainerRecord>().iter().filter(|(_, record)| runs(record)).count()
+}
 
 /// Takes over what an earlier agent left running.
 pub fn recover(node: &Rc<NodeManager>) {
     for (id, mut record) in node.state_store.all::<ContainerId, NmContainerRecord>() {
-        let has_rebooted = record.boot.as_deref().zip(processes::boot_id()).is_some_and(|(a, b)| a != b);
+        let has_rebooted = has_rebooted(&record);
         if has_rebooted {
             // The keeper's process id is another program's now.
             (record.keeper, record.image_process) = (None, None);

@@ -92,7 +92,8 @@ impl Batch {
     }
 
     pub(crate) fn bytes(&self) -> usize {
-        (self.records() + 4 * self.apps.len()) * ENTRY_BYTES
+        self.records() * ENTRY_BYTES
+            + self.apps.values().map(|(app, _)| app.bytes()).sum::<usize>()
             + self
                 .events
                 .values()

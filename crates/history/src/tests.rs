@@ -235,3 +235,14 @@ async fn records_that_had_to_be_dropped_show_as_a_gap() {
     assert_eq!((gaps.len(), gaps[0].lost_records), (1, story.collector.lock().lost_records));
     assert!(gaps[0].since == START && gaps[0].lost_records > 0, "{gaps:?}");
 }
+
+#[actix::test]
+async fn long_names_and_diagnostics_count_against_what_may_wait_in_memory() {
+    let mut story = Story::new(|_| {}).await;
+    let app = story.run(&"n".repeat(60_000), &[]).await.attempt.app;
+    story.scene.0.kill(app, &ann(), Some(&"d".repeat(30_000))).await.unwrap();
+    story.scene.0.advance(MINUTE).await;
+
+    let (batch, _) = story.collector.lock().take(false);
+    assert!(batch.bytes() > 90_000, "{}", batch.bytes());
+}

@@ -184,6 +184,13 @@ pub struct Wait {
 }
 
 impl Wait {
+    pub fn headline(&self) -> &'static str {
+        match self.blocked.reason {
+            Reason::ClusterFull if !self.label.is_empty() => "The nodes with the requested label are full.",
+            reason => reason.headline(),
+        }
+    }
+
     /// The same words serve `heddle explain`, the web page and an application's diagnostics.
     pub fn sentence(&self, types: &ResourceTypes) -> String {
         let figure = |name: &str, figure: Figure| match figure {
@@ -203,9 +210,8 @@ impl Wait {
                 .then(|| format!("request {} x {}", self.containers, types.show(self.request))),
             Some(format!("place in line {}", self.place_in_line)),
         ];
-        let reason = self.blocked.reason;
         let facts = facts.into_iter().flatten().collect::<Vec<_>>().join("; ");
-        let mut sentence = format!("{} [{}] {facts}.", reason.headline(), reason.code());
+        let mut sentence = format!("{} [{}] {facts}.", self.headline(), self.blocked.reason.code());
         if let Some(unhealthy) = &self.unhealthy {
             sentence.push_str(&format!(" {unhealthy}"));
         } else if !self.can_ever_run {

@@ -54,6 +54,19 @@ fn a_submissions_policy_and_patterns_pick_what_is_uploaded() {
 }
 
 #[test]
+fn logs_that_their_container_has_made_unreadable_are_uploaded_all_the_same() {
+    story(&AGGREGATION, async |scene| {
+        let mut job = scene.job().await;
+        job.run(script("echo closed-file; chmod 0 $LOG_DIRS/stdout")).await;
+        job.run(script("echo closed-folder; chmod 0 $LOG_DIRS")).await;
+
+        finish(scene, &job).await;
+
+        assert_eq!(["closed-file", "closed-folder"].map(|word| uploaded(scene).contains(word)), [true, true]);
+    });
+}
+
+#[test]
 fn rolled_logs_go_up_while_the_container_runs_and_none_goes_twice() {
     let rolling = [
         ("yarn.nodemanager.log-aggregation.roll-monitoring-interval-seconds", "1"),

@@ -1,6 +1,7 @@
 //! An agent that goes away and comes back.
 
 use std::fs;
+use std::net::TcpListener;
 use std::path::PathBuf;
 
 use heddle_wire::messages::*;
@@ -85,6 +86,34 @@ fn a_second_agent_is_kept_out_of_the_firsts_folders() {
             !second.status.success()
                 && String::from_utf8_lossy(&second.stderr).contains("another agent uses it")
         );
+    });
+}
+
+#[test]
+fn an_agent_whose_port_is_taken_becomes_a_new_node_only_when_that_loses_no_container() {
+    story(&[], async |scene| {
+        let mut job = scene.job().await;
+        let id = job.start(script("echo $$ >$SHARED/pid; await go")).await;
+        let (pid, address) = (scene.line_in("pid").await, scene.address.unwrap());
+        scene.stop_agent(Signal::KILL);
+        let other_program = TcpListener::bind(address).unwrap();
+
+        let (status, _, complaint) = crate::run::site::outcome(&mut scene.agent_command());
+        assert!(
+            status == 1 && complaint.contains(&format!("cannot listen on {address} again")),
+            "{complaint}"
+        );
+        assert!(is_alive(&pid));
+
+        drop(other_program);
+        scene.start_agent();
+        scene.write("go", "");
+        assert_eq!((job.end_of(id).await.0, scene.address), (0, Some(address)));
+
+        scene.stop_agent(Signal::KILL);
+        let _other_program = TcpListener::bind(address).unwrap();
+        scene.start_agent();
+        assert_ne!(scene.address, Some(address));
     });
 }
 

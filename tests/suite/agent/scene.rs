@@ -2,6 +2,7 @@
 
 use std::fs::{self, Permissions};
 use std::io::{BufRead, BufReader};
+use std::net::SocketAddr;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
@@ -14,6 +15,7 @@ use heddle_wire::protocols::containers::{PROTOCOL, StartContainers};
 use heddle_wire::protocols::tracker;
 use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
+use tokio::net::TcpSocket;
 
 use crate::rpc::rig::{self, Master, Rig};
 pub use crate::rpc::rig::{assert_throws, eventually, only};
@@ -43,6 +45,10 @@ pub struct Scene {
     folder: TempDir,
     settings: Vec<String>,
     agent: Option<Child>,
+    /// The last agent's RPC address.
+    pub address: Option<SocketAddr>,
+    /// Bound to it and not listening, so that the system gives the port to no other test between two agents.
+    reservation: Option<TcpSocket>,
 }
 
 /// Plays a story in which the scheduler and the agent both have these settings.
@@ -54,7 +60,7 @@ pub fn story(settings: &[(&str, &str)], play: impl AsyncFnOnce(&mut Scene)) {
         let shared = folder.path().display().to_string();
         let own = settings.iter().map(|(key, value)| format!("{key}={}", value.replace("$SHARED", &shared)));
         let settings = NODE.map(String::from).into_iter().chain(own).collect();
-        let mut scene = Scene { rig, folder, settings, agent: None };
+        let mut scene = Scene { rig, folder, settings, agent: None, address: None, reservation: None };
         scene.start_agent();
         play(&mut scene).await;
     });
@@ -135,7 +141,8 @@ impl Scene {
         let agent = self.agent.insert(self.agent_command().stderr(Stdio::piped()).spawn().unwrap());
         let log = BufReader::new(agent.stderr.take().unwrap()).lines().map_while(Result::ok);
         let mut log = log.inspect(|line| eprintln!("{line}"));
-        log.find(|line| line.contains("agent registered")).expect("the agent did not start");
+        let line = log.find(|line| line.contains("agent registered")).expect("the agent did not start");
+        self.address = line.split(' ').find_map(|word| word.strip_prefix("node=")?.parse().ok());
         thread::spawn(move || log.count());
     }
 
@@ -149,6 +156,10 @@ impl Scene {
         if let Some(mut agent) = self.agent.take() {
             kill_process(Pid::from_child(&agent), signal).unwrap();
             agent.wait().unwrap();
+            self.reservation = self.address.and_then(|address| {
+                let socket = TcpSocket::new_v4().unwrap();
+                socket.set_reuseaddr(true).and_then(|()| socket.bind(address)).map(|()| socket).ok()
+            });
         }
     }
 

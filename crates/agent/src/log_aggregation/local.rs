@@ -1,8 +1,9 @@
 //! An application's logs on this node's disks. Every call blocks.
 
 use std::collections::{BTreeMap, HashSet};
-use std::fs;
+use std::fs::{self, Permissions};
 use std::io::{self, ErrorKind};
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use heddle_files::FileStatus;
@@ -22,7 +23,20 @@ fn describe(path: PathBuf) -> Option<LocalLog> {
     Some(LocalLog { path, name, bytes: status.length, modified: status.modified_ms.max(0) as u64 })
 }
 
-/// Plain files that the account can read, in order of name. A disk that fails is an error, so that its logs stay.
+/// Gives the owner back the `access` that a container has taken away. False if the file is another account's.
+fn make_readable(path: &Path, access: Access) -> bool {
+    if accessat(CWD, path, access, AtFlags::EACCESS) != Err(Errno::ACCESS) {
+        return true;
+    }
+    let for_owner =
+        |facts: fs::Metadata| Permissions::from_mode(facts.permissions().mode() | access.bits() << 6);
+    path.metadata()
+        .and_then(|facts| fs::set_permissions(path, for_owner(facts)))
+        .inspect_err(|_| tracing::warn!(?path, "not uploaded, since the container's account may not read it"))
+        .is_ok()
+}
+
+/// Plain files that the account owns or can read, in order of name. A disk that fails is an error, so that its logs stay.
 pub fn list(
     layout: &Layout,
     app: AppId,
@@ -38,11 +52,11 @@ pub fn list(
         };
         for entry in entries {
             let Ok(container) = entry.file_name().to_string_lossy().parse() else { continue };
-            let is_readable = |log: &LocalLog| {
-                accessat(CWD, &log.path, Access::READ_OK, AtFlags::EACCESS) != Err(Errno::ACCESS)
-            };
+            let folder = entry.path();
             let logs = account.run_as(|| {
-                Ok(children(&entry.path()).filter_map(describe).filter(is_readable).collect::<Vec<_>>())
+                make_readable(&folder, Access::READ_OK | Access::EXEC_OK);
+                let is_readable = |log: &LocalLog| make_readable(&log.path, Access::READ_OK);
+                Ok(children(&folder).filter_map(describe).filter(is_readable).collect::<Vec<_>>())
             })?;
             all.entry(container).or_default().extend(logs);
         }

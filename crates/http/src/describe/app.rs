@@ -17,10 +17,10 @@ pub fn app(service: &Service, view: &SchedulerView, app: &AppRecord, reader: &Vi
     let live = view.app(app.id).map(|(_, live)| live).filter(|_| !app.state.is_final());
     let may_view = reader.may_view(app, view);
     let waiting = live.and_then(|live| {
-        let reason = live.waits.first()?.blocked.reason;
+        let first = live.waits.first()?;
         Some(AppWait {
-            reason: reason.code().into(),
-            headline: reason.headline().into(),
+            reason: first.blocked.reason.code().into(),
+            headline: first.headline().into(),
             millis: age(live.waiting_since, now),
             can_ever_run: live.waits.iter().all(|wait| wait.can_ever_run),
         })

@@ -19,7 +19,7 @@ fn unmet_request(wait: &reason::Wait, advice: Option<Advice>, types: &ResourceTy
     };
     Wait {
         reason: wait.blocked.reason.code().into(),
-        headline: wait.blocked.reason.headline().into(),
+        headline: wait.headline().into(),
         queue: wait.queue.to_string(),
         user: text_of(wait.user.as_ref()),
         label: wait.label.to_string(),

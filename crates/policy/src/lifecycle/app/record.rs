@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
+use super::submission::details_bytes;
 use crate::acl::{Acl, Identity};
 use crate::container::Container;
 use crate::lifecycle::{CallError, ErrorKind, named_states};
@@ -220,6 +221,16 @@ pub enum Access {
 }
 
 impl AppRecord {
+    /// Roughly what it takes in memory.
+    pub fn bytes(&self) -> usize {
+        let of_attempt = |it: &Arc<AttemptRecord>| {
+            size_of::<AttemptRecord>() + it.diagnostics.len() + it.tracking_url.as_deref().map_or(0, str::len)
+        };
+        details_bytes(&self.details)
+            + self.outcome.len()
+            + self.attempts.iter().map(of_attempt).sum::<usize>()
+    }
+
     /// The caller adds the first attempt.
     pub fn new(id: AppId, details: Arc<AppDetails>, admitted: Admitted) -> Self {
         Self {

@@ -36,15 +36,23 @@ impl CheckedSubmission {
 
 /// Roughly what a submission takes in memory, or in the store if that is more.
 pub(super) fn bytes_of(details: &AppDetails, launch: &Launch, am_asks: &[Ask]) -> usize {
-    // JSON spells a control character in six bytes.
-    let text = |text: &str| text.len() + 5 * text.bytes().filter(u8::is_ascii_control).count();
-    let variables = launch.environment.iter().map(|(name, value)| ENTRY_BYTES + text(name) + text(value));
-    let asks = am_asks.iter().map(|ask| ENTRY_BYTES + text(&ask.location));
-    BASE_BYTES
+    let variables =
+        launch.environment.iter().map(|(name, value)| ENTRY_BYTES + text_bytes(name) + text_bytes(value));
+    let asks = am_asks.iter().map(|ask| ENTRY_BYTES + text_bytes(&ask.location));
+    details_bytes(details)
         + launch.context.len()
-        + text(&launch.command)
-        + text(&details.name)
+        + text_bytes(&launch.command)
         + variables.chain(asks).sum::<usize>()
+}
+
+/// JSON spells a control character in six bytes.
+fn text_bytes(text: &str) -> usize {
+    text.len() + 5 * text.bytes().filter(u8::is_ascii_control).count()
+}
+
+pub(super) fn details_bytes(details: &AppDetails) -> usize {
+    BASE_BYTES
+        + text_bytes(&details.name)
         + acl_bytes(&details.view_acl)
         + acl_bytes(&details.modify_acl)
         + details.log_aggregation.as_ref().map_or(0, |policy| policy.len())

@@ -113,6 +113,14 @@ fn a_label_without_capacity_is_reported_by_key_and_totals_add_up_across_partitio
 
     run.refresh(&conf.set(&key, 100).set("root.accessible-node-labels.gpu.capacity", 100)).beat(3);
     assert_eq!(run.app("train").by_node["g0"], 2);
+
+    run.request("train", json!([{"priority": 1, "mb": 1024, "vcores": 1, "count": 3, "label": "gpu"}]))
+        .beat(3);
+    let wait = run.wait("train");
+    assert_eq!(
+        (wait.blocked.reason, wait.headline()),
+        (Reason::ClusterFull, "The nodes with the requested label are full.")
+    );
 }
 
 #[test]
