@@ -1,5 +1,7 @@
 //! Nodes arriving, reporting, changing and leaving.
 
+use std::sync::Arc;
+
 use heddle_policy::container::Generation;
 use heddle_policy::{ContainerId, Partition};
 
@@ -31,6 +33,9 @@ impl AllocatorState {
             NodeCommand::Relabel(label) => {
                 let partition = self.scheduler.partition_for(&label);
                 Box::pin(self.repartition(generation, partition)).await;
+            }
+            NodeCommand::HttpPort(port) => {
+                self.scheduler.change_node(generation, |node| Arc::make_mut(&mut node.info).http_port = port);
             }
             NodeCommand::Drain(drains) => {
                 if drains {

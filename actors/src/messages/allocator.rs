@@ -79,6 +79,7 @@ pub enum NodeCommand {
     Remove,
     Resize(Resources),
     Relabel(Name),
+    HttpPort(u16),
     /// A draining node gets nothing new, and counts only for what it already runs.
     Drain(bool),
     /// A silent node gets nothing new, and counts as before.

@@ -67,6 +67,7 @@ impl NodeActorContext {
             NodeChange::Remove => NodeCommand::Remove,
             NodeChange::Resize(total) => NodeCommand::Resize(total),
             NodeChange::Relabel(label) => NodeCommand::Relabel(label),
+            NodeChange::HttpPort(port) => NodeCommand::HttpPort(port),
             NodeChange::Drain(drains) => NodeCommand::Drain(drains),
             NodeChange::Silent(is_silent) => NodeCommand::Silent(is_silent),
         };

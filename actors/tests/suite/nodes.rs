@@ -75,6 +75,37 @@ async fn a_reconnecting_node_keeps_what_it_lists() {
 }
 
 #[actix::test]
+async fn a_node_keeps_its_containers_through_a_new_web_port_and_changes_rack_only_without_any() {
+    let scene = Scene::new().await;
+    let (mut node, mut am) = (scene.node("n1").await, scene.unmanaged().await);
+    let (id, earlier) = (node.id.clone(), am.run_task(&mut node).await);
+    let come_back = async |running: Vec<_>| {
+        let mut moved = NodeRegistration {
+            http_port: 9000,
+            rack: "/new".into(),
+            ..NodeRegistration::new(id.clone(), gib(8))
+        };
+        moved.report.running = running;
+        scene.0.register_node(moved).await.unwrap();
+        scene.0.settle().await;
+        let record = scene.0.node(&id).unwrap();
+        (record.http_port, &*record.rack == "/new")
+    };
+
+    assert_eq!(come_back(vec![earlier]).await, (9000, false));
+    node.response_id = 0;
+    assert_eq!((am.completed().await, node.beat().await.stop), (vec![], vec![]));
+    let later = am.run_task(&mut node).await;
+    assert_eq!(scene.0.container(later).await.unwrap().node.http_port, 9000);
+    scene.assert_audit_passes().await;
+
+    node.exit(earlier, 0).await;
+    node.exit(later, 0).await;
+    assert_eq!(come_back(Vec::new()).await, (9000, true));
+    scene.assert_audit_passes().await;
+}
+
+#[actix::test]
 async fn an_am_that_a_restart_of_its_node_swallowed_is_placed_again() {
     let scene = Scene::new().await;
     let mut node = scene.node("n1").await;

@@ -15,8 +15,8 @@ impl Generation {
     pub const NONE: Self = Self(0);
 }
 
-/// What never changes about a node during one generation.
-#[derive(Debug, PartialEq, Eq)]
+/// What a container knows of its node. During one generation only the HTTP port may change, for later containers.
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct NodeInfo {
     pub id: NodeId,
     pub generation: Generation,

@@ -169,7 +169,7 @@ impl SchedulerState {
         self.is_stale = true;
     }
 
-    /// For a change to a node's size, partition or draining.
+    /// For a change to a node's size, partition, HTTP port or draining.
     pub fn change_node(&mut self, generation: Generation, edit: impl FnOnce(&mut SchedulerNode)) {
         self.nodes.get_mut(generation).map(edit);
         self.is_stale = true;

@@ -79,6 +79,7 @@ pub enum NodeChange {
     Remove,
     Resize(Resources),
     Relabel(Name),
+    HttpPort(u16),
     Drain(bool),
     Silent(bool),
 }

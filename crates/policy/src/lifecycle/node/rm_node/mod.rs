@@ -103,17 +103,22 @@ impl RmNode {
             }
             return Err(CallError::barred_node(&node.id));
         }
-        // Containers carry the rack and the port, so a node that changes them is another node.
-        let has_moved = (&node.rack, node.http_port) != (&self.record.rack, self.record.http_port);
-        // So is a NodeManager that has given way to an agent.
-        if has_moved || node.takes_work_on_ask != self.takes_work_on_ask {
+        // A NodeManager that has given way to an agent is another node.
+        if node.takes_work_on_ask != self.takes_work_on_ask {
             self.leave_scheduler(context);
+        }
+        // Containers carry the rack, and are worth more than a new one.
+        if node.rack != self.record.rack && self.containers.count() == 0 {
+            self.leave_scheduler(context);
+            self.record.rack = node.rack;
+        }
+        if mem::replace(&mut self.record.http_port, node.http_port) != node.http_port {
+            self.tell_scheduler(NodeChange::HttpPort(node.http_port), context);
         }
         self.takes_work_on_ask = node.takes_work_on_ask;
         // With no heartbeat since the last, this may be the same registration, sent again.
         let has_restarted = self.sequence.has_begun();
-        (self.record.rack, self.record.http_port, self.record.version) =
-            (node.rack, node.http_port, node.version);
+        self.record.version = node.version;
         (self.record.address, self.launch_by, self.sequence) =
             (node.address, node.launch_by, Sequence::default());
         self.orders.total = None;
