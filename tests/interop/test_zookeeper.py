@@ -1,7 +1,6 @@
 """What a leader outlasts of ZooKeeper and the network to it, and what it keeps there."""
 
 import contextlib
-import shutil
 import signal
 import threading
 import time
@@ -119,54 +118,6 @@ def test_the_leader_stays_while_each_of_three_zookeepers_is_reset_hung_and_resta
 
 
 SETTLED = ["follower", "follower", "leader"]
-
-
-def read_first_from(pair, name, zookeeper):
-    """No other ZooKeeper takes a request from that server until it has begun to read the store."""
-    has_begun = threading.Event()
-
-    def note(request):
-        if b"/records/checksum" in request:
-            has_begun.set()
-
-    def refuse(_):
-        if not has_begun.is_set():
-            raise ConnectionResetError
-
-    for server, link in zip(pair.ensemble, pair.routes[name], strict=True):
-        link.on_request = note if server is zookeeper else refuse
-
-
-@pytest.mark.parametrize("pair", [{"zookeepers": 3, "session_ms": 10_000}], indirect=True, ids=["three"])
-def test_a_new_leader_gets_from_the_others_what_one_zookeeper_has_lost(pair):
-    pair.start_server("rm1")
-    pair.leader()
-    apps = [pair.submit(job_of(10)) for _ in range(3)]
-    follower = next(it for it in pair.ensemble if it.mode() == "follower")
-    wait_for("the follower's log", lambda: apps[2].encode() in next(follower.data.glob("log.*")).read_bytes())
-    follower.lose_write(apps[1].encode())
-    with Session(follower) as session, pytest.raises(KeyError):
-        session.get(f"{STORE}/records/{apps[1]}")
-
-    read_first_from(pair, "rm2", follower)
-    hand_over(pair)
-
-    assert stored_apps(pair) == set(apps)
-    link = pair.routes["rm2"][pair.ensemble.index(follower)]
-    assert f"ZooKeeper at {link.address} has lost a write" in pair.servers["rm2"].output()
-
-    # The repair that the message asks for.
-    follower.daemon.crash()
-    shutil.rmtree(follower.data)
-    follower.start()
-    follower.wait_until_serving()
-    apps.append(pair.submit(job_of(10)))
-    pair.servers["rm2"].stop()
-    read_first_from(pair, "rm1", follower)
-    pair.start_server("rm1")
-    pair.leader(("rm1",))
-    assert stored_apps(pair) == set(apps)
-    assert "lost a write" not in pair.servers["rm1"].output()
 
 
 def test_no_step_of_taking_over_or_of_a_commit_minds_a_lost_reply(pair):

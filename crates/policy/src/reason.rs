@@ -105,7 +105,9 @@ impl Reason {
                 "BEHIND_BLOCKED_REQUEST",
                 "A request ahead in the queue cannot be placed, and holds up this one.",
             ),
-            Self::ClusterFull => ("CLUSTER_FULL", "The cluster is full."),
+            Self::ClusterFull => {
+                ("CLUSTER_FULL", "The cluster is full, or the nodes with the requested label are.")
+            }
             Self::NoNodeHasRoom => {
                 ("NO_NODE_HAS_ROOM", "The cluster has room, but no single node has enough.")
             }
@@ -186,7 +188,8 @@ pub struct Wait {
 impl Wait {
     pub fn headline(&self) -> &'static str {
         match self.blocked.reason {
-            Reason::ClusterFull if !self.label.is_empty() => "The nodes with the requested label are full.",
+            Reason::ClusterFull if self.label.is_empty() => "The cluster is full.",
+            Reason::ClusterFull => "The nodes with the requested label are full.",
             reason => reason.headline(),
         }
     }

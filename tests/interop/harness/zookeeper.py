@@ -16,6 +16,15 @@ NETTY = [JAR.with_name(f"netty-{name}.jar") for name in ("codec", "resolver", "t
 LOG_HEADER = 16
 
 
+def _transactions(log: Path) -> list[bytes]:
+    """Each has a checksum of eight bytes, a length of four, its body and a closing byte. Zeros follow the last."""
+    logged, start, found = log.read_bytes(), LOG_HEADER, []
+    while length := int.from_bytes(logged[start + 8 : start + 12]):
+        found.append(logged[start : start + 13 + length])
+        start += 13 + length
+    return found
+
+
 class ZooKeeper:
     """One server. It stops with `cluster`. `settings` add to zoo.cfg, and `flags` are Java's."""
 
@@ -38,10 +47,11 @@ class ZooKeeper:
 
     @classmethod
     def ensemble(cls, cluster: Cluster, size: int, tick_ms: int, flags: tuple[str, ...] = ()) -> list[Self]:
-        """Returns once all of them serve. The limits are those of ZooKeeper's sample file."""
+        """Returns once all of them serve."""
         numbers = range(1, size + 1)
         peers = {f"server.{number}": f"127.0.0.1:{free_port()}:{free_port()}" for number in numbers if size > 1}
-        settings = {"tickTime": tick_ms, "initLimit": 10, "syncLimit": 5, **peers}
+        # An election that goes wrong costs `initLimit`. With the usual 10 ticks, that outlasts a leader's patience.
+        settings = {"tickTime": tick_ms, "initLimit": 4, "syncLimit": 5, **peers}
         servers = [cls(cluster, number, settings, flags) for number in numbers]
         for server in servers:
             server.wait_until_serving()
@@ -61,15 +71,13 @@ class ZooKeeper:
             return probe.makefile().read().partition("Mode: ")[2].partition("\n")[0]
 
     def lose_write(self, marker: bytes) -> None:
-        """Restarts without the one transaction that holds `marker`, as a server does after ZOOKEEPER-4712."""
-        self.daemon.crash()
+        """Restarts without the transactions that hold `marker`, as a server does after ZOOKEEPER-4712."""
         (log,) = self.data.glob("log.*")
-        logged, start, end = log.read_bytes(), 0, LOG_HEADER
-        found = logged.index(marker)
-        # Each has a checksum of eight bytes, a length of four, its body and a closing byte.
-        while end <= found:
-            start, end = end, end + 13 + int.from_bytes(logged[end + 8 : end + 12])
-        log.write_bytes(logged[:start] + logged[end:])
+        # It would get the last one back from the others.
+        self.daemon.wait_for("a later transaction", lambda: marker in b"".join(_transactions(log)[:-1]))
+        self.daemon.crash()
+        kept = [it for it in _transactions(log) if marker not in it]
+        log.write_bytes(log.read_bytes()[:LOG_HEADER] + b"".join(kept) + bytes(1 << 16))
         self.start()
         self.wait_until_serving()
 

@@ -19,15 +19,20 @@ pub enum ConnectTimeout {
     Long,
 }
 
+impl ConnectTimeout {
+    pub fn of(self, session_timeout: Duration) -> Duration {
+        session_timeout * if self == Self::Short { 1 } else { 3 } / 5
+    }
+}
+
 fn connector(
     settings: &ZooKeeperSettings,
     session_timeout: Duration,
     connect_timeout: ConnectTimeout,
 ) -> Connector {
-    let fifths = if connect_timeout == ConnectTimeout::Short { 1 } else { 3 };
     let connector = Client::connector()
         .with_session_timeout(session_timeout)
-        .with_connection_timeout(session_timeout * fifths / 5);
+        .with_connection_timeout(connect_timeout.of(session_timeout));
     settings.auth.iter().fold(connector, |it, (scheme, secret)| it.with_auth(scheme, secret.as_bytes()))
 }
 

@@ -23,6 +23,9 @@ pub struct Snapshot {
     /// The transactions in which Hadoop's epoch, and Heddle's own, were last written.
     epoch_zxid: Option<i64>,
     run_zxid: Option<i64>,
+    /// That of the last write of any records.
+    pub checksum_zxid: Option<i64>,
+    pub digests: Digests,
 }
 
 impl Snapshot {
@@ -48,7 +51,7 @@ impl Snapshot {
         let read = async |path| {
             read(path).await.map(Some).or_else(|why| if why == Error::NoNode { Ok(None) } else { Err(why) })
         };
-        let (epoch, run) = (znodes.hadoop.epoch(), znodes.record(RUN));
+        let (epoch, prefix) = (znodes.hadoop.epoch(), znodes.record(""));
         while !self.unread.is_empty() {
             let mut replies = stream::iter(self.unread.clone()).map(&read).buffered(CALLS_AT_ONCE);
             while let Some(reply) = replies.try_next().await? {
@@ -58,7 +61,10 @@ impl Snapshot {
                 };
                 self.unread.extend(children.iter().map(|name| format!("{path}/{name}")));
                 self.epoch_zxid = self.epoch_zxid.or((path == epoch).then_some(zxid));
-                self.run_zxid = self.run_zxid.or((path == run).then_some(zxid));
+                let key = path.strip_prefix(&prefix).unwrap_or(&path);
+                self.run_zxid = self.run_zxid.or((key == RUN).then_some(zxid));
+                self.checksum_zxid = self.checksum_zxid.or((key == CHECKSUM).then_some(zxid));
+                self.digests.set(key, (path != znodes.records).then_some(&*bytes));
                 self.znodes.insert(path, bytes);
             }
         }
@@ -74,18 +80,8 @@ impl Snapshot {
         }
     }
 
-    pub fn digests(&self, znodes: &Znodes) -> Digests {
-        let (prefix, mut digests) = (znodes.record(""), Digests::default());
-        for (path, bytes) in self.znodes.iter().filter(|&(path, _)| *path != znodes.records) {
-            digests.set(path.strip_prefix(&prefix).unwrap_or(path), Some(bytes));
-        }
-        digests
-    }
-
-    /// As far as can be told: Hadoop keeps no checksum, nor did Heddle's first format.
-    pub fn is_whole(&self, digests: &Digests, znodes: &Znodes) -> bool {
-        self.last_leader() == LastLeader::Hadoop
-            || self.znodes.get(&znodes.record(CHECKSUM)).is_none_or(|stated| *stated == digests.checksum())
+    pub fn stated_checksum(&self, znodes: &Znodes) -> Option<&[u8]> {
+        self.znodes.get(&znodes.record(CHECKSUM)).map(Vec::as_slice)
     }
 
     /// Heddle's records go by their names, and Hadoop's by their paths.

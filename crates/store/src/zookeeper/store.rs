@@ -8,11 +8,11 @@ use std::{io, mem};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use heddle_conf::ZooKeeperSettings;
 use tokio::runtime::Handle;
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 use zookeeper_client::{Client, CreateMode, Error, MultiWriteError, MultiWriteResult, MultiWriter};
 
 use super::checksum::{CHECKSUM, Digests};
-use super::ensemble::find_whole_copy;
+use super::ensemble::{Ensemble, NoWholeCopy};
 use super::session::{self, ConnectTimeout, MAX_TRIES, RETRY_PAUSE};
 use super::snapshot::{CALLS_AT_ONCE, Snapshot};
 use super::znodes::{self, FENCE_CHECKS, Znodes, is_hadoops, value_of};
@@ -41,6 +41,10 @@ pub enum ZooKeeperStoreError {
     Fenced,
     #[error("its znodes were changed meanwhile: {0}")]
     Changed(Error),
+    #[error("a write was not answered")]
+    Unanswered,
+    #[error(transparent)]
+    NoWholeCopy(#[from] NoWholeCopy),
     #[error(transparent)]
     ZooKeeper(#[from] Error),
 }
@@ -66,7 +70,7 @@ impl From<MultiWriteError> for ZooKeeperStoreError {
 impl ZooKeeperStoreError {
     fn is_transient(&self) -> bool {
         match self {
-            Self::ZooKeeper(Error::SessionExpired) | Self::Changed(_) => true,
+            Self::ZooKeeper(Error::SessionExpired) | Self::Changed(_) | Self::Unanswered => true,
             Self::ZooKeeper(error) => session::is_transient(error),
             _ => false,
         }
@@ -123,14 +127,14 @@ impl ZooKeeperStore {
             Ok(it.snapshot.read_rest(client, &it.znodes, || it.failures = 0).await?)
         })
         .await?;
-        let mut snapshot = mem::take(&mut self.snapshot);
-        self.digests = snapshot.digests(&self.znodes);
-        if !snapshot.is_whole(&self.digests, &self.znodes)
-            && let Some(whole) =
-                find_whole_copy(&self.settings, configured_address, &self.znodes, self.fence).await
-        {
-            (self.digests, snapshot) = (whole.digests(&self.znodes), whole);
-        }
+        let ensemble = Ensemble {
+            settings: &self.settings,
+            configured_address,
+            znodes: &self.znodes,
+            fence: self.fence,
+        };
+        let mut snapshot = ensemble.verify(mem::take(&mut self.snapshot)).await?;
+        self.digests = mem::take(&mut snapshot.digests);
         (self.records, self.hadoop_records) = snapshot.into_records(&self.znodes);
         if !self.settings.is_readable_by_anyone() {
             self.retry(async |it, client| it.restrict_acls(client).await).await?;
@@ -201,7 +205,9 @@ impl ZooKeeperStore {
             self.add(&mut writer, key, value.as_deref())?;
         }
         self.add(&mut writer, CHECKSUM, Some(&self.digests.checksum()))?;
-        self.finish(writer).await?;
+        // The client notices a silent server sooner, but not one that answers its pings and drops this reply.
+        let patience = self.connect_timeout().of(self.settings.session_timeout) * 3 / 2;
+        timeout(patience, self.finish(writer)).await.map_err(|_| ZooKeeperStoreError::Unanswered)??;
         self.unconfirmed.clear();
         Ok(())
     }
@@ -234,13 +240,13 @@ impl ZooKeeperStore {
         Ok(())
     }
 
+    fn connect_timeout(&self) -> ConnectTimeout {
+        if self.failures < TRIES_WITH_SHORT_TIMEOUT { ConnectTimeout::Short } else { ConnectTimeout::Long }
+    }
+
     /// A client that reads all that has been written, with no earlier request still able to land.
     async fn settled_client(&mut self) -> Result<Client, ZooKeeperStoreError> {
-        let connect_timeout = if self.failures < TRIES_WITH_SHORT_TIMEOUT {
-            ConnectTimeout::Short
-        } else {
-            ConnectTimeout::Long
-        };
+        let connect_timeout = self.connect_timeout();
         let client = match &self.session {
             Some((client, its)) if *its == connect_timeout && !client.state().is_terminated() => {
                 client.clone()
@@ -280,6 +286,13 @@ impl ZooKeeperStore {
             // Until the next renewal found that out too, AMs would be told of what the new leader never reads.
             if matches!(error, ZooKeeperStoreError::Fenced) {
                 self.lease.revoke();
+            }
+            // A server that has lost a write cannot apply the next to that znode. A new session may get another.
+            if let ZooKeeperStoreError::Unanswered
+            | ZooKeeperStoreError::Changed(Error::NoNode | Error::NodeExists) = error
+            {
+                tracing::warn!(%error, "trying a new session with ZooKeeper");
+                self.session = None;
             }
             if !error.is_transient() || self.failures == MAX_TRIES || !self.lease.holds() {
                 return outcome;
