@@ -33,8 +33,7 @@ def run_job(cluster, *arguments):
 
 
 def shut_down(server):
-    server.process.terminate()
-    server.process.wait()
+    server.terminate()
 
 
 def holding(mb):

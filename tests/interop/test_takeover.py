@@ -201,8 +201,7 @@ def test_an_unreadable_record_costs_its_application_alone_and_an_unknown_version
     server = pair.start_server("rm1")
     pair.leader()
     bad, good = pair.submit(), pair.submit()
-    server.process.terminate()
-    server.process.wait()
+    server.terminate()
     with Session(pair.zookeeper) as session:
         session.set(f"{APPS}/{bad}", b"\xff\xff")
         server = pair.start_server("rm2")
@@ -212,8 +211,7 @@ def test_an_unreadable_record_costs_its_application_alone_and_an_unknown_version
         end(pair, good)
         assert session.get(f"{APPS}/{bad}") == b"\xff\xff"
 
-        server.process.terminate()
-        server.process.wait()
+        server.terminate()
         session.set(f"{HADOOP_STORE}/RMVersionNode", b"\x08\x02\x10\x00")
         stored = session.tree("/rmstore")
         refused = pair.heddle("serve", f"--data={pair.folder}", "-Dyarn.resourcemanager.ha.id=rm1", check=False)

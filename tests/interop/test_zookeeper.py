@@ -35,8 +35,7 @@ def assert_led_throughout(pair, name="rm1"):
 
 def hand_over(pair, *flags):
     """Stops rm1, and has rm2 lead from what is stored."""
-    pair.servers["rm1"].process.terminate()
-    pair.servers["rm1"].process.wait()
+    pair.servers["rm1"].terminate()
     if "rm2" not in pair.servers:
         pair.start_server("rm2", *flags)
     pair.leader(("rm2",))

@@ -19,15 +19,11 @@ class Story:
         pair.start_server("rm1")
         pair.leader()
         self.apps = [pair.submit() for _ in range(3)]
-        self.stop("rm1")
+        pair.servers["rm1"].terminate()
         self.lost, self.faulty = self.apps[lost], next(it for it in pair.ensemble if it.mode() == "follower")
         self.faulty.lose_write(self.lost.encode())
         with Session(self.faulty) as session, pytest.raises(KeyError):
             session.get(f"{STORE}/records/{self.lost}")
-
-    def stop(self, name):
-        self.pair.servers[name].process.terminate()
-        self.pair.servers[name].process.wait()
 
     def start(self, name, opens_by_itself=True):
         """The other ZooKeepers refuse it until the event that it returns is set, or it has begun to read the store."""
@@ -69,7 +65,7 @@ def test_a_new_leader_gets_it_from_the_others_and_its_advice_repairs_the_server(
 
     assert (story.accepted_by("rm2"), story.blamed_by("rm2")) == (story.apps, [story.faulty])
     assert "empty its version-2 folders" in pair.servers["rm2"].output()
-    story.stop("rm2")
+    pair.servers["rm2"].terminate()
     story.faulty.daemon.crash()
     shutil.rmtree(story.faulty.data)
     story.faulty.start()
@@ -98,7 +94,7 @@ def test_what_the_server_lacks_can_be_changed_before_it_is_repaired(pair):
     # Each new session may get the faulty server again, which costs a few seconds.
     wait_for("the kill", lambda: pair.heddle("application", "-kill", story.lost, check=False).returncode == 0)
 
-    story.stop("rm2")
+    pair.servers["rm2"].terminate()
     story.start("rm1")
     assert story.accepted_by("rm1") == [story.apps[0], story.apps[2]]
     assert pair.rest(f"apps/{story.lost}")["app"]["state"] == "KILLED"

@@ -84,6 +84,11 @@ class Daemon:
         self.process.kill()
         self.process.wait()
 
+    def terminate(self) -> None:
+        """`SIGTERM` to this process alone. It returns once the process has ended."""
+        self.process.terminate()
+        self.process.wait()
+
     def stop(self) -> None:
         """Ends the process and what it started: a NodeManager's containers are in sessions of their own."""
         if self.process.poll() is not None:

@@ -13,6 +13,7 @@ use heddle_wire::messages::*;
 use heddle_wire::protocols::client::{ForceKillApplication, GetClusterNodes};
 use heddle_wire::protocols::containers::{PROTOCOL, StartContainers};
 use heddle_wire::protocols::tracker;
+use heddle_wire::server::Listener;
 use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
 use tokio::net::TcpSocket;
@@ -156,10 +157,7 @@ impl Scene {
         if let Some(mut agent) = self.agent.take() {
             kill_process(Pid::from_child(&agent), signal).unwrap();
             agent.wait().unwrap();
-            self.reservation = self.address.and_then(|address| {
-                let socket = TcpSocket::new_v4().unwrap();
-                socket.set_reuseaddr(true).and_then(|()| socket.bind(address)).map(|()| socket).ok()
-            });
+            self.reservation = self.address.and_then(|address| Listener::reserve(address).ok());
         }
     }
 

@@ -29,7 +29,6 @@ pub struct Ensemble<'a> {
 }
 
 /// What tells one server's copy from another's.
-#[derive(Clone, Debug, PartialEq)]
 struct Summary {
     content: Vec<u8>,
     matches_checksum: bool,
@@ -40,20 +39,20 @@ impl Summary {
     fn is_whole(&self, last_write: Option<i64>) -> bool {
         self.matches_checksum && self.last_write >= last_write
     }
+
+    fn has_majority(&self, copies: &[Self], servers: usize) -> bool {
+        copies.iter().filter(|other| other.content == self.content).count() >= majority_of(servers)
+    }
 }
 
 fn majority_of(servers: usize) -> usize {
     servers / 2 + 1
 }
 
-fn count_like(copy: &Summary, copies: &[Summary]) -> usize {
-    copies.iter().filter(|other| other.content == copy.content).count()
-}
-
 /// A whole copy. Failing that, one that a majority has, which is how a change by hand looks.
 fn choose(copies: &[Summary], last_write: Option<i64>, servers: usize) -> Option<usize> {
-    let is_common = |copy| count_like(copy, copies) >= majority_of(servers);
-    copies.iter().position(|copy| copy.is_whole(last_write)).or_else(|| copies.iter().position(is_common))
+    let whole = copies.iter().position(|copy| copy.is_whole(last_write));
+    whole.or_else(|| copies.iter().position(|copy| copy.has_majority(copies, servers)))
 }
 
 impl Ensemble<'_> {
@@ -85,7 +84,7 @@ impl Ensemble<'_> {
             );
         }
         // Emptying a server is safe only while a majority has what it should.
-        let advice = match count_like(chosen, &summaries) >= majority_of(addresses.len()) {
+        let advice = match chosen.has_majority(&summaries, addresses.len()) {
             true => "While the others run, stop it, empty its version-2 folders, and start it again.",
             false => "Do not empty it: too few of the others are known to have a whole copy.",
         };
